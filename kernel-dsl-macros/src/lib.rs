@@ -1,0 +1,1 @@
+//! The `#[gemm_kernel]` attribute.

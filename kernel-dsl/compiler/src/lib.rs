@@ -1,0 +1,1 @@
+//! Typed IR in, AMDGPU assembly out.

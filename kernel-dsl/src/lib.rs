@@ -1,0 +1,1 @@
+//! Matrix kernels as short Rust functions.
