@@ -1,1 +1,3 @@
 //! Typed IR in, AMDGPU assembly out.
+
+pub mod dma;
