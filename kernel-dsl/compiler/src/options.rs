@@ -1,0 +1,193 @@
+//! What an author may ask for. Whatever is left out, the planner chooses.
+
+use crate::ir::{DimId, Kernel, ParamId};
+use crate::named::named_enum;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// The arguments of `#[gemm_kernel]`, other than `target`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Options {
+    /// `tile(M = 256)`: a workgroup's tile.
+    pub tile: BTreeMap<DimId, u32>,
+    /// `waves(M = 2)`: how many waves share the tile along a dimension.
+    pub waves: BTreeMap<DimId, u32>,
+    /// `mma = (16, 16, 16)`: the matrix instruction's M, N and K.
+    pub mma: Option<[u32; 3]>,
+    /// Tiles fetched ahead of the one being multiplied, 0 to 2.
+    pub prefetch_global: Option<u32>,
+    /// K steps of fragments read ahead from LDS.
+    pub prefetch_local: Option<u32>,
+    /// Copies of each tile in LDS.
+    pub lds_buffers: Option<u32>,
+    /// How `f32` inputs are multiplied.
+    pub precision: Option<Precision>,
+    /// `load(a = staged)`: how an input reaches its dot.
+    pub load: BTreeMap<ParamId, Mover>,
+    /// `store(d = tdm)`: how an output reaches memory.
+    pub store: BTreeMap<ParamId, Mover>,
+    /// The interleaving of the steady loop.
+    pub schedule: Option<Schedule>,
+    /// Instruction tiles interleaved along the output's rows, so that a lane's stores are wider.
+    pub vector_width: Option<u32>,
+    /// Lanes in a wave.
+    pub wave_size: Option<u32>,
+    /// Workgroups that share the walk over one output tile's K.
+    pub split_k: Option<u32>,
+    /// The height, in tiles, of the bands in which workgroups cover the output; a power of two.
+    pub band: Option<u32>,
+}
+
+named_enum! {
+    /// How `f32` inputs are multiplied.
+    Precision {
+        /// Exactly.
+        F32 = "f32",
+        /// Rounded to 10 bits of fraction.
+        Tf32 = "tf32",
+        /// As hi·hi + hi·lo + lo·hi, in bf16.
+        Bf16x3 = "bf16x3",
+    }
+}
+
+named_enum! {
+    /// How a tensor moves.
+    Mover {
+        /// Through registers: loads go on to LDS, stores go straight out.
+        Staged = "staged",
+        /// From memory to LDS without touching registers.
+        DirectToLds = "direct_to_lds",
+        /// From memory to the matrix instruction's registers, skipping LDS.
+        DirectToRegisters = "direct_to_registers",
+        /// By per-lane asynchronous copies to or from LDS.
+        AsyncCopy = "async_copy",
+        /// By the Tensor Data Mover.
+        Tdm = "tdm",
+    }
+}
+
+/// The interleaving of the steady loop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Schedule {
+    /// `schedule = mfma_exp`.
+    Preset(Preset),
+    /// `schedule = [ds_read(2), repeat(8, [mfma(2), valu | salu(1)]), sync(1, [..])]`, with the
+    /// repetitions written out.
+    Groups(Vec<Group>),
+}
+
+named_enum! {
+    /// A ready-made interleaving. All but `auto` follow one of LLVM's `iglp_opt` strategies.
+    Preset {
+        /// Whatever the machine model finds best.
+        Auto = "auto",
+        /// `iglp_opt(0)`.
+        SmallGemm = "small_gemm",
+        /// `iglp_opt(1)`.
+        SmallGemmSingleWave = "small_gemm_single_wave",
+        /// `iglp_opt(2)`.
+        MfmaExp = "mfma_exp",
+        /// `iglp_opt(3)`.
+        MfmaExpSimple = "mfma_exp_simple",
+    }
+}
+
+/// Some instructions that come after those of the earlier groups with the same `sync`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    /// The classes that may join.
+    pub classes: Vec<Class>,
+    /// How many instructions it takes.
+    pub size: u32,
+    /// The sequence that it belongs to.
+    pub sync: u32,
+}
+
+/// The most groups that a schedule may list, repetitions included.
+pub const MAX_GROUPS: usize = 4096;
+
+named_enum! {
+    /// A class of instructions, as in the masks of LLVM's `sched_group_barrier`.
+    Class {
+        /// `valu`, `salu`, `mfma` or `trans`.
+        Alu = "alu",
+        /// Vector arithmetic other than `mfma` and `trans`.
+        Valu = "valu",
+        Salu = "salu",
+        /// MFMA or WMMA.
+        Mfma = "mfma",
+        Vmem = "vmem",
+        VmemRead = "vmem_read",
+        VmemWrite = "vmem_write",
+        Ds = "ds",
+        DsRead = "ds_read",
+        DsWrite = "ds_write",
+        /// Transcendentals.
+        Trans = "trans",
+        /// Copies between memory and LDS.
+        LdsDma = "lds_dma",
+    }
+}
+
+impl Options {
+    /// Each option that is set, as an author would write it.
+    pub fn spelled(&self, kernel: &Kernel) -> Vec<String> {
+        fn list(option: &str, items: impl Iterator<Item = String>) -> Option<String> {
+            let items: Vec<String> = items.collect();
+            (!items.is_empty()).then(|| format!("{option}({})", items.join(", ")))
+        }
+        let by_dim = |option, map: &BTreeMap<DimId, u32>| {
+            list(option, map.iter().map(|(&dim, n)| format!("{} = {n}", kernel[dim].name)))
+        };
+        let by_tensor = |option, map: &BTreeMap<ParamId, Mover>| {
+            list(
+                option,
+                map.iter().map(|(&tensor, how)| format!("{} = {how}", kernel[tensor].name)),
+            )
+        };
+        let number = |option, value: Option<u32>| value.map(|n| format!("{option} = {n}"));
+        [
+            by_dim("tile", &self.tile),
+            by_dim("waves", &self.waves),
+            self.mma.map(|[m, n, k]| format!("mma = ({m}, {n}, {k})")),
+            self.precision.map(|precision| format!("precision = {precision}")),
+            number("prefetch_global", self.prefetch_global),
+            number("prefetch_local", self.prefetch_local),
+            number("lds_buffers", self.lds_buffers),
+            by_tensor("load", &self.load),
+            by_tensor("store", &self.store),
+            number("vector_width", self.vector_width),
+            number("wave_size", self.wave_size),
+            number("split_k", self.split_k),
+            number("band", self.band),
+            self.schedule.as_ref().map(|schedule| format!("schedule = {schedule}")),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+}
+
+impl std::fmt::Display for Group {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let classes: Vec<&str> = self.classes.iter().map(|class| class.name()).collect();
+        write!(f, "{}({})", classes.join(" | "), self.size)
+    }
+}
+
+impl std::fmt::Display for Schedule {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let groups = match self {
+            Self::Preset(preset) => return preset.fmt(f),
+            Self::Groups(groups) => groups,
+        };
+        let runs = groups.chunk_by(|a, b| a.sync == b.sync).map(|run| {
+            let listed = run.iter().map(Group::to_string).collect::<Vec<_>>().join(", ");
+            match run[0].sync {
+                0 => listed,
+                sync => format!("sync({sync}, [{listed}])"),
+            }
+        });
+        write!(f, "[{}]", runs.collect::<Vec<_>>().join(", "))
+    }
+}
