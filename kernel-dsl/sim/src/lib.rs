@@ -1,1 +1,24 @@
-//! Runs, checks and times AMDGPU assembly.
+//! Runs, checks and times AMDGPU assembly without a GPU.
+//!
+//! [`Program::parse`] decodes the text of any compiler's kernel, and [`run`] executes a [`Launch`]
+//! of it lane by lane on a sparse [`Memory`]. It returns a [`Finding`] for each thing that happens
+//! to work here but could go wrong on a GPU, such as a missing wait. A [`Capture`] is one launch
+//! saved in a folder.
+
+mod arch;
+pub mod capture;
+mod error;
+mod finding;
+pub mod formats;
+mod launch;
+mod memory;
+pub mod program;
+pub mod trace;
+
+pub use arch::Arch;
+pub use capture::Capture;
+pub use error::{Error, Result};
+pub use finding::{Finding, FindingKind, SourceLine};
+pub use launch::{Launch, Options, Outcome, WaveOrder, run};
+pub use memory::Memory;
+pub use program::Program;
