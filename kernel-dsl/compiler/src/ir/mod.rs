@@ -6,8 +6,10 @@
 //!   reduction leaves them out.
 
 mod element;
+mod number;
 
 pub use element::Element;
+pub use number::Format;
 use serde::{Deserialize, Serialize};
 
 macro_rules! ids {

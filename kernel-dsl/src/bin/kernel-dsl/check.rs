@@ -1,0 +1,53 @@
+//! `kernel-dsl check`.
+
+use crate::source::SourceArguments;
+use kernel_dsl::{Device, Error, Inputs, Problem};
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Run a kernel from a Rust file on seeded data, and compare it with the CPU interpreter
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    source: SourceArguments,
+    /// Each extent and any scalars, such as M=256,N=256,K=64,beta=0; may be repeated
+    #[arg(long, required = true)]
+    size: Vec<Problem>,
+    /// Start each tensor one element past an aligned address
+    #[arg(long)]
+    misalign: bool,
+    /// Put this many NaNs after each row
+    #[arg(long, default_value_t = 0, value_name = "ELEMENTS")]
+    pad: usize,
+    /// Chooses the data
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Also save the launch as a capture; several go in numbered folders under DIR
+    #[arg(long, value_name = "DIR")]
+    capture: Option<PathBuf>,
+}
+
+pub fn run(arguments: Arguments) -> crate::Result<ExitCode> {
+    let Arguments { source, size, misalign, pad, seed, capture } = arguments;
+    let kernel = source.read()?.compile()?;
+    let targets = &kernel.source().targets;
+    let launches: Vec<_> = targets.iter().flat_map(|&t| size.iter().map(move |p| (t, p))).collect();
+    let mut code = ExitCode::SUCCESS;
+    for (index, &(target, problem)) in launches.iter().enumerate() {
+        let numbered = |folder: PathBuf| folder.join(format!("{index:04}"));
+        let capture =
+            if launches.len() > 1 { capture.clone().map(numbered) } else { capture.clone() };
+        let inputs = Inputs { seed, padding: pad, misalign, capture };
+        let heading = format!("{} on {target}, {problem}", kernel.name());
+        match kernel.check(&Device::simulator(target), problem, &inputs) {
+            Ok(agreement) => writeln!(stdout(), "ok    {heading}: {agreement}")?,
+            Err(fault @ (Error::Findings { .. } | Error::WrongResult(_))) => {
+                writeln!(stdout(), "FAIL  {heading}: {fault}")?;
+                code = ExitCode::FAILURE;
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(code)
+}

@@ -1,0 +1,29 @@
+//! The `kernel-dsl` program.
+
+mod build;
+mod check;
+mod source;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// Compiles, runs, checks and times AMDGPU matrix kernels.
+#[derive(Parser)]
+#[command(name = "kernel-dsl", version)]
+enum Command {
+    Build(build::Arguments),
+    Check(check::Arguments),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Build(arguments) => build::run(arguments),
+        Command::Check(arguments) => check::run(arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        ExitCode::from(2)
+    })
+}

@@ -1,0 +1,181 @@
+//! Arithmetic on numbers that carry a bound on their error.
+
+use crate::ir::{Binary, Compare, Element, Unary};
+
+/// A number, and how far from it the result of any faithful execution lies.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Bounded {
+    pub value: f64,
+    /// Infinite if the result could be anything, NaN included.
+    pub radius: f64,
+}
+
+/// `|x - y|`, where two NaNs are equal, and one is infinitely far from any number.
+pub(crate) fn distance(x: f64, y: f64) -> f64 {
+    match (x - y).abs() {
+        distance if !distance.is_nan() => distance,
+        _ if x == y || x.is_nan() && y.is_nan() => 0.0,
+        _ => f64::INFINITY,
+    }
+}
+
+/// The relative error of one operation, which may truncate. The interpreter's own counts for f64.
+pub(super) fn ulp(element: Element) -> f64 {
+    if element == Element::F64 { 2.0 * f64::EPSILON } else { f32::EPSILON.into() }
+}
+
+/// What may be lost to underflow, or flushed.
+pub(super) fn tiny(element: Element) -> f64 {
+    if element == Element::F64 { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() }
+}
+
+impl Bounded {
+    pub fn exact(value: f64) -> Self {
+        Self { value, radius: 0.0 }
+    }
+
+    pub fn unbounded(self) -> Self {
+        Self { radius: f64::INFINITY, ..self }
+    }
+
+    fn ends(self) -> [f64; 2] {
+        [self.value - self.radius, self.value + self.radius]
+    }
+
+    /// Applies a function that is monotonic over the interval.
+    pub fn map(self, function: impl Fn(f64) -> f64) -> Self {
+        let value = function(self.value);
+        match self.radius {
+            0.0 | f64::INFINITY => Self { value, ..self },
+            _ => {
+                let [low, high] = self.ends().map(|end| distance(function(end), value));
+                Self { value, radius: low.max(high) }
+            }
+        }
+    }
+
+    /// Applies a function whose extremes over the two intervals lie at their ends.
+    fn map2(self, other: Self, function: impl Fn(f64, f64) -> f64) -> Self {
+        let value = function(self.value, other.value);
+        match self.radius + other.radius {
+            radius @ (0.0 | f64::INFINITY) => Self { value, radius },
+            _ => {
+                let ([a, b], [c, d]) = (self.ends(), other.ends());
+                let gap = |x, y| distance(function(x, y), value);
+                Self { value, radius: gap(a, c).max(gap(a, d)).max(gap(b, c).max(gap(b, d))) }
+            }
+        }
+    }
+
+    /// An operation's result, with its own `error`, in the widened type and then in `element`.
+    pub fn rounded(self, element: Element, error: f64) -> Self {
+        if element.is_integer() {
+            let wrap = |x: f64| match element {
+                Element::I8 => f64::from(x as i64 as i8),
+                _ => f64::from(x as i64 as i32),
+            };
+            let steady = self.radius == 0.0 || self.value.abs() + self.radius <= element.largest();
+            return Self {
+                value: wrap(self.value),
+                ..if steady { self } else { self.unbounded() }
+            };
+        }
+        let wide = element.widened();
+        let value = wide.round(self.value);
+        let radius = match self.radius {
+            radius if value.is_finite() => {
+                radius + error + ulp(wide) * radius + (value - self.value).abs()
+            }
+            radius if radius.is_finite() => 0.0,
+            _ => f64::INFINITY,
+        };
+        let result = Self { value, radius: if radius.is_nan() { f64::INFINITY } else { radius } };
+        if wide == element { result } else { result.cast(element) }
+    }
+
+    pub fn cast(self, element: Element) -> Self {
+        self.map(|x| element.round(x))
+    }
+
+    pub fn unary(self, op: Unary, element: Element) -> Self {
+        let (x, size) = (self.value, self.value.abs() + self.radius);
+        let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
+        let gate = |x: f64| (8.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x * x * x);
+        // These two dip below zero, and their slope stays under 1.2.
+        let gated = |value| Self { value, radius: 1.2 * self.radius };
+        // Errors in ulps of the result and of 1. An exponential magnifies that of its argument.
+        let (result, relative, absolute) = match op {
+            Unary::Not => return Self { value: 1.0 - x, ..self },
+            Unary::Relu => return self.map(|x| x.max(0.0)),
+            Unary::Neg => (Self { value: -x, ..self }, 0.0, 0.0),
+            Unary::Abs => (Self { value: x.abs(), ..self }, 0.0, 0.0),
+            Unary::Exp => (self.map(f64::exp), 2.0 + 2.0 * size, 0.0),
+            Unary::Exp2 => (self.map(f64::exp2), 2.0, 0.0),
+            Unary::Log2 => (self.map(f64::log2), 2.0, 1.0),
+            Unary::Sqrt => (self.map(f64::sqrt), 2.0, 0.0),
+            Unary::Rsqrt => (self.map(|x| x.sqrt().recip()), 3.0, 0.0),
+            Unary::Tanh => (self.map(f64::tanh), 4.0, 4.0),
+            Unary::Sigmoid => (self.map(sigmoid), 4.0 + 2.0 * size.min(1e3), 0.0),
+            Unary::Silu => (gated(x * sigmoid(x)), 5.0 + 2.0 * size.min(1e3), tiny(element)),
+            Unary::Gelu => (gated(x * sigmoid(gate(x))), 8.0, 4.0 * size),
+        };
+        if relative == 0.0 || x.is_infinite() && result.value == 0.0 {
+            return result.rounded(element, 0.0);
+        }
+        let scale = result.value.abs() + result.radius;
+        let underflow = tiny(element) * if op == Unary::Silu { 4.0 * size } else { 1.0 };
+        result.rounded(element, ulp(element) * (relative * scale + absolute) + underflow)
+    }
+
+    /// `terms` is the length of the sum that gave an operand, if one did.
+    pub fn binary(self, op: Binary, other: Self, element: Element, terms: usize) -> Self {
+        let result = match op {
+            Binary::Min | Binary::And => return self.map2(other, f64::min),
+            Binary::Max | Binary::Or => return self.map2(other, f64::max),
+            Binary::Add => self.map2(other, |x, y| x + y),
+            Binary::Sub => self.map2(other, |x, y| x - y),
+            Binary::Mul if element.is_integer() && self.radius + other.radius == 0.0 => {
+                Self::exact((self.value as i32).wrapping_mul(other.value as i32).into())
+            }
+            Binary::Mul => self.map2(other, |x, y| x * y),
+            Binary::Div if other.radius > 0.0 && other.radius >= other.value.abs() => {
+                Self::exact(self.value / other.value).unbounded()
+            }
+            Binary::Div => self.map2(other, |x, y| x / y),
+        };
+        let size = result.value.abs();
+        let ulps = match op {
+            Binary::Div => 4.0 * size,
+            Binary::Add | Binary::Sub if terms > 0 => {
+                terms as f64 * (self.value.abs() + other.value.abs())
+            }
+            // With exact operands there is one right f32, and `rounded` allows for a fused use of it.
+            _ if result.radius == 0.0 && element != Element::F64 => 0.0,
+            _ => size,
+        };
+        let underflow = if size > 0.0 && size < tiny(element) { tiny(element) } else { 0.0 };
+        result.rounded(element, ulp(element) * ulps + underflow)
+    }
+
+    pub fn compare(self, op: Compare, other: Self) -> Self {
+        let (x, y, slack) = (self.value, other.value, self.radius + other.radius);
+        let holds = match op {
+            Compare::Eq => x == y,
+            Compare::Ne => x != y,
+            Compare::Lt => x < y,
+            Compare::Le => x <= y,
+            Compare::Gt => x > y,
+            Compare::Ge => x >= y,
+        };
+        Self { value: holds.into(), radius: (slack > 0.0 && distance(x, y) <= slack).into() }
+    }
+
+    pub fn select(self, x: Self, y: Self) -> Self {
+        let (chosen, other) = if self.value != 0.0 { (x, y) } else { (y, x) };
+        if self.radius == 0.0 {
+            return chosen;
+        }
+        let radius = chosen.radius.max(distance(chosen.value, other.value) + other.radius);
+        Self { radius, ..chosen }
+    }
+}

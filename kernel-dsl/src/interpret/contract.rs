@@ -1,0 +1,144 @@
+//! Dots and reductions.
+
+use super::Machine;
+use super::bounded::{Bounded, tiny, ulp};
+use super::tile::Tile;
+use crate::ir::{Binary, DimId, Element, Format, Reduce, ValueId};
+use crate::{Precision, Target};
+
+/// hi + lo holds an operand to 2^-17, and the dropped lo·lo is below 2^-16 of the product.
+const BF16X3_ERROR: f64 = 1.0 / 32768.0;
+
+impl Machine<'_> {
+    pub(super) fn dot(&self, dim: DimId, x: ValueId, y: ValueId) -> Tile {
+        let (left, right) = (&self.kernel[x].dims, &self.kernel[y].dims);
+        let (shared, rows): (Vec<DimId>, Vec<DimId>) =
+            left.iter().filter(|&&own| own != dim).partition(|own| right.contains(own));
+        let columns: Vec<DimId> = right.iter().copied().filter(|own| !left.contains(own)).collect();
+        let (m, n, k) = (self.volume(&rows), self.volume(&columns), self.size(dim));
+        let element = self.kernel[x].element;
+        let read = |value, dims: [&[DimId]; 3]| -> Vec<Bounded> {
+            let tile = self.arranged(value, &dims.concat());
+            tile.iter().map(|&operand| self.as_multiplied(operand, element)).collect()
+        };
+        let (a, b) = (read(x, [&shared, &rows, &[dim]]), read(y, [&shared, &[dim], &columns]));
+        let split =
+            element == Element::F32 && self.compiled.options.precision == Some(Precision::Bf16x3);
+        let dims = [shared, rows, columns].concat();
+        let data = if m * n * k == 0 {
+            vec![Bounded::default(); self.volume(&dims)]
+        } else {
+            let matrices = a.chunks(m * k).zip(b.chunks(k * n));
+            matrices.flat_map(|(a, b)| bounded_product(a, b, k, element.widened(), split)).collect()
+        };
+        Tile { dims, data }
+    }
+
+    /// An operand as the matrix unit sees it.
+    fn as_multiplied(&self, operand: Bounded, element: Element) -> Bounded {
+        match (element, element.format()) {
+            (Element::F32, _) if self.compiled.options.precision == Some(Precision::Tf32) => {
+                // A tie may go either way.
+                let radius = operand.radius + operand.value.abs().min(f64::MAX) * f64::EPSILON;
+                let radius = if operand.value.is_finite() { radius } else { operand.radius };
+                Bounded { radius, ..operand }.map(|x| Element::F32.round(Format::TF32.round(x)))
+            }
+            (Element::F16 | Element::Bf16, Some(format))
+                if self.compiled.target == Target::Gfx90a =>
+            {
+                operand.map(|x| if x.abs() < format.min_positive() { 0.0 } else { x })
+            }
+            _ => operand,
+        }
+    }
+
+    pub(super) fn reduce(
+        &self,
+        op: Reduce,
+        dim: DimId,
+        x: ValueId,
+        kept: &[DimId],
+    ) -> Vec<Bounded> {
+        let (element, length) = (self.kernel[x].element, self.size(dim));
+        let data = self.arranged(x, &[kept, &[dim]].concat());
+        let extreme = |row: &[Bounded], op, start: f64| {
+            let start = Bounded::exact(element.round(start));
+            row.iter().fold(start, |best, &next| best.binary(op, next, element, 0))
+        };
+        let reduced = |index: usize| {
+            let row = &data[index * length..][..length];
+            match op {
+                Reduce::Max => extreme(row, Binary::Max, f64::NEG_INFINITY),
+                Reduce::Min => extreme(row, Binary::Min, f64::INFINITY),
+                Reduce::Sum => {
+                    let total = |part: fn(&Bounded) -> f64| row.iter().map(part).sum::<f64>() + 0.0;
+                    let error = length as f64 * ulp(element) * total(|x| x.value.abs());
+                    Bounded { value: total(|x| x.value), radius: total(|x| x.radius) }
+                        .rounded(element, error)
+                }
+            }
+        };
+        (0..self.volume(kept)).map(reduced).collect()
+    }
+}
+
+/// The product of an m×k and a k×n matrix, as three bf16 products if `split`.
+fn bounded_product(
+    a: &[Bounded],
+    b: &[Bounded],
+    k: usize,
+    result: Element,
+    split: bool,
+) -> Vec<Bounded> {
+    let n = b.len() / k;
+    let times = |left: &dyn Fn(&Bounded) -> f64, right: &dyn Fn(&Bounded) -> f64| {
+        let (a, b): (Vec<f64>, Vec<f64>) =
+            (a.iter().map(left).collect(), b.iter().map(right).collect());
+        product(&a, &b, k)
+    };
+    let mut values = times(&|x| x.value, &|x| x.value);
+    if split {
+        let high = |x: &Bounded| Element::Bf16.round(x.value);
+        let low = |x: &Bounded| Element::Bf16.round(x.value - high(x));
+        let terms = times(&high, &|x| high(x) + low(x)).into_iter().zip(times(&low, &high));
+        // What is not finite is redone exactly.
+        let finite = values.iter_mut().zip(terms).filter(|(_, (x, y))| (x + y).is_finite());
+        finite.for_each(|(value, (x, y))| *value = x + y);
+    }
+
+    // Where an operand is not finite neither is the result, and only an infinite radius matters.
+    let size = |x: &Bounded| if x.value.is_finite() { x.value.abs() } else { 0.0 };
+    let inexact = |matrix: &[Bounded]| matrix.iter().any(|x| x.radius > 0.0);
+    let from_a = inexact(a).then(|| times(&|x| x.radius, &|x| size(x) + x.radius));
+    let from_b = inexact(b).then(|| times(&size, &|x| x.radius));
+
+    // By Cauchy-Schwarz, a row's norm times a column's bounds the sum of the products' sizes.
+    let norm = |line: &mut dyn Iterator<Item = &Bounded>| {
+        line.map(|x| size(x).powi(2)).sum::<f64>().sqrt()
+    };
+    let rows: Vec<f64> = a.chunks(k).map(|row| norm(&mut row.iter())).collect();
+    let columns: Vec<f64> = (0..n).map(|j| norm(&mut b[j..].iter().step_by(n))).collect();
+    let relative = k as f64 * ulp(result) + if split { BF16X3_ERROR } else { 0.0 };
+    let sizes = rows.iter().flat_map(|row| columns.iter().map(move |column| row * column));
+    let element = |(at, (value, size)): (usize, (f64, f64))| {
+        let inherited = |radii: &Option<Vec<f64>>| radii.as_ref().map_or(0.0, |radii| radii[at]);
+        let radius = inherited(&from_a) + inherited(&from_b);
+        let radius = if radius.is_nan() { f64::INFINITY } else { radius };
+        let underflow = if size > 0.0 { k as f64 * tiny(result) } else { 0.0 };
+        Bounded { value, radius }.rounded(result, relative * size + underflow)
+    };
+    values.into_iter().zip(sizes).enumerate().map(element).collect()
+}
+
+fn product(a: &[f64], b: &[f64], k: usize) -> Vec<f64> {
+    let n = b.len() / k;
+    let mut result = vec![0.0; a.len() / k * n];
+    for (row, sums) in a.chunks(k).zip(result.chunks_mut(n)) {
+        for (&x, others) in row.iter().zip(b.chunks(n)) {
+            for (sum, y) in sums.iter_mut().zip(others) {
+                *sum += x * y;
+            }
+        }
+    }
+    result
+}

@@ -1,0 +1,38 @@
+//! Tiles, and their rearrangement by dimension name.
+
+use super::Machine;
+use super::bounded::Bounded;
+use crate::ir::{DimId, ValueId};
+use crate::layout::positions;
+use std::borrow::Cow;
+
+/// The elements of a value that are within the extents.
+#[derive(Default)]
+pub(super) struct Tile {
+    /// In the order of `data`, the fastest last.
+    pub dims: Vec<DimId>,
+    pub data: Vec<Bounded>,
+}
+
+/// The stride of `dim` in a dense array over `dims`, or 0 if that lacks it.
+pub(super) fn stride(dims: &[DimId], dim: DimId, size: impl Fn(DimId) -> usize) -> usize {
+    let axis = dims.iter().position(|&own| own == dim);
+    axis.map_or(0, |axis| dims[axis + 1..].iter().map(|&inner| size(inner)).product())
+}
+
+impl Machine<'_> {
+    /// A value's elements in the order of `dims`, repeated along those that it lacks.
+    pub(super) fn arranged(&self, value: ValueId, dims: &[DimId]) -> Cow<'_, [Bounded]> {
+        let tile = &self.values[value.0];
+        if tile.dims == dims {
+            return Cow::Borrowed(&tile.data);
+        }
+        let step = |&dim: &DimId| (self.size(dim), stride(&tile.dims, dim, |dim| self.size(dim)));
+        positions(0, dims.iter().map(step)).into_iter().map(|at| tile.data[at]).collect()
+    }
+
+    /// The number of elements in a tile over `dims`.
+    pub(super) fn volume(&self, dims: &[DimId]) -> usize {
+        dims.iter().map(|&dim| self.size(dim)).product()
+    }
+}

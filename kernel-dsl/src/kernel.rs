@@ -1,0 +1,246 @@
+//! Kernels as values: from the macro's expansion, or compiled at run time.
+
+use crate::error::invalid;
+use crate::ir::Role;
+use crate::{Compiled, Definition, Error, Options, Result, Target};
+use kernel_dsl_sim::{Arch, Program};
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// A kernel, compiled for each of its targets.
+///
+/// `name::kernel()` gives the one that the macro made. Others are compiled at run time:
+///
+/// ```
+/// use kernel_dsl::{Kernel, Source, prelude::*};
+///
+/// let source = Source::parse(
+///     "#[gemm_kernel(target = gfx942)]
+///      fn scale<M, N>(by: f32, x: &mut Tensor<f32, (M, N)>) { x.store(x.load() * by); }",
+/// )?;
+/// let kernel: Kernel = source.with("target = gfx950, tile(M = 16, N = 64)")?.compile()?;
+///
+/// let gpu = Device::simulator(Target::Gfx950);
+/// let mut x = gpu.upload(&[1.0_f32, 2.0], [1, 2])?;
+/// kernel.launch(&gpu, &[3.0_f32.into(), (&mut x).into()])?;
+/// assert_eq!(x.to_vec()?, [3.0, 6.0]);
+/// # Ok::<(), kernel_dsl::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Kernel {
+    source: Source,
+    builds: Vec<Build>,
+}
+
+/// A checked kernel function with its options and targets, which is not compiled yet.
+///
+/// It dereferences to a [`Definition`], whose fields can be changed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source(Definition);
+
+#[derive(Debug)]
+pub(crate) struct Build {
+    pub compiled: Compiled,
+    pub code: Code,
+}
+
+/// Assembly, and what devices make of it.
+#[derive(Debug)]
+pub(crate) struct Code {
+    /// Unique in this process.
+    pub id: u64,
+    pub target: Target,
+    pub asm: String,
+    pub symbol: String,
+    program: OnceLock<Program>,
+    object: OnceLock<Vec<u8>>,
+}
+
+impl Code {
+    pub fn new(target: Target, asm: String, symbol: String) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Self { id, target, asm, symbol, program: OnceLock::new(), object: OnceLock::new() }
+    }
+
+    pub fn arch(&self) -> Result<Arch> {
+        Ok(self.target.name().parse()?)
+    }
+
+    pub fn program(&self) -> Result<&Program> {
+        cached(&self.program, || Ok(Program::parse(&self.asm, &self.symbol)?))
+    }
+
+    pub fn object(&self) -> Result<&Vec<u8>> {
+        cached(&self.object, || invalid("assembling has not landed yet"))
+    }
+}
+
+fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => make().map(|value| cell.get_or_init(|| value)),
+    }
+}
+
+pub(crate) fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+impl Source {
+    /// The only `#[gemm_kernel]` function in some Rust text.
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::find(text, "source", None)
+    }
+
+    /// The kernel with this name in a Rust file, or the only one there. Macros are not expanded.
+    pub fn read(path: impl AsRef<Path>, name: Option<&str>) -> Result<Self> {
+        let path = path.as_ref();
+        let text = std::fs::read_to_string(path).map_err(Error::file(path))?;
+        Self::find(&text, &path.to_string_lossy(), name)
+    }
+
+    fn find(text: &str, file: &str, name: Option<&str>) -> Result<Self> {
+        let mut found = kernel_dsl_syntax::parse_source(text, file)?;
+        let names = listed(found.iter().map(|definition| &definition.kernel.name));
+        if found.is_empty() {
+            return invalid(format!("{file} has no `#[gemm_kernel]` function outside macros"));
+        }
+        found.retain(|definition| name.is_none_or(|name| definition.kernel.name == name));
+        match (found.len(), name) {
+            (1, _) => Ok(Self(found.remove(0))),
+            (0, Some(name)) => invalid(format!("{file} has no kernel `{name}`; it has {names}")),
+            _ => invalid(format!("{file} has several kernels, so name one: {names}")),
+        }
+    }
+
+    /// The same kernel with some options replaced, written as in the attribute. The entries of
+    /// `tile`, `waves`, `load` and `store` are replaced one by one.
+    pub fn with(&self, options: &str) -> Result<Self> {
+        let (new, targets) = kernel_dsl_syntax::parse_options(options, &self.kernel)?;
+        let mut source = self.clone();
+        source.options = overlaid(&self.options, &new);
+        if !targets.is_empty() {
+            source.targets = targets;
+        }
+        Ok(source)
+    }
+
+    /// The same kernel for just this target.
+    pub fn on(&self, target: Target) -> Self {
+        Self(Definition { targets: vec![target], ..self.0.clone() })
+    }
+
+    /// The same kernel without the options that only affect its speed. `precision` stays, and so do
+    /// the tiles that bound an extent, such as a head size.
+    pub fn unpinned(&self) -> Self {
+        let mut tile = self.options.tile.clone();
+        tile.retain(|&dim, _| self.kernel[dim].role == Role::Whole);
+        let options = Options { tile, precision: self.options.precision, ..Options::default() };
+        Self(Definition { options, ..self.0.clone() })
+    }
+
+    /// Compiles it for each of its targets.
+    pub fn compile(&self) -> Result<Kernel> {
+        Ok(Kernel::new(self.clone(), self.0.compile()?))
+    }
+
+    /// The attribute that gives these targets and options.
+    pub fn attribute(&self) -> String {
+        let target = match &self.targets[..] {
+            [only] => format!("target = {only}"),
+            several => format!("target = [{}]", listed(several)),
+        };
+        let arguments = [vec![target], self.options.spelled(&self.kernel)].concat();
+        format!("#[gemm_kernel(\n    {}\n)]", arguments.join(",\n    "))
+    }
+}
+
+/// `base`, with whatever `top` sets taken from that.
+pub(crate) fn overlaid(base: &Options, top: &Options) -> Options {
+    let (base, top) = (base.clone(), top.clone());
+    Options {
+        tile: base.tile.into_iter().chain(top.tile).collect(),
+        waves: base.waves.into_iter().chain(top.waves).collect(),
+        load: base.load.into_iter().chain(top.load).collect(),
+        store: base.store.into_iter().chain(top.store).collect(),
+        mma: top.mma.or(base.mma),
+        prefetch_global: top.prefetch_global.or(base.prefetch_global),
+        prefetch_local: top.prefetch_local.or(base.prefetch_local),
+        lds_buffers: top.lds_buffers.or(base.lds_buffers),
+        precision: top.precision.or(base.precision),
+        schedule: top.schedule.or(base.schedule),
+        vector_width: top.vector_width.or(base.vector_width),
+        wave_size: top.wave_size.or(base.wave_size),
+        split_k: top.split_k.or(base.split_k),
+        band: top.band.or(base.band),
+    }
+}
+
+impl std::ops::Deref for Source {
+    type Target = Definition;
+
+    fn deref(&self) -> &Definition {
+        &self.0
+    }
+}
+
+impl std::ops::DerefMut for Source {
+    fn deref_mut(&mut self) -> &mut Definition {
+        &mut self.0
+    }
+}
+
+impl Kernel {
+    fn new(source: Source, builds: Vec<Compiled>) -> Self {
+        let build = |compiled: Compiled| Build {
+            code: Code::new(compiled.target, compiled.asm.clone(), compiled.abi.symbol.clone()),
+            compiled,
+        };
+        Self { source, builds: builds.into_iter().map(build).collect() }
+    }
+
+    /// For the macro, whose version is pinned to this crate's.
+    #[doc(hidden)]
+    pub fn from_expansion(description: &str, assembly: &[&str]) -> Self {
+        let (definition, mut builds): (Definition, Vec<Compiled>) =
+            serde_json::from_str(description).expect("the macro wrote this description");
+        builds.iter_mut().zip(assembly).for_each(|(build, &asm)| build.asm = asm.into());
+        Self::new(Source(definition), builds)
+    }
+
+    /// The function's name.
+    pub fn name(&self) -> &str {
+        &self.source.kernel.name
+    }
+
+    /// What it was compiled from, to read or to compile again with other options.
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    /// Its assembly, its report, its argument layout and every option as chosen, for one target.
+    pub fn compiled(&self, target: Target) -> Result<&Compiled> {
+        self.build(target).map(|build| &build.compiled)
+    }
+
+    /// The source for one target, with every option set to what the compiler chose.
+    pub fn chosen(&self, target: Target) -> Result<Source> {
+        let mut source = self.source.on(target);
+        source.options = self.compiled(target)?.options.clone();
+        Ok(source)
+    }
+
+    /// The code object for one target, assembled and linked by ROCm's or the system's LLVM.
+    pub fn code_object(&self, target: Target) -> Result<&[u8]> {
+        Ok(self.build(target)?.code.object()?)
+    }
+
+    pub(crate) fn build(&self, target: Target) -> Result<&Build> {
+        self.builds.iter().find(|build| build.compiled.target == target).ok_or_else(|| {
+            let (kernel, compiled) = (self.name().into(), listed(&self.source.targets));
+            Error::WrongTarget { kernel, compiled, device: target }
+        })
+    }
+}
