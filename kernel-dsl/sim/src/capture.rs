@@ -183,6 +183,8 @@ struct Manifest {
 /// Reads the files that one `launch.json` names, and blames its fields.
 struct Loader {
     manifest: PathBuf,
+    /// Whether to leave out large buffers and all expected contents.
+    shapes_only: bool,
 }
 
 impl Loader {
@@ -194,7 +196,12 @@ impl Loader {
         }
     }
 
-    fn file(&self, field: &str, name: &Path) -> Result<Vec<u8>> {
+    fn new(path: &Path, shapes_only: bool) -> Self {
+        Self { manifest: if path.is_dir() { path.join(MANIFEST) } else { path.to_owned() }, shapes_only }
+    }
+
+    /// A file's size, and its contents unless it is larger than `limit`.
+    fn file(&self, field: &str, name: &Path, limit: u64) -> Result<(u64, Vec<u8>)> {
         let path = self.manifest.parent().unwrap_or(Path::new("")).join(name);
         let unreadable = |cause: &dyn fmt::Display| {
             self.damaged(field, format!("cannot read {}: {cause}", path.display()))

@@ -1,6 +1,16 @@
 //! Runs the workgroups of a launch on the host's threads.
 
-use crate::{Error, Finding, Memory, Program, Result};
+use crate::check::{Report, undeclared_registers};
+use crate::exec::{Pause, Setup, Workgroup};
+use crate::{Finding, Memory, Program, Result};
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::thread;
+
+/// How many workgroups a thread keeps alive when they seem to be waiting for one another.
+const MAX_RESIDENT: usize = 64;
+/// The work that a workgroup spends reading old memory before it seems to be waiting.
+const PATIENCE: u64 = 1 << 16;
 
 /// The shape and the arguments of one launch.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,6 +23,13 @@ pub struct Launch {
     pub dynamic_lds: u32,
     /// The whole kernel-argument segment.
     pub kernarg: Vec<u8>,
+}
+
+impl Launch {
+    /// How many workgroups it has.
+    pub fn workgroups(&self) -> u64 {
+        self.grid.iter().fold(1u64, |product, &extent| product.saturating_mul(extent.into()))
+    }
 }
 
 /// The order in which a workgroup's waves take turns. A sound kernel gives the same bits under both.
@@ -55,6 +72,115 @@ pub struct Outcome {
 }
 
 /// Executes a launch with every check on.
-pub fn run(_: &Program, _: &Launch, _: &mut Memory, _: &Options) -> Result<Outcome> {
-    Err(Error::Launch("execution has not landed yet".into()))
+///
+/// Faults of the kernel come back as findings, and the launch goes on after them, unless it can
+/// never end. An error means that it could not be simulated.
+pub fn run(program: &Program, launch: &Launch, memory: &mut Memory, options: &Options) -> Result<Outcome> {
+    let setup = Setup::new(program, launch, memory)?;
+    let mut report = Report::new(program);
+    undeclared_registers(program, &mut report);
+    let dispatcher = Dispatcher { setup: &setup, options, next: 0.into(), finished: 0.into(), advances: 0.into(), is_aborted: false.into() };
+    let threads = match options.threads {
+        _ if launch.workgroups() < 2 => 1,
+        0 => thread::available_parallelism().map_or(1, usize::from),
+        chosen => chosen.min(1024),
+    };
+    let results = thread::scope(|scope| {
+        let helpers: Vec<_> = (1..launch.workgroups().min(threads as u64)).map(|_| scope.spawn(|| dispatcher.work())).collect();
+        let own = dispatcher.work();
+        let joined = helpers.into_iter().map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        joined.chain([own]).collect::<Vec<_>>()
+    });
+    let mut instructions = 0;
+    for result in results {
+        for mut workgroup in result? {
+            report.absorb(&mut workgroup.checks().report);
+            instructions += workgroup.instructions;
+        }
+    }
+    Ok(Outcome { findings: report.into_findings(), instructions })
+}
+
+/// Hands out workgroups in order, x fastest.
+struct Dispatcher<'a> {
+    setup: &'a Setup<'a>,
+    options: &'a Options<'a>,
+    next: AtomicU64,
+    finished: AtomicU64,
+    /// Grows whenever any workgroup makes progress, which one that waits for it can then count as its own.
+    advances: AtomicU64,
+    is_aborted: AtomicBool,
+}
+
+impl<'a> Dispatcher<'a> {
+    fn take(&self) -> Option<[u32; 3]> {
+        let (index, [width, height, _]) = (self.next.fetch_add(1, Relaxed), self.setup.launch.grid.map(u64::from));
+        (index < self.setup.launch.workgroups()).then(|| [index % width, index / width % height, index / width / height].map(|id| id as u32))
+    }
+
+    /// Runs workgroups until none is left. Returns their places, which hold the findings.
+    fn work(&self) -> Result<Vec<Workgroup<'a>>> {
+        let (mut resident, mut spare) = (VecDeque::new(), Vec::new());
+        let mut watchdog = Watchdog::default();
+        while !self.is_aborted.load(Relaxed) {
+            if let Some(id) = (resident.len() < MAX_RESIDENT).then(|| self.take()).flatten() {
+                let mut workgroup = spare.pop().unwrap_or_else(|| Workgroup::new(self.setup, self.options.wave_order));
+                workgroup.start(id);
+                resident.push_front(workgroup);
+            }
+            let Some(mut workgroup) = resident.pop_front() else { break };
+            match self.run_while_useful(&mut workgroup, &mut watchdog).inspect_err(|_| self.is_aborted.store(true, Relaxed))? {
+                Pause::Busy => resident.push_back(workgroup),
+                Pause::Stuck => {
+                    self.is_aborted.store(true, Relaxed);
+                    spare.push(workgroup);
+                }
+                Pause::Finished => {
+                    watchdog = Watchdog::default();
+                    self.advances.fetch_add(1, Relaxed);
+                    let finished = self.finished.fetch_add(1, Relaxed) + 1;
+                    self.options.progress.inspect(|progress| progress(finished));
+                    spare.push(workgroup);
+                }
+            }
+        }
+        spare.extend(resident);
+        Ok(spare)
+    }
+
+    /// Runs a workgroup until it stops, or seems to be waiting for another.
+    fn run_while_useful(&self, workgroup: &mut Workgroup, watchdog: &mut Watchdog) -> Result<Pause> {
+        let mut polling = 0;
+        while polling < PATIENCE && !self.is_aborted.load(Relaxed) {
+            let pause = workgroup.advance()?;
+            let activity = workgroup.checks().progress.take();
+            if pause != Pause::Busy {
+                return Ok(pause);
+            }
+            let advances = self.advances.fetch_add(activity.has_advanced.into(), Relaxed);
+            if activity.has_advanced {
+                (watchdog.useful, watchdog.idle, polling) = (watchdog.useful + activity.work, 0, 0);
+            } else if activity.has_polled && std::mem::replace(&mut watchdog.advances_seen, advances) != advances {
+                watchdog.idle = 0;
+            } else {
+                watchdog.idle += activity.work;
+            }
+            polling += if activity.has_polled && !activity.has_advanced { activity.work } else { 0 };
+            if watchdog.idle > self.options.loop_limit.saturating_add(watchdog.useful) {
+                workgroup.report_runaway();
+                return Ok(Pause::Stuck);
+            }
+        }
+        Ok(Pause::Busy)
+    }
+}
+
+/// The work of one thread since it last finished a workgroup.
+#[derive(Default)]
+struct Watchdog {
+    /// Work that touched new memory.
+    useful: u64,
+    /// Work since then.
+    idle: u64,
+    advances_seen: u64,
 }

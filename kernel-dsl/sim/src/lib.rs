@@ -7,17 +7,23 @@
 
 mod arch;
 pub mod capture;
+mod check;
+mod decode;
 mod error;
+mod exec;
 mod finding;
 pub mod formats;
+mod isa;
 mod launch;
+pub mod llvm;
 mod memory;
 pub mod program;
-pub mod trace;
+mod syntax;
 
 pub use arch::Arch;
 pub use capture::Capture;
 pub use error::{Error, Result};
+pub use exec::{Access, Setup, Space, Stepper};
 pub use finding::{Finding, FindingKind, SourceLine};
 pub use launch::{Launch, Options, Outcome, WaveOrder, run};
 pub use memory::Memory;

@@ -1,5 +1,6 @@
 //! A decoded instruction, as the checks and the timing model see it.
 
+use crate::isa::Op;
 use std::fmt;
 
 /// One instruction of a kernel.
@@ -9,6 +10,8 @@ pub struct Instruction {
     pub line: u32,
     /// The instruction as written, without its comment.
     pub text: String,
+    /// The comment lines above it and the comment after it, one to a line, without their markers.
+    pub comment: String,
     /// Its mnemonic in lower case, without an encoding suffix such as `_e32`.
     pub mnemonic: String,
     /// What kind of work it is.
@@ -17,8 +20,24 @@ pub struct Instruction {
     pub counter: Option<Counter>,
     /// The registers that it reads, implicit ones included, but not EXEC as the mask of a vector instruction.
     pub reads: Vec<Registers>,
+    /// Those of `reads` that make up the address of a memory instruction.
+    pub address_reads: Vec<Registers>,
     /// The registers that it writes.
     pub writes: Vec<Registers>,
+    /// Where it lies in its code object, if it was disassembled from one.
+    pub address: Option<u64>,
+    pub(crate) op: Op,
+}
+
+impl Instruction {
+    /// Whether it may use lanes that are off in EXEC.
+    #[inline]
+    pub(crate) fn reads_other_lanes(&self) -> bool {
+        match &self.op {
+            Op::Vector(vector) => vector.dpp.is_some(),
+            op => matches!(op, Op::CrossLane(_) | Op::Matrix(_)),
+        }
+    }
 }
 
 /// The kind of work that an instruction is.
@@ -206,6 +225,28 @@ impl Registers {
 
     pub(crate) const fn scalar(first: u16, count: u16) -> Self {
         Self { file: File::Scalar, first, count }
+    }
+
+    /// The single register at `index` among these.
+    #[inline(always)]
+    pub(crate) fn nth(self, index: u16) -> Self {
+        Self { file: self.file, first: self.first + index, count: 1 }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_scalar(self) -> bool {
+        matches!(self.file, File::Scalar)
+    }
+
+    /// Where the first lies in a wave's scalar registers, or in its vector registers, where AGPRs follow the VGPRs.
+    #[inline(always)]
+    pub(crate) fn index(self) -> usize {
+        self.first as usize + if matches!(self.file, File::Accumulator) { 256 } else { 0 }
+    }
+
+    #[inline(always)]
+    pub(crate) fn indices(self) -> std::ops::Range<usize> {
+        self.index()..self.index() + self.count as usize
     }
 
     /// One more than the number of the last.

@@ -1,0 +1,185 @@
+//! Registers used before the wait that guarantees them.
+//!
+//! Each memory operation takes a numbered ticket from its counter. A wait for at most N outstanding
+//! operations completes all but the last N tickets, except on the scalar counter, whose operations
+//! return in any order, so that only N = 0 proves anything.
+
+use super::Report;
+use crate::exec::ALL_LANES;
+use crate::program::{Class, Counter, Instruction, Registers, Waits};
+use crate::{Arch, FindingKind};
+
+/// For each counter, a number of tickets.
+pub(super) type Counts = [u64; Counter::ALL.len()];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Ticket {
+    pub counter: Counter,
+    number: u64,
+}
+
+impl Ticket {
+    const NONE: Self = Self { counter: Counter::Vector, number: 0 };
+
+    #[inline(always)]
+    pub fn is_within(self, completed: &Counts) -> bool {
+        self.number <= completed[self.counter as usize]
+    }
+}
+
+/// The last memory operation that writes a register.
+#[derive(Clone, Copy)]
+struct Load {
+    ticket: Ticket,
+    pc: u32,
+    lanes: u64,
+}
+
+/// On gfx1250, the last memory operation that would read a register again if it were replayed.
+#[derive(Clone, Copy)]
+struct Replay {
+    /// Either of these ends the danger.
+    tickets: [Ticket; 2],
+    pc: u32,
+}
+
+/// Slots hold the scalar registers, then the vector registers.
+const SCALARS: usize = Registers::SCC.first as usize + 1;
+const REGISTERS: usize = SCALARS + 1024;
+
+#[inline(always)]
+fn first_slot(registers: Registers) -> usize {
+    registers.index() + if registers.is_scalar() { 0 } else { SCALARS }
+}
+
+fn slots(registers: Registers) -> std::ops::Range<usize> {
+    first_slot(registers)..first_slot(registers) + registers.count as usize
+}
+
+pub(super) struct Scoreboard {
+    arch: Arch,
+    issued: Counts,
+    completed: Counts,
+    loads: Vec<Load>,
+    replays: Vec<Replay>,
+    is_translating_scalars: bool,
+}
+
+impl Scoreboard {
+    pub fn new(arch: Arch) -> Self {
+        let loads = vec![Load { ticket: Ticket::NONE, pc: 0, lanes: 0 }; REGISTERS];
+        let replays = vec![Replay { tickets: [Ticket::NONE; 2], pc: 0 }; if arch == Arch::Gfx1250 { REGISTERS } else { 0 }];
+        Self { arch, issued: Counts::default(), completed: Counts::default(), loads, replays, is_translating_scalars: false }
+    }
+
+    pub fn completed(&self) -> &Counts {
+        &self.completed
+    }
+
+    pub fn latest(&self, counter: Counter) -> Ticket {
+        Ticket { counter, number: self.issued[counter as usize] }
+    }
+
+    pub fn drain(&mut self) {
+        self.completed = self.issued;
+    }
+
+    fn take_ticket(&mut self, counter: Counter) -> Ticket {
+        self.issued[counter as usize] += 1;
+        self.latest(counter)
+    }
+
+    fn wait(&mut self, waits: &Waits) {
+        for (index, limit) in waits.0.iter().enumerate() {
+            if let &Some(limit) = limit
+                && (limit == 0 || index != Counter::Scalar as usize)
+            {
+                self.completed[index] = self.completed[index].max(self.issued[index].saturating_sub(limit.into()));
+            }
+        }
+    }
+
+    #[inline]
+    pub fn issue(&mut self, pc: u32, instruction: &Instruction, exec: u64, report: &mut Report) {
+        if let Class::Wait(waits) = &instruction.class {
+            return self.wait(waits);
+        }
+        let lanes = if instruction.reads_other_lanes() { ALL_LANES } else { exec };
+        for &registers in &instruction.reads {
+            self.check(registers, lanes, None, "read", pc, report);
+        }
+        // A load may follow another into the same register if they are sure to return in order.
+        let in_order = match instruction.counter {
+            Some(Counter::Vector) if self.arch != Arch::Gfx1250 => instruction.counter,
+            Some(Counter::Lds) => instruction.counter,
+            _ => None,
+        };
+        for &registers in &instruction.writes {
+            self.check(registers, lanes, in_order, "overwritten", pc, report);
+        }
+        if let Some(counter) = instruction.counter {
+            let ticket = self.take_ticket(counter);
+            for &registers in &instruction.writes {
+                for load in &mut self.loads[slots(registers)] {
+                    let earlier = if load.ticket.is_within(&self.completed) { 0 } else { load.lanes };
+                    *load = Load { ticket, pc, lanes: if registers.is_scalar() { ALL_LANES } else { exec | earlier } };
+                }
+            }
+        }
+        if matches!(self.arch, Arch::Gfx1250) {
+            self.check_replay(pc, instruction, report);
+        }
+    }
+
+    #[inline(always)]
+    fn check(&self, registers: Registers, lanes: u64, in_order: Option<Counter>, verb: &str, pc: u32, report: &mut Report) {
+        let (loads, first, mut offset): (&[Load], _, _) = (&self.loads, first_slot(registers), 0);
+        while offset < registers.count {
+            let load = &loads[first + offset as usize];
+            if !load.ticket.is_within(&self.completed) && (load.lanes & lanes != 0 || registers.is_scalar()) && in_order != Some(load.ticket.counter) {
+                return report.add(FindingKind::MissingWait, Some(load.pc), pc, || {
+                    format!("{} is {verb} while a load to it may be in flight; it needs {}", registers.nth(offset), self.remedy(load.ticket))
+                });
+            }
+            offset += 1;
+        }
+    }
+
+    /// The weakest wait that would complete a ticket now.
+    fn remedy(&self, ticket: Ticket) -> String {
+        let later = if ticket.counter == Counter::Scalar { 0 } else { self.issued[ticket.counter as usize] - ticket.number };
+        match (self.arch.is_gfx12(), ticket.counter) {
+            (false, Counter::Vector) => format!("`s_waitcnt vmcnt({})`", later.min(63)),
+            (false, _) => format!("`s_waitcnt lgkmcnt({})`", later.min(if self.arch.is_cdna() { 15 } else { 63 })),
+            (true, Counter::Vector) => format!("`s_wait_loadcnt {}`", later.min(63)),
+            (true, Counter::Lds) => format!("`s_wait_dscnt {}`", later.min(63)),
+            (true, Counter::Scalar) => "`s_wait_kmcnt 0`".into(),
+            (true, _) => format!("`s_wait_xcnt {}`", later.min(63)),
+        }
+    }
+
+    /// A memory operation that faults is replayed from its source registers, so they must outlive its
+    /// address translation. Translations finish in order, and the hardware drains them by itself
+    /// before control flow, a change of mode, and a switch between scalar and vector accesses.
+    fn check_replay(&mut self, pc: u32, instruction: &Instruction, report: &mut Report) {
+        let translated = instruction.counter.filter(|counter| !matches!(counter, Counter::Lds | Counter::Tensor));
+        let is_scalar = translated == Some(Counter::Scalar);
+        let drains = matches!(instruction.class, Class::Branch { .. } | Class::BarrierSignal | Class::BarrierWait)
+            || instruction.reads.len() < 2 && ["s_set_vgpr_msb", "s_setreg", "s_getreg", "s_sendmsg"].iter().any(|stem| instruction.mnemonic.starts_with(stem));
+        if drains || translated.is_some() && std::mem::replace(&mut self.is_translating_scalars, is_scalar) != is_scalar {
+            self.completed[Counter::Translation as usize] = self.issued[Counter::Translation as usize];
+        }
+        for &registers in instruction.writes.iter().filter(|_| translated.is_none() || is_scalar) {
+            let is_pending = |replay: &&Replay| !replay.tickets.iter().any(|ticket| ticket.is_within(&self.completed));
+            if let Some(replay) = self.replays[slots(registers)].iter().find(is_pending) {
+                report.add(FindingKind::MissingWait, Some(replay.pc), pc, || {
+                    format!("{registers} is overwritten while an access that reads it may be replayed; it needs {}", self.remedy(replay.tickets[0]))
+                });
+            }
+        }
+        if let Some(counter) = translated {
+            let replay = Replay { tickets: [self.take_ticket(Counter::Translation), self.latest(counter)], pc };
+            instruction.reads.iter().for_each(|&registers| self.replays[slots(registers)].fill(replay));
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The address of each lane, and the range checks of buffer instructions.
+
+use super::wave::Wave;
+use super::{Executor, for_lanes};
+use crate::isa::{Address, Input, ScalarMemory};
+use crate::program::Registers;
+use crate::{Arch, FindingKind};
+
+/// Where the lanes of one access point.
+#[derive(Clone)]
+pub(crate) struct Lanes {
+    pub addresses: [u64; 64],
+    /// The bytes that each lane moves. A buffer's range may cut an access short.
+    pub lengths: [u8; 64],
+    /// The lanes that move any.
+    pub active: u64,
+}
+
+impl Lanes {
+    pub fn new(bytes: u32, active: u64) -> Self {
+        Self { addresses: [0; 64], lengths: [bytes as u8; 64], active }
+    }
+}
+
+/// The fields of a buffer resource.
+struct Resource {
+    base: u64,
+    stride: u64,
+    records: u64,
+    /// Whether `records` counts strides rather than bytes, for an access with an index.
+    is_structured: bool,
+}
+
+impl Resource {
+    fn read(wave: &Wave, registers: Registers, arch: Arch) -> Result<Self, &'static str> {
+        let bits = wave.scalars[registers.indices()].iter().rev().fold(0, |bits, &word| bits << 32 | u128::from(word));
+        let field = |first: u32, count: u32| (bits >> first) as u64 & ((1 << count) - 1);
+        let (base, stride, records, exotic) = match arch {
+            Arch::Gfx1250 => (field(0, 57), field(108, 14), field(57, 45), field(122, 3)),
+            _ => (field(0, 48), field(48, 14), field(64, 32), field(63, 1) | field(119, 1)),
+        };
+        if exotic != 0 {
+            return Err("swizzled, scaled and thread-indexed buffer resources are not simulated");
+        }
+        if matches!(arch, Arch::Gfx1100 | Arch::Gfx1201) && field(124, 2) != 3 && (stride == 0 || field(124, 2) == 2) {
+            return Err("of the range checks that OOB_SELECT can choose, only 3 is simulated for a buffer without a stride");
+        }
+        Ok(Self { base, stride, records, is_structured: stride != 0 })
+    }
+
+    /// The bytes of an access that lie in range, if each dword must end in range.
+    #[inline(always)]
+    fn ending_within(&self, offset: u64, bytes: u64) -> u64 {
+        let room = self.records.saturating_sub(offset);
+        if room >= bytes { bytes } else { room & !3 }
+    }
+
+    /// The same, if each dword need only start in range.
+    #[inline(always)]
+    fn starting_within(&self, offset: u64, bytes: u64) -> u64 {
+        self.records.saturating_sub(offset).next_multiple_of(4).min(bytes)
+    }
+}
+
+impl Executor<'_> {
+    /// The lanes that are on in EXEC and in range, with their addresses.
+    pub(super) fn resolve(&mut self, wave: &Wave, address: &Address, bytes: u32) -> Result<Lanes, &'static str> {
+        let mut lanes = Lanes::new(bytes, wave.exec());
+        let (exec, addresses) = (lanes.active, &mut lanes.addresses);
+        match *address {
+            Address::Lds { base, offset } => {
+                let base = &wave.vectors[base.index()];
+                for_lanes!(lane in exec => { addresses[lane] = (base[lane] as u64 + offset as u64) & 0xffff_ffff });
+            }
+            Address::LdsByLane { offset, stride } => {
+                let first = (wave.scalar(Registers::M0) as u32).wrapping_add(offset) as u64;
+                for_lanes!(lane in exec => { addresses[lane] = first + lane as u64 * stride as u64 });
+            }
+            Address::Global { base: None, lane: pair, offset, .. } => {
+                let (low, high) = (&wave.vectors[pair.index()], &wave.vectors[pair.index() + 1]);
+                for_lanes!(lane in exec => { addresses[lane] = (low[lane] as u64 | (high[lane] as u64) << 32).wrapping_add_signed(offset) });
+            }
+            Address::Global { base: Some(base), lane: offsets, scale, offset } => {
+                let (base, offsets) = (wave.scalar(base).wrapping_add_signed(offset), &wave.vectors[offsets.index()]);
+                // The offset is signed on gfx1250 alone.
+                let is_signed = self.setup.program.arch == Arch::Gfx1250;
+                for_lanes!(lane in exec => {
+                    let offset = if is_signed { offsets[lane] as i32 as i64 } else { offsets[lane] as i64 };
+                    addresses[lane] = base.wrapping_add_signed(offset * scale as i64);
+                });
+            }
+            Address::Scratch { base, lane: offsets, offset } => {
+                let base = (wave.input(base) as u32).wrapping_add(offset as u32);
+                for_lanes!(lane in exec => {
+                    addresses[lane] = base.wrapping_add(offsets.map_or(0, |offsets| wave.vectors[offsets.index()][lane])).into();
+                });
+            }
+            Address::Buffer { resource, index, lane_offset, scalar_offset, offset } => {
+                if exec != 0 && wave.first_undefined(resource, exec).is_none() {
+                    let resource = Resource::read(wave, resource, self.setup.program.arch)?;
+                    self.buffer(wave, &resource, [index, lane_offset], scalar_offset, offset.into(), &mut lanes);
+                }
+            }
+        }
+        Ok(lanes)
+    }
+
+    fn buffer(&mut self, wave: &Wave, resource: &Resource, vectors: [Option<Registers>; 2], scalar: Input, immediate: u64, lanes: &mut Lanes) {
+        let [indices, offsets] = vectors.map(|registers| registers.map_or(&[0; 64], |registers| &wave.vectors[registers.index()]));
+        let (scalar, bytes) = (wave.input(scalar), u64::from(lanes.lengths[0]));
+        let is_structured = resource.is_structured && vectors[0].is_some();
+        let surely_checked = if self.setup.program.arch == Arch::Gfx1250 { scalar } else { 0 };
+        let (alignment, mut dispute) = (bytes.min(4) - 1, None);
+        for_lanes!(lane in lanes.active => {
+            let (index, offset) = (indices[lane] as u64, offsets[lane] as u64 + immediate);
+            let address = resource.base + index * resource.stride + scalar + offset;
+            lanes.addresses[lane] = address;
+            if is_structured && index >= resource.records {
+                lanes.active &= !(1 << lane);
+                continue;
+            }
+            if !is_structured && offset + scalar + bytes > resource.records {
+                let length = resource.ending_within(offset + scalar, bytes);
+                if length != resource.starting_within(offset + scalar, bytes) {
+                    dispute = Some((lane, "has a dword that is partly out of the buffer's range, which may read as zero or not"));
+                } else if length != resource.starting_within(offset + surely_checked, bytes) {
+                    dispute = Some((lane, "is out of the buffer's range only if the scalar offset counts in the check"));
+                } else if length != resource.starting_within((offset & 0xffff_ffff) + surely_checked, bytes) {
+                    dispute = Some((lane, "is out of the buffer's range only if its offset does not wrap at 2^32"));
+                }
+                lanes.lengths[lane] = length as u8;
+                if length == 0 {
+                    lanes.active &= !(1 << lane);
+                    continue;
+                }
+            }
+            if address & alignment != 0 {
+                dispute = Some((lane, "makes a misaligned buffer access, whose low address bits may be dropped"));
+            }
+        });
+        if let Some((lane, doubt)) = dispute {
+            self.report(wave, FindingKind::DisputedBehaviour, None, || format!("lane {lane} {doubt}"));
+        }
+    }
+
+    /// The address of a scalar access, and how many of its bytes are in range.
+    pub(super) fn resolve_scalar(&self, wave: &Wave, access: &ScalarMemory) -> (u64, usize) {
+        let offset = (wave.input(access.scalar_offset) * u64::from(access.scale)).wrapping_add_signed(access.offset);
+        let bytes = access.bytes();
+        let resource = (access.base.count == 4).then(|| Resource::read(wave, access.base, self.setup.program.arch).ok()).flatten();
+        let (base, length) = match resource {
+            Some(resource) => (resource.base, Resource { records: resource.records * resource.stride.max(1), ..resource }.ending_within(offset, bytes)),
+            None => (wave.scalar(access.base), bytes),
+        };
+        // The hardware drops the low bits.
+        (base.wrapping_add(offset) & !(bytes.min(4) - 1), length as usize)
+    }
+}

@@ -1,0 +1,229 @@
+//! The inner loops of matrix instructions, on the bits of f32 values.
+//!
+//! On x86-64 with AVX2 the hottest are inline assembly, which is as fast in a user's unoptimised
+//! test build as in a release build. They give the same bits as the portable loops.
+
+use crate::isa::{Row, float};
+use crate::program::{MatrixInput, MatrixShape};
+
+/// Converts packed registers to one row of f32 for each element that a lane holds.
+pub(super) fn widen(registers: &[Row], input: MatrixInput, flushes: bool, elements: &mut [Row]) {
+    /// `$value` is a lane's word, shifted so that the element is in its low bits.
+    macro_rules! each {
+        ($bits:literal, |$value:ident| $bits_of_f32:expr) => {
+            for (index, element) in elements[..registers.len() * (32 / $bits)].iter_mut().enumerate() {
+                let (row, shift, mut lane) = (&registers[index / (32 / $bits)], index % (32 / $bits) * $bits, 0);
+                while lane < 64 {
+                    let $value = row[lane] >> shift;
+                    element[lane] = $bits_of_f32;
+                    lane += 1;
+                }
+            }
+        };
+    }
+    match input {
+        MatrixInput::F16 if flushes => each!(16, |word| float::from_f16(if word & 0x7c00 == 0 { word & 0x8000 } else { word }).to_bits()),
+        MatrixInput::Bf16 if flushes => each!(16, |word| float::flush(float::from_bf16(word)).to_bits()),
+        MatrixInput::F16 | MatrixInput::Bf16 if avx2::widen_halves(registers, input == MatrixInput::F16, elements) => {}
+        MatrixInput::F16 => each!(16, |word| float::from_f16(word).to_bits()),
+        MatrixInput::Bf16 => each!(16, |word| word << 16),
+        MatrixInput::F32 | MatrixInput::F64 => elements[..registers.len()].copy_from_slice(registers),
+        MatrixInput::Xf32 => each!(32, |word| word & !0x1fff),
+        MatrixInput::I8 => each!(8, |word| (word as i8 as f32).to_bits()),
+        MatrixInput::U8 => each!(8, |word| (word as u8 as f32).to_bits()),
+        MatrixInput::Fp8(format) => {
+            let values = format.values();
+            each!(8, |word| values[word as u8 as usize].to_bits());
+        }
+        MatrixInput::Fp4 => each!(4, |word| tiny_float(word, 2, 1)),
+        MatrixInput::Fp6 | MatrixInput::Bf6 => {
+            let exponent_bits = if input == MatrixInput::Fp6 { 2 } else { 3 };
+            for (index, element) in elements[..registers.len() * 32 / 6].iter_mut().enumerate() {
+                let (low, high) = (&registers[index * 6 / 32], &registers[(index * 6 + 5) / 32]);
+                let word = |lane: usize| ((u64::from(high[lane]) << 32 | u64::from(low[lane])) >> (index * 6 % 32)) as u32;
+                *element = std::array::from_fn(|lane| tiny_float(word(lane), exponent_bits, 5 - exponent_bits));
+            }
+        }
+    }
+}
+
+/// A 4-bit or 6-bit float, which has neither infinities nor NaNs.
+fn tiny_float(word: u32, exponent_bits: u32, mantissa_bits: u32) -> u32 {
+    let (exponent, fraction) = (word >> mantissa_bits & ((1 << exponent_bits) - 1), word & ((1 << mantissa_bits) - 1));
+    let steps = if exponent == 0 { fraction } else { (fraction | 1 << mantissa_bits) << (exponent - 1) };
+    let steps_in_one = 1 << (mantissa_bits + (1 << (exponent_bits - 1)) - 2);
+    (steps as f32 / steps_in_one as f32).to_bits() | (word >> (exponent_bits + mantissa_bits) & 1) << 31
+}
+
+/// Calls `$copy` with `$width` as a constant, which turns the copies into a few vector moves.
+macro_rules! with_constant {
+    ($width:ident, $copy:expr) => {
+        match $width {
+            16 => $copy(16),
+            32 => $copy(32),
+            _ => $copy($width),
+        }
+    };
+}
+
+/// Packs the strips of `width` lanes that start at `offsets`.
+pub(super) fn gather(packed: &mut [u32], registers: &[u32], offsets: &[usize], width: usize) {
+    #[inline(always)]
+    fn copy(packed: &mut [u32], registers: &[u32], offsets: &[usize], width: usize) {
+        let mut index = 0;
+        while index < offsets.len() {
+            packed[index * width..index * width + width].copy_from_slice(&registers[offsets[index]..offsets[index] + width]);
+            index += 1;
+        }
+    }
+    with_constant!(width, |width| copy(packed, registers, offsets, width))
+}
+
+/// The inverse of [`gather`].
+pub(super) fn scatter(registers: &mut [u32], packed: &[u32], offsets: &[usize], width: usize) {
+    #[inline(always)]
+    fn copy(registers: &mut [u32], packed: &[u32], offsets: &[usize], width: usize) {
+        let mut index = 0;
+        while index < offsets.len() {
+            registers[offsets[index]..offsets[index] + width].copy_from_slice(&packed[index * width..index * width + width]);
+            index += 1;
+        }
+    }
+    with_constant!(width, |width| copy(registers, packed, offsets, width))
+}
+
+/// Adds the products to `sums`, which is `[block][row][column]`. A and B are `[k][block][row or column]`.
+pub(super) fn accumulate(sums: &mut [u32], a: &[u32], b: &[u32], shape: &MatrixShape) {
+    if shape.blocks > 1 || !avx2::accumulate(sums, a, b, shape.n as usize) {
+        accumulate_portably(sums, a, b, shape.n as usize);
+    }
+}
+
+fn accumulate_portably(sums: &mut [u32], a: &[u32], b: &[u32], size: usize) {
+    let width = sums.len() / size;
+    for (row, sums) in sums.chunks_exact_mut(size).enumerate() {
+        for (a, b) in a.chunks_exact(width).zip(b.chunks_exact(width)) {
+            let factor = f32::from_bits(a[row]);
+            for (sum, &b) in sums.iter_mut().zip(&b[row / size * size..]) {
+                *sum = factor.mul_add(f32::from_bits(b), f32::from_bits(*sum)).to_bits();
+            }
+        }
+    }
+}
+
+/// Each function returns false, having done nothing, if the processor lacks the instructions.
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+mod avx2 {
+    use crate::isa::Row;
+    use std::arch::asm;
+    use std::sync::LazyLock;
+
+    static AVAILABLE: LazyLock<bool> =
+        LazyLock::new(|| is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c"));
+
+    pub fn widen_halves(registers: &[Row], is_f16: bool, elements: &mut [Row]) -> bool {
+        if !*AVAILABLE {
+            return false;
+        }
+        assert!(elements.len() >= 2 * registers.len());
+        for (index, register) in registers.iter().enumerate() {
+            let (from, to) = (register.as_ptr(), elements[2 * index..].as_mut_ptr());
+            macro_rules! for_each_eight_lanes {
+                ($($line:literal),*) => {
+                    // SAFETY: the features are present. It reads the 256 bytes of one row, and writes two rows, which exist.
+                    unsafe {
+                        asm!(
+                            "xor eax, eax", "vpxor xmm3, xmm3, xmm3", "2:", "vmovdqu ymm0, [rsi + rax]", $($line,)*
+                            "vmovdqu [rdi + rax], ymm1", "vmovdqu [rdi + rax + 256], ymm2",
+                            "add eax, 32", "cmp eax, 256", "jne 2b", "vzeroupper",
+                            in("rsi") from, in("rdi") to, clobber_abi("sysv64"), options(nostack),
+                        )
+                    }
+                };
+            }
+            if is_f16 {
+                for_each_eight_lanes!(
+                    "vpblendw ymm1, ymm0, ymm3, 0xaa", "vpsrld ymm2, ymm0, 16", "vpackusdw ymm0, ymm1, ymm2", "vpermq ymm0, ymm0, 0xd8",
+                    "vcvtph2ps ymm1, xmm0", "vextracti128 xmm0, ymm0, 1", "vcvtph2ps ymm2, xmm0"
+                );
+            } else {
+                for_each_eight_lanes!("vpslld ymm1, ymm0, 16", "vpblendw ymm2, ymm0, ymm3, 0x55");
+            }
+        }
+        true
+    }
+
+    /// One block of `size` by `size`, in tiles of 4 rows and 16 columns that stay in registers.
+    pub fn accumulate(sums: &mut [u32], a: &[u32], b: &[u32], size: usize) -> bool {
+        if !*AVAILABLE {
+            return false;
+        }
+        let depth = a.len() / size;
+        assert!(size.is_multiple_of(16) && depth > 0 && b.len() == a.len() && sums.len() == size * size);
+        let (sums, a, b, mut tile) = (sums.as_mut_ptr(), a.as_ptr(), b.as_ptr(), 0);
+        while tile < size * size / 64 {
+            let (row, column) = (tile * 4 % size, tile * 4 / size * 16);
+            // SAFETY: the features are present. By the assertion, 4 rows of 16 sums lie at the first
+            // pointer, and `depth` rows of 4 and of 16 factors at the others, all `size` apart.
+            unsafe {
+                asm!(
+                    "lea rax, [rdi + 2 * r8]",
+                    "vmovups ymm0, [rdi]", "vmovups ymm1, [rdi + 32]", "vmovups ymm2, [rdi + r8]", "vmovups ymm3, [rdi + r8 + 32]",
+                    "vmovups ymm4, [rax]", "vmovups ymm5, [rax + 32]", "vmovups ymm6, [rax + r8]", "vmovups ymm7, [rax + r8 + 32]",
+                    "2:",
+                    "vmovups ymm8, [rdx]", "vmovups ymm9, [rdx + 32]",
+                    "vbroadcastss ymm10, [rsi]", "vfmadd231ps ymm0, ymm10, ymm8", "vfmadd231ps ymm1, ymm10, ymm9",
+                    "vbroadcastss ymm10, [rsi + 4]", "vfmadd231ps ymm2, ymm10, ymm8", "vfmadd231ps ymm3, ymm10, ymm9",
+                    "vbroadcastss ymm10, [rsi + 8]", "vfmadd231ps ymm4, ymm10, ymm8", "vfmadd231ps ymm5, ymm10, ymm9",
+                    "vbroadcastss ymm10, [rsi + 12]", "vfmadd231ps ymm6, ymm10, ymm8", "vfmadd231ps ymm7, ymm10, ymm9",
+                    "add rsi, r8", "add rdx, r8", "dec rcx", "jnz 2b",
+                    "vmovups [rdi], ymm0", "vmovups [rdi + 32], ymm1", "vmovups [rdi + r8], ymm2", "vmovups [rdi + r8 + 32], ymm3",
+                    "vmovups [rax], ymm4", "vmovups [rax + 32], ymm5", "vmovups [rax + r8], ymm6", "vmovups [rax + r8 + 32], ymm7",
+                    "vzeroupper",
+                    in("rdi") sums.add(row * size + column), in("rsi") a.add(row), in("rdx") b.add(column), in("rcx") depth, in("r8") 4 * size,
+                    clobber_abi("sysv64"), options(nostack),
+                );
+            }
+            tile += 1;
+        }
+        true
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+mod avx2 {
+    use crate::isa::Row;
+
+    pub fn widen_halves(_: &[Row], _: bool, _: &mut [Row]) -> bool {
+        false
+    }
+
+    pub fn accumulate(_: &mut [u32], _: &[u32], _: &[u32], _: usize) -> bool {
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fast_product_gives_the_portable_bits() {
+        for (n, k) in [(16, 4), (16, 32), (32, 8)] {
+            let values = |count: u32, step: f32| (0..count).map(|index| (index as f32 * step).sin().to_bits()).collect::<Vec<_>>();
+            let (a, b, mut fast) = (values(n * k, 0.7), values(n * k, 1.3), values(n * n, 2.1));
+            let mut portable = fast.clone();
+            accumulate(&mut fast, &a, &b, &MatrixShape { m: n, n, k, blocks: 1, inputs: [MatrixInput::F32; 2], cycles: 0 });
+            accumulate_portably(&mut portable, &a, &b, n as usize);
+            assert_eq!(fast, portable);
+        }
+    }
+
+    #[test]
+    fn tiny_floats_have_their_published_ranges() {
+        let largest = |exponent_bits, mantissa_bits| f32::from_bits(tiny_float((1 << (exponent_bits + mantissa_bits)) - 1, exponent_bits, mantissa_bits));
+        assert_eq!([largest(2, 1), largest(2, 3), largest(3, 2)], [6.0, 7.5, 28.0]);
+        assert_eq!(f32::from_bits(tiny_float(0b1001, 2, 1)), -0.5);
+    }
+}
