@@ -197,7 +197,10 @@ impl Loader {
     }
 
     fn new(path: &Path, shapes_only: bool) -> Self {
-        Self { manifest: if path.is_dir() { path.join(MANIFEST) } else { path.to_owned() }, shapes_only }
+        Self {
+            manifest: if path.is_dir() { path.join(MANIFEST) } else { path.to_owned() },
+            shapes_only,
+        }
     }
 
     /// A file's size, and its contents unless it is larger than `limit`.
@@ -206,14 +209,20 @@ impl Loader {
         let unreadable = |cause: &dyn fmt::Display| {
             self.damaged(field, format!("cannot read {}: {cause}", path.display()))
         };
+        let metadata = fs::metadata(&path).map_err(|cause| unreadable(&cause))?;
         // A device or a pipe could be read for ever.
-        if !fs::metadata(&path).map_err(|cause| unreadable(&cause))?.is_file() {
+        if !metadata.is_file() {
             return Err(unreadable(&"not a regular file"));
         }
-        fs::read(&path).map_err(|cause| unreadable(&cause))
+        let contents = if metadata.len() > limit {
+            Vec::new()
+        } else {
+            fs::read(&path).map_err(|cause| unreadable(&cause))?
+        };
+        Ok((metadata.len(), contents))
     }
 
-    fn capture(&self) -> Result<Capture> {
+    fn capture(&self) -> Result<(Capture, Vec<u64>)> {
         let text = fs::read_to_string(&self.manifest).map_err(Error::file(&self.manifest))?;
         let mut json = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
         let manifest: Manifest = serde_path_to_error::deserialize(&mut json).map_err(|error| {
@@ -234,23 +243,28 @@ impl Loader {
             ));
         }
         let target = manifest.target.parse().map_err(|cause| self.damaged("target", cause))?;
-        let asm = String::from_utf8(self.file("asm", &manifest.asm)?)
+        let asm = String::from_utf8(self.file("asm", &manifest.asm, u64::MAX)?.1)
             .map_err(|cause| self.damaged("asm", cause))?;
         let kernarg = decode_hex(&manifest.kernarg)
             .ok_or_else(|| self.damaged("kernarg", "must be pairs of hexadecimal digits"))?;
         let buffers = (0..manifest.buffers.len())
             .map(|index| self.buffer(&manifest.buffers, index, kernarg.len()));
-        let buffers = buffers.collect::<Result<_>>()?;
+        let (buffers, sizes) = buffers.collect::<Result<_>>()?;
         let launch = Launch {
             grid: manifest.grid,
             block: manifest.block,
             dynamic_lds: manifest.dynamic_lds,
             kernarg,
         };
-        Ok(Capture { target, asm, symbol: manifest.symbol, launch, buffers })
+        Ok((Capture { target, asm, symbol: manifest.symbol, launch, buffers }, sizes))
     }
 
-    fn buffer(&self, entries: &[BufferEntry], index: usize, kernarg_size: usize) -> Result<Buffer> {
+    fn buffer(
+        &self,
+        entries: &[BufferEntry],
+        index: usize,
+        kernarg_size: usize,
+    ) -> Result<(Buffer, u64)> {
         let BufferEntry { name, dtype, file, kernarg_offset, expect } = &entries[index];
         let field = |name: &str| format!("buffers[{index}].{name}");
         if kernarg_offset.saturating_add(8) > kernarg_size {
@@ -267,38 +281,40 @@ impl Loader {
                 format!("overlaps the address of `{}`", other.name),
             ));
         }
-        let data = self.file(&field("file"), file)?;
-        if data.len() % dtype.size() != 0 {
-            let message = format!(
-                "{} bytes are not a whole number of {}-byte elements",
-                data.len(),
-                dtype.size()
-            );
+        let (size, data) =
+            self.file(&field("file"), file, if self.shapes_only { 1 << 20 } else { u64::MAX })?;
+        if !size.is_multiple_of(dtype.size() as u64) {
+            let message =
+                format!("{size} bytes are not a whole number of {}-byte elements", dtype.size());
             return Err(self.damaged(&field("file"), message));
         }
-        let expect = expect.as_ref().map(|&ExpectEntry { ref file, rtol, atol }| {
-            let wanted = self.file(&field("expect.file"), file)?;
-            if wanted.len() != data.len() {
-                let message =
-                    format!("has {} bytes, but the buffer has {}", wanted.len(), data.len());
-                return Err(self.damaged(&field("expect.file"), message));
-            }
-            match [("expect.rtol", rtol), ("expect.atol", atol)]
-                .iter()
-                .find(|(_, tolerance)| *tolerance < 0.0)
-            {
-                Some((name, _)) => Err(self.damaged(&field(name), "must not be negative")),
-                None => Ok(Expect { data: wanted, rtol, atol }),
-            }
-        });
+        let expect = expect.as_ref().filter(|_| !self.shapes_only).map(
+            |&ExpectEntry { ref file, rtol, atol }| {
+                let (expected_size, wanted) = self.file(&field("expect.file"), file, size)?;
+                if expected_size != size {
+                    let message = format!("has {expected_size} bytes, but the buffer has {size}");
+                    return Err(self.damaged(&field("expect.file"), message));
+                }
+                match [("expect.rtol", rtol), ("expect.atol", atol)]
+                    .iter()
+                    .find(|(_, tolerance)| *tolerance < 0.0)
+                {
+                    Some((name, _)) => Err(self.damaged(&field(name), "must not be negative")),
+                    None => Ok(Expect { data: wanted, rtol, atol }),
+                }
+            },
+        );
         let expect = expect.transpose()?;
-        Ok(Buffer {
-            name: name.clone(),
-            dtype: *dtype,
-            data,
-            kernarg_offset: *kernarg_offset,
-            expect,
-        })
+        Ok((
+            Buffer {
+                name: name.clone(),
+                dtype: *dtype,
+                data,
+                kernarg_offset: *kernarg_offset,
+                expect,
+            },
+            size,
+        ))
     }
 }
 
@@ -317,9 +333,13 @@ fn decode_hex(text: &str) -> Option<Vec<u8>> {
 impl Capture {
     /// Reads a capture, given its folder or its `launch.json`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        Loader { manifest: if path.is_dir() { path.join(MANIFEST) } else { path.to_owned() } }
-            .capture()
+        Loader::new(path.as_ref(), false).capture().map(|(capture, _)| capture)
+    }
+
+    /// Reads a capture without its expected contents, and with no data for buffers over 1 MiB.
+    /// Also gives the size of each buffer.
+    pub fn load_shapes(path: impl AsRef<Path>) -> Result<(Self, Vec<u64>)> {
+        Loader::new(path.as_ref(), true).capture()
     }
 
     /// Writes the capture into `folder`, which is created if need be.

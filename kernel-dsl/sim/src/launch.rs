@@ -75,20 +75,36 @@ pub struct Outcome {
 ///
 /// Faults of the kernel come back as findings, and the launch goes on after them, unless it can
 /// never end. An error means that it could not be simulated.
-pub fn run(program: &Program, launch: &Launch, memory: &mut Memory, options: &Options) -> Result<Outcome> {
+pub fn run(
+    program: &Program,
+    launch: &Launch,
+    memory: &mut Memory,
+    options: &Options,
+) -> Result<Outcome> {
     let setup = Setup::new(program, launch, memory)?;
     let mut report = Report::new(program);
     undeclared_registers(program, &mut report);
-    let dispatcher = Dispatcher { setup: &setup, options, next: 0.into(), finished: 0.into(), advances: 0.into(), is_aborted: false.into() };
+    let dispatcher = Dispatcher {
+        setup: &setup,
+        options,
+        next: 0.into(),
+        finished: 0.into(),
+        advances: 0.into(),
+        is_aborted: false.into(),
+    };
     let threads = match options.threads {
         _ if launch.workgroups() < 2 => 1,
         0 => thread::available_parallelism().map_or(1, usize::from),
         chosen => chosen.min(1024),
     };
     let results = thread::scope(|scope| {
-        let helpers: Vec<_> = (1..launch.workgroups().min(threads as u64)).map(|_| scope.spawn(|| dispatcher.work())).collect();
+        let helpers: Vec<_> = (1..launch.workgroups().min(threads as u64))
+            .map(|_| scope.spawn(|| dispatcher.work()))
+            .collect();
         let own = dispatcher.work();
-        let joined = helpers.into_iter().map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        let joined = helpers
+            .into_iter()
+            .map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         joined.chain([own]).collect::<Vec<_>>()
     });
     let mut instructions = 0;
@@ -114,8 +130,11 @@ struct Dispatcher<'a> {
 
 impl<'a> Dispatcher<'a> {
     fn take(&self) -> Option<[u32; 3]> {
-        let (index, [width, height, _]) = (self.next.fetch_add(1, Relaxed), self.setup.launch.grid.map(u64::from));
-        (index < self.setup.launch.workgroups()).then(|| [index % width, index / width % height, index / width / height].map(|id| id as u32))
+        let (index, [width, height, _]) =
+            (self.next.fetch_add(1, Relaxed), self.setup.launch.grid.map(u64::from));
+        (index < self.setup.launch.workgroups()).then(|| {
+            [index % width, index / width % height, index / width / height].map(|id| id as u32)
+        })
     }
 
     /// Runs workgroups until none is left. Returns their places, which hold the findings.
@@ -124,12 +143,17 @@ impl<'a> Dispatcher<'a> {
         let mut watchdog = Watchdog::default();
         while !self.is_aborted.load(Relaxed) {
             if let Some(id) = (resident.len() < MAX_RESIDENT).then(|| self.take()).flatten() {
-                let mut workgroup = spare.pop().unwrap_or_else(|| Workgroup::new(self.setup, self.options.wave_order));
+                let mut workgroup = spare
+                    .pop()
+                    .unwrap_or_else(|| Workgroup::new(self.setup, self.options.wave_order));
                 workgroup.start(id);
                 resident.push_front(workgroup);
             }
             let Some(mut workgroup) = resident.pop_front() else { break };
-            match self.run_while_useful(&mut workgroup, &mut watchdog).inspect_err(|_| self.is_aborted.store(true, Relaxed))? {
+            match self
+                .run_while_useful(&mut workgroup, &mut watchdog)
+                .inspect_err(|_| self.is_aborted.store(true, Relaxed))?
+            {
                 Pause::Busy => resident.push_back(workgroup),
                 Pause::Stuck => {
                     self.is_aborted.store(true, Relaxed);
@@ -149,7 +173,11 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// Runs a workgroup until it stops, or seems to be waiting for another.
-    fn run_while_useful(&self, workgroup: &mut Workgroup, watchdog: &mut Watchdog) -> Result<Pause> {
+    fn run_while_useful(
+        &self,
+        workgroup: &mut Workgroup,
+        watchdog: &mut Watchdog,
+    ) -> Result<Pause> {
         let mut polling = 0;
         while polling < PATIENCE && !self.is_aborted.load(Relaxed) {
             let pause = workgroup.advance()?;
@@ -160,12 +188,15 @@ impl<'a> Dispatcher<'a> {
             let advances = self.advances.fetch_add(activity.has_advanced.into(), Relaxed);
             if activity.has_advanced {
                 (watchdog.useful, watchdog.idle, polling) = (watchdog.useful + activity.work, 0, 0);
-            } else if activity.has_polled && std::mem::replace(&mut watchdog.advances_seen, advances) != advances {
+            } else if activity.has_polled
+                && std::mem::replace(&mut watchdog.advances_seen, advances) != advances
+            {
                 watchdog.idle = 0;
             } else {
                 watchdog.idle += activity.work;
             }
-            polling += if activity.has_polled && !activity.has_advanced { activity.work } else { 0 };
+            polling +=
+                if activity.has_polled && !activity.has_advanced { activity.work } else { 0 };
             if watchdog.idle > self.options.loop_limit.saturating_add(watchdog.useful) {
                 workgroup.report_runaway();
                 return Ok(Pause::Stuck);

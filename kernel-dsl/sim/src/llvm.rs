@@ -20,8 +20,14 @@ pub fn tool(name: &str) -> Result<PathBuf> {
     let path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     let on_path = |name: String| path.iter().map(move |folder| folder.join(&name));
     let chosen = env::var_os("KERNEL_DSL_LLVM").map(|folder| Path::new(&folder).join(file(name)));
-    let rocm = PathBuf::from(env::var_os("ROCM_PATH").unwrap_or("/opt/rocm".into())).join("llvm/bin").join(file(name));
-    let mut candidates = chosen.into_iter().chain(on_path(file(&format!("{name}-{VERSION}")))).chain([rocm]).chain(on_path(file(name)));
+    let rocm = PathBuf::from(env::var_os("ROCM_PATH").unwrap_or("/opt/rocm".into()))
+        .join("llvm/bin")
+        .join(file(name));
+    let mut candidates = chosen
+        .into_iter()
+        .chain(on_path(file(&format!("{name}-{VERSION}"))))
+        .chain([rocm])
+        .chain(on_path(file(name)));
     candidates.find(|candidate| candidate.is_file()).and_then(|found| std::path::absolute(found).ok()).ok_or_else(|| {
         Error::Llvm(format!(
             "cannot find `{name}`: install LLVM {VERSION} (on Debian, llvm-{VERSION} and lld-{VERSION}) or ROCm, or set KERNEL_DSL_LLVM to the folder that holds it"
@@ -40,13 +46,24 @@ impl Workshop {
         Ok(Self(folder))
     }
 
-    fn run<S: AsRef<OsStr>>(&self, name: &str, arguments: impl IntoIterator<Item = S>) -> Result<String> {
+    fn run<S: AsRef<OsStr>>(
+        &self,
+        name: &str,
+        arguments: impl IntoIterator<Item = S>,
+    ) -> Result<String> {
         let program = tool(name)?;
-        let output = Command::new(&program).args(arguments).current_dir(&self.0).stdin(Stdio::null()).output();
+        let output = Command::new(&program)
+            .args(arguments)
+            .current_dir(&self.0)
+            .stdin(Stdio::null())
+            .output();
         let output = output.map_err(Error::file(program))?;
         if !output.status.success() {
             let messages = String::from_utf8_lossy(&output.stderr);
-            return Err(Error::Llvm(format!("{name} failed:\n{}", messages.lines().take(12).collect::<Vec<_>>().join("\n"))));
+            return Err(Error::Llvm(format!(
+                "{name} failed:\n{}",
+                messages.lines().take(12).collect::<Vec<_>>().join("\n")
+            )));
         }
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
@@ -55,34 +72,67 @@ impl Workshop {
         let workshop = Self::with(SOURCE, text.as_bytes())?;
         // The assembler insists on being told the features that the text's target has.
         let target = crate::syntax::Source::target(text).unwrap_or("");
-        let mut features: Vec<_> = [("xnack+", "+xnack"), ("xnack-", "-xnack"), ("sramecc+", "+sramecc"), ("sramecc-", "-sramecc")]
-            .iter()
-            .filter_map(|(written, feature)| target.contains(written).then_some(*feature))
-            .collect();
-        let names_halves = |pair: &[u8]| matches!(pair, [b'0'..=b'9', b'.', b'l' | b'h', b',' | b' ' | b'\r' | b'\n']);
-        features.extend((!arch.is_cdna() && text.as_bytes().windows(4).any(names_halves)).then_some("+real-true16"));
+        let mut features: Vec<_> = [
+            ("xnack+", "+xnack"),
+            ("xnack-", "-xnack"),
+            ("sramecc+", "+sramecc"),
+            ("sramecc-", "-sramecc"),
+        ]
+        .iter()
+        .filter_map(|(written, feature)| target.contains(written).then_some(*feature))
+        .collect();
+        let names_halves = |pair: &[u8]| {
+            matches!(pair, [b'0'..=b'9', b'.', b'l' | b'h', b',' | b' ' | b'\r' | b'\n'])
+        };
+        features.extend(
+            (!arch.is_cdna() && text.as_bytes().windows(4).any(names_halves))
+                .then_some("+real-true16"),
+        );
         let options = [format!("-mcpu={arch}"), format!("-mattr={}", features.join(","))];
         let fixed = ["-triple=amdgcn-amd-amdhsa", "-filetype=obj", SOURCE, "-o", OBJECT];
-        workshop.run("llvm-mc", fixed.into_iter().chain(options.iter().map(String::as_str)).chain(with_lines.then_some("-g")))?;
+        workshop.run(
+            "llvm-mc",
+            fixed
+                .into_iter()
+                .chain(options.iter().map(String::as_str))
+                .chain(with_lines.then_some("-g")),
+        )?;
         workshop.run("ld.lld", ["-shared", "--no-undefined", OBJECT, "-o", LINKED])?;
         Ok(workshop)
     }
 
     fn listing(&self, arch: Arch, with_lines: bool) -> Result<String> {
         let cpu = format!("--mcpu={arch}");
-        let code = self.run("llvm-objdump", ["-d", &cpu, LINKED].into_iter().chain(with_lines.then_some("-l")))?;
+        let code = self.run(
+            "llvm-objdump",
+            ["-d", &cpu, LINKED].into_iter().chain(with_lines.then_some("-l")),
+        )?;
         let symbols = self.run("llvm-objdump", ["-t", LINKED])?;
-        let names: Vec<_> = symbols.lines().filter_map(|line| line.split_whitespace().last()).filter(|name| name.ends_with(".kd")).collect();
+        let names: Vec<_> = symbols
+            .lines()
+            .filter_map(|line| line.split_whitespace().last())
+            .filter(|name| name.ends_with(".kd"))
+            .collect();
         // Without a symbol table, everything in the section is tried.
-        let only = (!names.is_empty() && names.len() <= 64).then(|| format!("--disassemble-symbols={}", names.join(",")));
-        let data = self.run("llvm-objdump", ["-D", "-j", ".rodata", &cpu, LINKED].into_iter().chain(only.as_deref()))?;
+        let only = (!names.is_empty() && names.len() <= 64)
+            .then(|| format!("--disassemble-symbols={}", names.join(",")));
+        let data = self.run(
+            "llvm-objdump",
+            ["-D", "-j", ".rodata", &cpu, LINKED].into_iter().chain(only.as_deref()),
+        )?;
         let mut text = format!(".amdgcn_target \"amdgcn-amd-amdhsa--{arch}\"\n");
-        text.extend(code.lines().skip_while(|line| !line.ends_with(">:")).flat_map(|line| [line, "\n"]));
-        for line in data.lines().filter(|line| line.trim_start().starts_with(".amdhsa_") || line.starts_with(".end_amdhsa")) {
+        text.extend(
+            code.lines().skip_while(|line| !line.ends_with(">:")).flat_map(|line| [line, "\n"]),
+        );
+        for line in data.lines().filter(|line| {
+            line.trim_start().starts_with(".amdhsa_") || line.starts_with(".end_amdhsa")
+        }) {
             // A descriptor records neither whether VCC is reserved nor, after gfx9, how many SGPRs are used.
             match line.split_whitespace().next() {
                 Some(".amdhsa_reserve_vcc") => {}
-                Some(".amdhsa_next_free_sgpr") if !arch.is_cdna() => text.push_str("\t.amdhsa_next_free_sgpr 106\n"),
+                Some(".amdhsa_next_free_sgpr") if !arch.is_cdna() => {
+                    text.push_str("\t.amdhsa_next_free_sgpr 106\n")
+                }
                 _ => text.extend([line, "\n"]),
             }
         }
@@ -100,7 +150,10 @@ pub fn assemble(text: &str, arch: Arch) -> Result<Vec<u8>> {
 /// The chip that a code object is for.
 pub fn arch_of(code_object: &[u8]) -> Result<Arch> {
     const AMDGPU: [u8; 2] = [224, 0];
-    if !code_object.starts_with(b"\x7fELF") || code_object.len() < 64 || code_object[18..20] != AMDGPU {
+    if !code_object.starts_with(b"\x7fELF")
+        || code_object.len() < 64
+        || code_object[18..20] != AMDGPU
+    {
         return Err(Error::Llvm("not an AMDGPU code object".into()));
     }
     match code_object[48] {
@@ -125,7 +178,8 @@ pub(crate) fn expand(text: &str, arch: Arch) -> Result<(String, Vec<u32>)> {
     let listing = Workshop::assembled(text, arch, true)?.listing(arch, true)?;
     let mut current = 1;
     let lines = listing.lines().map(|line| {
-        let marker = line.strip_prefix("; ").and_then(|marker| marker.rsplit_once(':')?.1.parse().ok());
+        let marker =
+            line.strip_prefix("; ").and_then(|marker| marker.rsplit_once(':')?.1.parse().ok());
         current = marker.unwrap_or(current);
         current
     });

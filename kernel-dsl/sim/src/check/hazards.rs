@@ -21,11 +21,19 @@ pub(super) fn check(program: &Program, executed: &[u32], fresh: usize, report: &
         for (later, &later_pc) in executed.iter().enumerate().skip(position + 1) {
             let second = &program.instructions[later_pc as usize];
             let is_forwarding = arch == Arch::Gfx1100 && first.class == Class::Transcendental;
-            if distance >= reach || is_forwarding && (transcendentals > 1 || drains_vector_results(second)) {
+            if distance >= reach
+                || is_forwarding && (transcendentals > 1 || drains_vector_results(second))
+            {
                 break;
             }
-            let rule = if arch.is_cdna() { cdna(arch, first, second) } else { wmma_chips(arch, first, second) };
-            if let Some((due, registers, action)) = rule.filter(|&(due, ..)| due > distance && later + fresh >= executed.len()) {
+            let rule = if arch.is_cdna() {
+                cdna(arch, first, second)
+            } else {
+                wmma_chips(arch, first, second)
+            };
+            if let Some((due, registers, action)) =
+                rule.filter(|&(due, ..)| due > distance && later + fresh >= executed.len())
+            {
                 report.add(FindingKind::Hazard, Some(pc), later_pc, || match arch.is_cdna() {
                     true => format!("{registers} is {action} after {distance} wait states, where {due} are due"),
                     false if is_forwarding => format!("{registers} is {action} with no `s_waitcnt_depctr depctr_va_vdst(0)` since the transcendental"),
@@ -46,10 +54,22 @@ fn reach(arch: Arch, first: &Instruction) -> u32 {
     let writes_scalars = first.writes.iter().any(|registers| registers.is_scalar());
     match first.class {
         Class::Matrix(_) if arch.is_cdna() => 20,
-        Class::Valu | Class::Transcendental if arch.is_cdna() => if writes_scalars { 5 } else { 2 },
+        Class::Valu | Class::Transcendental if arch.is_cdna() => {
+            if writes_scalars {
+                5
+            } else {
+                2
+            }
+        }
         Class::Store | Class::Atomic if arch.is_cdna() => 2,
         Class::Salu if arch.is_cdna() => 1,
-        Class::Matrix(_) => if arch == Arch::Gfx1250 { 9 } else { 1 },
+        Class::Matrix(_) => {
+            if arch == Arch::Gfx1250 {
+                9
+            } else {
+                1
+            }
+        }
         Class::Transcendental => 6,
         _ => 0,
     }
@@ -64,7 +84,10 @@ fn is_matrix(instruction: &Instruction) -> bool {
 }
 
 fn is_vector_memory(instruction: &Instruction) -> bool {
-    matches!(instruction.class, Class::Load | Class::Store | Class::Atomic | Class::LoadToLds | Class::StoreFromLds)
+    matches!(
+        instruction.class,
+        Class::Load | Class::Store | Class::Atomic | Class::LoadToLds | Class::StoreFromLds
+    )
 }
 
 fn is_lds(instruction: &Instruction) -> bool {
@@ -72,7 +95,9 @@ fn is_lds(instruction: &Instruction) -> bool {
 }
 
 fn drains_vector_results(instruction: &Instruction) -> bool {
-    is_vector_memory(instruction) || is_lds(instruction) || matches!(instruction.op, Op::Control(Control::WaitAlu { vector_results: true, .. }))
+    is_vector_memory(instruction)
+        || is_lds(instruction)
+        || matches!(instruction.op, Op::Control(Control::WaitAlu { vector_results: true, .. }))
 }
 
 /// The rule, if `registers` overlaps any of `touched`.
@@ -92,13 +117,27 @@ fn registers_of(input: &Input) -> &[Registers] {
 fn cdna(arch: Arch, first: &Instruction, second: &Instruction) -> Option<Rule> {
     match (&first.op, first.class) {
         (Op::Matrix(mfma), _) => after_mfma(arch, mfma, second),
-        (_, Class::Valu | Class::Transcendental) => strictest(first.writes.iter().map(|&written| after_valu(arch, first, written, second))),
-        (_, Class::Salu) if first.writes.contains(&Registers::M0) => on(Registers::M0, &second.address_reads, 1, "used as an LDS address"),
+        (_, Class::Valu | Class::Transcendental) => {
+            strictest(first.writes.iter().map(|&written| after_valu(arch, first, written, second)))
+        }
+        (_, Class::Salu) if first.writes.contains(&Registers::M0) => {
+            on(Registers::M0, &second.address_reads, 1, "used as an LDS address")
+        }
         (Op::Transfers(transfers), Class::Store) if is_valu(second) && transfers[0].bytes > 8 => {
-            let (Place::Registers { registers, .. }, Place::Memory(address)) = (transfers[0].from, transfers[0].to) else { return None };
+            let (Place::Registers { registers, .. }, Place::Memory(address)) =
+                (transfers[0].from, transfers[0].to)
+            else {
+                return None;
+            };
             // The ISA guide and LLVM 22 ask for nothing with a scalar offset, but gfx950 corrupts the data.
-            let has_scalar_offset = matches!(address, Address::Buffer { scalar_offset: Input::Registers(_), .. });
-            on(registers, &second.writes, 1 + u32::from(arch != Arch::Gfx90a) - u32::from(has_scalar_offset), "overwritten behind a wide store")
+            let has_scalar_offset =
+                matches!(address, Address::Buffer { scalar_offset: Input::Registers(_), .. });
+            on(
+                registers,
+                &second.writes,
+                1 + u32::from(arch != Arch::Gfx90a) - u32::from(has_scalar_offset),
+                "overwritten behind a wide store",
+            )
         }
         _ => None,
     }
@@ -119,11 +158,22 @@ fn mfma_delays(arch: Arch, mfma: &MatrixInstruction) -> MfmaDelays {
     let passes = shape.cycles / 4;
     let uniform = |result, accumulates_part, overwrites_c| {
         let accumulates_same = if passes == 2 && arch != Arch::Gfx90a { 2 } else { 0 };
-        MfmaDelays { valu_reads: result, memory_reads: result, overwrites: result, accumulates_same, accumulates_part, overwrites_c }
+        MfmaDelays {
+            valu_reads: result,
+            memory_reads: result,
+            overwrites: result,
+            accumulates_same,
+            accumulates_part,
+            overwrites_c,
+        }
     };
     match (shape.inputs[0], arch) {
-        (MatrixInput::F64, _) if shape.m == 4 => MfmaDelays { memory_reads: 9, accumulates_same: 4, ..uniform(6, 4, 0) },
-        (MatrixInput::F64, Arch::Gfx950) => MfmaDelays { memory_reads: 18, overwrites: 11, ..uniform(19, 17, 0) },
+        (MatrixInput::F64, _) if shape.m == 4 => {
+            MfmaDelays { memory_reads: 9, accumulates_same: 4, ..uniform(6, 4, 0) }
+        }
+        (MatrixInput::F64, Arch::Gfx950) => {
+            MfmaDelays { memory_reads: 18, overwrites: 11, ..uniform(19, 17, 0) }
+        }
         (MatrixInput::F64, _) => MfmaDelays { memory_reads: 18, ..uniform(11, 9, 0) },
         (_, Arch::Gfx90a) => uniform(passes + 3, passes, passes - 1),
         (MatrixInput::F32, _) => uniform(passes + 2, passes, 0),
@@ -150,27 +200,45 @@ fn after_mfma(arch: Arch, mfma: &MatrixInstruction, second: &Instruction) -> Opt
     }
     let delays = mfma_delays(arch, mfma);
     strictest([
-        registers_of(&mfma.c).first().and_then(|&c| on(c, &second.writes, delays.overwrites_c, "overwritten behind the MFMA that reads it")),
+        registers_of(&mfma.c).first().and_then(|&c| {
+            on(c, &second.writes, delays.overwrites_c, "overwritten behind the MFMA that reads it")
+        }),
         on(mfma.d, &second.writes, delays.overwrites, "overwritten"),
-        on(mfma.d, &second.reads, if is_valu(second) { delays.valu_reads } else { delays.memory_reads }, "read"),
+        on(
+            mfma.d,
+            &second.reads,
+            if is_valu(second) { delays.valu_reads } else { delays.memory_reads },
+            "read",
+        ),
     ])
 }
 
-fn after_valu(arch: Arch, first: &Instruction, written: Registers, second: &Instruction) -> Option<Rule> {
+fn after_valu(
+    arch: Arch,
+    first: &Instruction,
+    written: Registers,
+    second: &Instruction,
+) -> Option<Rule> {
     let since_gfx942 = u32::from(arch != Arch::Gfx90a);
     let is_dpp = matches!(&second.op, Op::Vector(vector) if vector.dpp.is_some());
     let lane_select = match &second.op {
-        Op::CrossLane(CrossLane::Read { lane, .. }) => Some(lane.as_ref().map_or(&[][..], registers_of)),
+        Op::CrossLane(CrossLane::Read { lane, .. }) => {
+            Some(lane.as_ref().map_or(&[][..], registers_of))
+        }
         Op::CrossLane(CrossLane::Write { lane, .. }) => Some(registers_of(lane)),
         _ => None,
     };
     let read = |due, action| on(written, &second.reads, due, action);
     if written.file != File::Scalar {
-        let delays_result = first.class == Class::Transcendental && second.class != Class::Transcendental || matches!(&first.op, Op::Vector(vector) if vector.shifts_result);
+        let delays_result = first.class == Class::Transcendental
+            && second.class != Class::Transcendental
+            || matches!(&first.op, Op::Vector(vector) if vector.shifts_result);
         return match &second.op {
             Op::Matrix(_) => read(2, "read by an MFMA"),
             Op::CrossLane(CrossLane::SwapRows { .. }) => read(2, "read by a lane swap"),
-            Op::CrossLane(CrossLane::Read { .. }) => read(since_gfx942, "read into a scalar register"),
+            Op::CrossLane(CrossLane::Read { .. }) => {
+                read(since_gfx942, "read into a scalar register")
+            }
             _ if is_dpp => read(2, "read by a DPP instruction"),
             _ if is_valu(second) && delays_result => read(since_gfx942, "read"),
             _ => None,
@@ -178,13 +246,21 @@ fn after_valu(arch: Arch, first: &Instruction, written: Registers, second: &Inst
     }
     let masked = |due, action| written.overlaps(Registers::EXEC).then_some((due, written, action));
     // The ISA guide lets a carry be used at once.
-    let takes_carry = second.mnemonic.starts_with("v_addc") || second.mnemonic.starts_with("v_subb");
-    let operands = if takes_carry { second.reads.split_last().map_or(&[][..], |(_, operands)| operands) } else { &second.reads };
+    let takes_carry =
+        second.mnemonic.starts_with("v_addc") || second.mnemonic.starts_with("v_subb");
+    let operands = if takes_carry {
+        second.reads.split_last().map_or(&[][..], |(_, operands)| operands)
+    } else {
+        &second.reads
+    };
     strictest([
         read(5, "read by a memory instruction").filter(|_| is_vector_memory(second)),
-        on(written, operands, 2 * since_gfx942, "read by a vector instruction").filter(|_| is_valu(second)),
+        on(written, operands, 2 * since_gfx942, "read by a vector instruction")
+            .filter(|_| is_valu(second)),
         lane_select.and_then(|lane| on(written, lane, 4, "used to select a lane")),
-        read(4, "read by `v_div_fmas`").filter(|_| written.overlaps(Registers::VCC) && second.mnemonic.starts_with("v_div_fmas")),
+        read(4, "read by `v_div_fmas`").filter(|_| {
+            written.overlaps(Registers::VCC) && second.mnemonic.starts_with("v_div_fmas")
+        }),
         masked(5, "used by a DPP instruction").filter(|_| is_dpp),
         masked(4, "used by an MFMA").filter(|_| is_matrix(second)),
         masked(4 * since_gfx942, "used by a lane read or write").filter(|_| lane_select.is_some()),
@@ -192,25 +268,45 @@ fn after_valu(arch: Arch, first: &Instruction, written: Registers, second: &Inst
 }
 
 fn wmma_chips(arch: Arch, first: &Instruction, second: &Instruction) -> Option<Rule> {
-    let vectors = |all: &[Registers]| all.iter().copied().filter(|registers| !registers.is_scalar()).collect::<Vec<_>>();
+    let vectors = |all: &[Registers]| {
+        all.iter().copied().filter(|registers| !registers.is_scalar()).collect::<Vec<_>>()
+    };
     match (&first.op, &second.op) {
         (Op::Matrix(wmma), next) => {
             let shape = wmma.layout.shape;
             // On gfx1250 vector instructions run beside a WMMA, for half its cycles.
-            let shadow = if arch == Arch::Gfx1250 && shape.inputs[0] != MatrixInput::F32 { shape.cycles / 2 } else { 0 };
+            let shadow = if arch == Arch::Gfx1250 && shape.inputs[0] != MatrixInput::F32 {
+                shape.cycles / 2
+            } else {
+                0
+            };
             match next {
                 Op::Matrix(next) => on(wmma.d, &next.factors, shadow + 1, "read as a factor"),
                 _ if is_valu(second) => {
-                    let overwritten = first.reads.iter().chain(&first.writes).map(|&used| on(used, &second.writes, shadow, "overwritten"));
+                    let overwritten = first
+                        .reads
+                        .iter()
+                        .chain(&first.writes)
+                        .map(|&used| on(used, &second.writes, shadow, "overwritten"));
                     strictest(overwritten.chain([on(wmma.d, &second.reads, shadow, "read")]))
                 }
                 _ => None,
             }
         }
-        _ if arch == Arch::Gfx1100 && (is_valu(second) || is_matrix(second)) => strictest(vectors(&first.writes).into_iter().map(|result| on(result, &second.reads, 6, "read"))),
+        _ if arch == Arch::Gfx1100 && (is_valu(second) || is_matrix(second)) => strictest(
+            vectors(&first.writes).into_iter().map(|result| on(result, &second.reads, 6, "read")),
+        ),
         _ if arch == Arch::Gfx1250 && (second.class == Class::Valu || is_matrix(second)) => {
-            let read = vectors(&first.writes).into_iter().map(|result| on(result, &second.reads, 1, "read"));
-            strictest(read.chain(vectors(&first.reads).into_iter().map(|source| on(source, &second.writes, 1, "overwritten"))))
+            let read = vectors(&first.writes)
+                .into_iter()
+                .map(|result| on(result, &second.reads, 1, "read"));
+            strictest(
+                read.chain(
+                    vectors(&first.reads)
+                        .into_iter()
+                        .map(|source| on(source, &second.writes, 1, "overwritten")),
+                ),
+            )
         }
         _ => None,
     }
@@ -227,12 +323,16 @@ pub(super) struct SgprForwarding {
 
 impl SgprForwarding {
     pub fn issue(&mut self, pc: u32, instruction: &Instruction, report: &mut Report) {
-        let is_sgpr = |registers: &&Registers| registers.is_scalar() && registers.first < Registers::VCC.end();
+        let is_sgpr = |registers: &&Registers| {
+            registers.is_scalar() && registers.first < Registers::VCC.end()
+        };
         let bits = |registers: &Registers| ((1 << registers.count) - 1) << registers.first;
         if is_valu(instruction) {
             for read in instruction.reads.iter().filter(is_sgpr) {
                 self.read_by_valu |= bits(read);
-                if let Some(&(_, writer)) = self.rewritten.iter().find(|(written, _)| written.overlaps(*read)) {
+                if let Some(&(_, writer)) =
+                    self.rewritten.iter().find(|(written, _)| written.overlaps(*read))
+                {
                     report.add(FindingKind::Hazard, Some(writer), pc, || format!("{read} is read again with no `s_wait_alu depctr_sa_sdst(0)` since it was rewritten"));
                 }
             }
@@ -242,7 +342,12 @@ impl SgprForwarding {
         {
             self.rewritten.clear();
         } else {
-            for written in instruction.writes.iter().filter(is_sgpr).filter(|written| self.read_by_valu & bits(written) != 0) {
+            for written in instruction
+                .writes
+                .iter()
+                .filter(is_sgpr)
+                .filter(|written| self.read_by_valu & bits(written) != 0)
+            {
                 self.rewritten.retain(|(earlier, _)| earlier != written);
                 self.rewritten.push((*written, pc));
             }

@@ -92,11 +92,24 @@ impl<'a> Checks<'a> {
 
     /// The instruction just issued touches LDS. `is_unchanged(lane, address)` says whether a write
     /// leaves that byte as it was.
-    pub fn lds_access(&mut self, wave: usize, pc: u32, lanes: &Lanes, touch: Touch, is_unchanged: &dyn Fn(usize, usize) -> bool) {
+    pub fn lds_access(
+        &mut self,
+        wave: usize,
+        pc: u32,
+        lanes: &Lanes,
+        touch: Touch,
+        is_unchanged: &dyn Fn(usize, usize) -> bool,
+    ) {
         if let Some(counter) = self.program.instructions[pc as usize].counter {
             let scoreboard = &self.scoreboards[wave];
             let access = races::Event { wave, pc, touch, ticket: scoreboard.latest(counter) };
-            self.races.access(access, lanes, scoreboard.completed(), is_unchanged, &mut self.report);
+            self.races.access(
+                access,
+                lanes,
+                scoreboard.completed(),
+                is_unchanged,
+                &mut self.report,
+            );
         }
     }
 }

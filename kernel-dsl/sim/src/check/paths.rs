@@ -70,6 +70,10 @@ impl Paths {
 
     /// The target and the position of the wave's latest backward branch.
     pub fn last_loop(&self, wave: usize) -> Option<Stretch> {
-        self.recent[wave].windows(2).rev().map(|pair| (pair[1].0, pair[0].1)).find(|(target, branch)| target <= branch)
+        self.recent[wave]
+            .windows(2)
+            .rev()
+            .map(|pair| (pair[1].0, pair[0].1))
+            .find(|(target, branch)| target <= branch)
     }
 }

@@ -35,6 +35,10 @@ impl Progress {
 
     pub fn take(&mut self) -> Activity {
         use std::mem::take;
-        Activity { work: take(&mut self.work), has_advanced: take(&mut self.has_advanced), has_polled: take(&mut self.has_polled) }
+        Activity {
+            work: take(&mut self.work),
+            has_advanced: take(&mut self.has_advanced),
+            has_polled: take(&mut self.has_polled),
+        }
     }
 }

@@ -82,8 +82,18 @@ pub(super) struct Races {
 
 impl Races {
     pub fn new(waves: usize, lds_bytes: usize) -> Self {
-        let (granules, counts) = (vec![Granule::default(); lds_bytes / 16 + 2], vec![Counts::default(); waves]);
-        Self { live: Vec::new(), crowded: 0, granules, phase: 0, signalled: counts.clone(), ordered: counts, signal_phase: vec![0; waves], at_end: vec![None; waves] }
+        let (granules, counts) =
+            (vec![Granule::default(); lds_bytes / 16 + 2], vec![Counts::default(); waves]);
+        Self {
+            live: Vec::new(),
+            crowded: 0,
+            granules,
+            phase: 0,
+            signalled: counts.clone(),
+            ordered: counts,
+            signal_phase: vec![0; waves],
+            at_end: vec![None; waves],
+        }
     }
 
     pub fn start(&mut self) {
@@ -117,8 +127,21 @@ impl Races {
         }
     }
 
-    pub fn access(&mut self, event: Event, lanes: &Lanes, completed: &Counts, is_unchanged: &dyn Fn(usize, usize) -> bool, report: &mut Report) {
-        let mut new = Live { event, phase: self.phase, spans: [0; 64], active: lanes.active, bounds: u32::MAX..0 };
+    pub fn access(
+        &mut self,
+        event: Event,
+        lanes: &Lanes,
+        completed: &Counts,
+        is_unchanged: &dyn Fn(usize, usize) -> bool,
+        report: &mut Report,
+    ) {
+        let mut new = Live {
+            event,
+            phase: self.phase,
+            spans: [0; 64],
+            active: lanes.active,
+            bounds: u32::MAX..0,
+        };
         for_lanes!(lane in lanes.active => {
             let (start, length) = (lanes.addresses[lane] as u32, lanes.lengths[lane] as u32);
             new.spans[lane] = start << 5 | length;
@@ -170,10 +193,18 @@ fn mark(granules: &mut [Granule], phase: u32, access: &Live) -> bool {
     may_clash
 }
 
-fn compare(old: &Live, new: &Live, completed: &Counts, is_unchanged: &dyn Fn(usize, usize) -> bool, report: &mut Report) {
+fn compare(
+    old: &Live,
+    new: &Live,
+    completed: &Counts,
+    is_unchanged: &dyn Fn(usize, usize) -> bool,
+    report: &mut Report,
+) {
     let (first, second) = (old.event, new.event);
     let is_own = first.wave == second.wave;
-    let in_order = first.ticket == second.ticket || first.ticket.counter == second.ticket.counter && matches!(first.ticket.counter, Counter::Lds | Counter::Vector);
+    let in_order = first.ticket == second.ticket
+        || first.ticket.counter == second.ticket.counter
+            && matches!(first.ticket.counter, Counter::Lds | Counter::Vector);
     let commutes = first.touch == second.touch && first.touch != Touch::Write;
     let kind = if is_own { FindingKind::MissingWait } else { FindingKind::LdsRace };
     if old.bounds.start >= new.bounds.end

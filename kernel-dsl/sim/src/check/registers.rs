@@ -7,19 +7,40 @@ use crate::{FindingKind, Program};
 /// Reports the first use of an undeclared register of each file, whether or not a launch reaches it.
 pub(crate) fn undeclared_registers(program: &Program, report: &mut Report) {
     let descriptor = &program.descriptor;
-    let vgprs = descriptor.accum_offset.map_or(descriptor.next_free_vgpr, |offset| offset.min(descriptor.next_free_vgpr));
+    let vgprs = descriptor
+        .accum_offset
+        .map_or(descriptor.next_free_vgpr, |offset| offset.min(descriptor.next_free_vgpr));
     let mut check = |what: &str, is_undeclared: &dyn Fn(&Registers) -> bool| {
         let first = (0..).zip(&program.instructions).find_map(|(pc, instruction)| {
-            Some((pc, instruction.reads.iter().chain(&instruction.writes).find(|registers| is_undeclared(registers))?))
+            Some((
+                pc,
+                instruction
+                    .reads
+                    .iter()
+                    .chain(&instruction.writes)
+                    .find(|registers| is_undeclared(registers))?,
+            ))
         });
         if let Some((pc, registers)) = first {
-            report.add(FindingKind::UndeclaredRegister, None, pc, || format!("{registers} is used, but the descriptor declares {what}"));
+            report.add(FindingKind::UndeclaredRegister, None, pc, || {
+                format!("{registers} is used, but the descriptor declares {what}")
+            });
         }
     };
-    let files = [(File::Vector, vgprs, "VGPRs"), (File::Accumulator, descriptor.next_free_vgpr - vgprs, "AGPRs"), (File::Scalar, descriptor.next_free_sgpr, "SGPRs")];
+    let files = [
+        (File::Vector, vgprs, "VGPRs"),
+        (File::Accumulator, descriptor.next_free_vgpr - vgprs, "AGPRs"),
+        (File::Scalar, descriptor.next_free_sgpr, "SGPRs"),
+    ];
     for (file, declared, name) in files {
-        let is_ordinary = |registers: &Registers| !registers.is_scalar() || registers.first < Registers::VCC.first;
-        check(&format!("{declared} {name}"), &|registers| registers.file == file && is_ordinary(registers) && u32::from(registers.end()) > declared);
+        let is_ordinary = |registers: &Registers| {
+            !registers.is_scalar() || registers.first < Registers::VCC.first
+        };
+        check(&format!("{declared} {name}"), &|registers| {
+            registers.file == file
+                && is_ordinary(registers)
+                && u32::from(registers.end()) > declared
+        });
     }
     if program.arch.is_cdna() && !descriptor.reserves_vcc {
         check("`.amdhsa_reserve_vcc 0`", &|registers| registers.overlaps(Registers::VCC));

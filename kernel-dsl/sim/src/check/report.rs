@@ -21,23 +21,49 @@ impl<'a> Report<'a> {
 
     /// Whether such a finding would be recorded.
     pub fn is_new(&self, kind: FindingKind, cause: Option<u32>, pc: u32) -> bool {
-        let has_room = self.found.len() < MAX_FINDINGS || matches!(kind, FindingKind::Runaway | FindingKind::Deadlock);
+        let has_room = self.found.len() < MAX_FINDINGS
+            || matches!(kind, FindingKind::Runaway | FindingKind::Deadlock);
         has_room && !self.found.contains_key(&(pc, kind, cause))
     }
 
     /// Records a fault of the instruction at `pc`, and of an earlier one that caused it.
     #[cold]
-    pub fn add(&mut self, kind: FindingKind, cause: Option<u32>, pc: u32, message: impl FnOnce() -> String) {
+    pub fn add(
+        &mut self,
+        kind: FindingKind,
+        cause: Option<u32>,
+        pc: u32,
+        message: impl FnOnce() -> String,
+    ) {
         if self.is_new(kind, cause, pc) {
-            let involved = cause.filter(|&cause| cause != pc).into_iter().chain([pc]).filter_map(|pc| self.program.instructions.get(pc as usize));
-            let lines = involved.map(|instruction| SourceLine { line: instruction.line, text: instruction.text.clone() }).collect();
-            self.found.insert((pc, kind, cause), Finding { kind, message: message(), lines, workgroup: self.workgroup, wave: self.wave as u32 });
+            let involved = cause
+                .filter(|&cause| cause != pc)
+                .into_iter()
+                .chain([pc])
+                .filter_map(|pc| self.program.instructions.get(pc as usize));
+            let lines = involved
+                .map(|instruction| SourceLine {
+                    line: instruction.line,
+                    text: instruction.text.clone(),
+                })
+                .collect();
+            self.found.insert(
+                (pc, kind, cause),
+                Finding {
+                    kind,
+                    message: message(),
+                    lines,
+                    workgroup: self.workgroup,
+                    wave: self.wave as u32,
+                },
+            );
         }
     }
 
     /// Takes another report's findings. Of two alike, the earlier workgroup's stays, whichever thread ran it.
     pub fn absorb(&mut self, other: &mut Self) {
-        let order = |finding: &Finding| (finding.workgroup[2], finding.workgroup[1], finding.workgroup[0]);
+        let order =
+            |finding: &Finding| (finding.workgroup[2], finding.workgroup[1], finding.workgroup[0]);
         for (key, finding) in std::mem::take(&mut other.found) {
             if self.found.get(&key).is_none_or(|known| order(&finding) < order(known)) {
                 self.found.insert(key, finding);

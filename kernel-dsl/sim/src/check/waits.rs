@@ -68,8 +68,18 @@ pub(super) struct Scoreboard {
 impl Scoreboard {
     pub fn new(arch: Arch) -> Self {
         let loads = vec![Load { ticket: Ticket::NONE, pc: 0, lanes: 0 }; REGISTERS];
-        let replays = vec![Replay { tickets: [Ticket::NONE; 2], pc: 0 }; if arch == Arch::Gfx1250 { REGISTERS } else { 0 }];
-        Self { arch, issued: Counts::default(), completed: Counts::default(), loads, replays, is_translating_scalars: false }
+        let replays = vec![
+            Replay { tickets: [Ticket::NONE; 2], pc: 0 };
+            if arch == Arch::Gfx1250 { REGISTERS } else { 0 }
+        ];
+        Self {
+            arch,
+            issued: Counts::default(),
+            completed: Counts::default(),
+            loads,
+            replays,
+            is_translating_scalars: false,
+        }
     }
 
     pub fn completed(&self) -> &Counts {
@@ -94,7 +104,8 @@ impl Scoreboard {
             if let &Some(limit) = limit
                 && (limit == 0 || index != Counter::Scalar as usize)
             {
-                self.completed[index] = self.completed[index].max(self.issued[index].saturating_sub(limit.into()));
+                self.completed[index] =
+                    self.completed[index].max(self.issued[index].saturating_sub(limit.into()));
             }
         }
     }
@@ -121,8 +132,13 @@ impl Scoreboard {
             let ticket = self.take_ticket(counter);
             for &registers in &instruction.writes {
                 for load in &mut self.loads[slots(registers)] {
-                    let earlier = if load.ticket.is_within(&self.completed) { 0 } else { load.lanes };
-                    *load = Load { ticket, pc, lanes: if registers.is_scalar() { ALL_LANES } else { exec | earlier } };
+                    let earlier =
+                        if load.ticket.is_within(&self.completed) { 0 } else { load.lanes };
+                    *load = Load {
+                        ticket,
+                        pc,
+                        lanes: if registers.is_scalar() { ALL_LANES } else { exec | earlier },
+                    };
                 }
             }
         }
@@ -132,13 +148,28 @@ impl Scoreboard {
     }
 
     #[inline(always)]
-    fn check(&self, registers: Registers, lanes: u64, in_order: Option<Counter>, verb: &str, pc: u32, report: &mut Report) {
+    fn check(
+        &self,
+        registers: Registers,
+        lanes: u64,
+        in_order: Option<Counter>,
+        verb: &str,
+        pc: u32,
+        report: &mut Report,
+    ) {
         let (loads, first, mut offset): (&[Load], _, _) = (&self.loads, first_slot(registers), 0);
         while offset < registers.count {
             let load = &loads[first + offset as usize];
-            if !load.ticket.is_within(&self.completed) && (load.lanes & lanes != 0 || registers.is_scalar()) && in_order != Some(load.ticket.counter) {
+            if !load.ticket.is_within(&self.completed)
+                && (load.lanes & lanes != 0 || registers.is_scalar())
+                && in_order != Some(load.ticket.counter)
+            {
                 return report.add(FindingKind::MissingWait, Some(load.pc), pc, || {
-                    format!("{} is {verb} while a load to it may be in flight; it needs {}", registers.nth(offset), self.remedy(load.ticket))
+                    format!(
+                        "{} is {verb} while a load to it may be in flight; it needs {}",
+                        registers.nth(offset),
+                        self.remedy(load.ticket)
+                    )
                 });
             }
             offset += 1;
@@ -147,10 +178,17 @@ impl Scoreboard {
 
     /// The weakest wait that would complete a ticket now.
     fn remedy(&self, ticket: Ticket) -> String {
-        let later = if ticket.counter == Counter::Scalar { 0 } else { self.issued[ticket.counter as usize] - ticket.number };
+        let later = if ticket.counter == Counter::Scalar {
+            0
+        } else {
+            self.issued[ticket.counter as usize] - ticket.number
+        };
         match (self.arch.is_gfx12(), ticket.counter) {
             (false, Counter::Vector) => format!("`s_waitcnt vmcnt({})`", later.min(63)),
-            (false, _) => format!("`s_waitcnt lgkmcnt({})`", later.min(if self.arch.is_cdna() { 15 } else { 63 })),
+            (false, _) => format!(
+                "`s_waitcnt lgkmcnt({})`",
+                later.min(if self.arch.is_cdna() { 15 } else { 63 })
+            ),
             (true, Counter::Vector) => format!("`s_wait_loadcnt {}`", later.min(63)),
             (true, Counter::Lds) => format!("`s_wait_dscnt {}`", later.min(63)),
             (true, Counter::Scalar) => "`s_wait_kmcnt 0`".into(),
@@ -162,15 +200,28 @@ impl Scoreboard {
     /// address translation. Translations finish in order, and the hardware drains them by itself
     /// before control flow, a change of mode, and a switch between scalar and vector accesses.
     fn check_replay(&mut self, pc: u32, instruction: &Instruction, report: &mut Report) {
-        let translated = instruction.counter.filter(|counter| !matches!(counter, Counter::Lds | Counter::Tensor));
+        let translated = instruction
+            .counter
+            .filter(|counter| !matches!(counter, Counter::Lds | Counter::Tensor));
         let is_scalar = translated == Some(Counter::Scalar);
-        let drains = matches!(instruction.class, Class::Branch { .. } | Class::BarrierSignal | Class::BarrierWait)
-            || instruction.reads.len() < 2 && ["s_set_vgpr_msb", "s_setreg", "s_getreg", "s_sendmsg"].iter().any(|stem| instruction.mnemonic.starts_with(stem));
-        if drains || translated.is_some() && std::mem::replace(&mut self.is_translating_scalars, is_scalar) != is_scalar {
-            self.completed[Counter::Translation as usize] = self.issued[Counter::Translation as usize];
+        let drains = matches!(
+            instruction.class,
+            Class::Branch { .. } | Class::BarrierSignal | Class::BarrierWait
+        ) || instruction.reads.len() < 2
+            && ["s_set_vgpr_msb", "s_setreg", "s_getreg", "s_sendmsg"]
+                .iter()
+                .any(|stem| instruction.mnemonic.starts_with(stem));
+        if drains
+            || translated.is_some()
+                && std::mem::replace(&mut self.is_translating_scalars, is_scalar) != is_scalar
+        {
+            self.completed[Counter::Translation as usize] =
+                self.issued[Counter::Translation as usize];
         }
         for &registers in instruction.writes.iter().filter(|_| translated.is_none() || is_scalar) {
-            let is_pending = |replay: &&Replay| !replay.tickets.iter().any(|ticket| ticket.is_within(&self.completed));
+            let is_pending = |replay: &&Replay| {
+                !replay.tickets.iter().any(|ticket| ticket.is_within(&self.completed))
+            };
             if let Some(replay) = self.replays[slots(registers)].iter().find(is_pending) {
                 report.add(FindingKind::MissingWait, Some(replay.pc), pc, || {
                     format!("{registers} is overwritten while an access that reads it may be replayed; it needs {}", self.remedy(replay.tickets[0]))
@@ -178,8 +229,14 @@ impl Scoreboard {
             }
         }
         if let Some(counter) = translated {
-            let replay = Replay { tickets: [self.take_ticket(Counter::Translation), self.latest(counter)], pc };
-            instruction.reads.iter().for_each(|&registers| self.replays[slots(registers)].fill(replay));
+            let replay = Replay {
+                tickets: [self.take_ticket(Counter::Translation), self.latest(counter)],
+                pc,
+            };
+            instruction
+                .reads
+                .iter()
+                .for_each(|&registers| self.replays[slots(registers)].fill(replay));
         }
     }
 }

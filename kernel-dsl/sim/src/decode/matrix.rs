@@ -14,8 +14,16 @@ use std::sync::Arc;
 pub(crate) struct Layouts(Vec<(bool, Arc<Layout>)>);
 
 impl Layouts {
-    fn get(&mut self, arch: Arch, shape: MatrixShape, accumulator: Accumulator, high: bool) -> Arc<Layout> {
-        let known = self.0.iter().position(|(is_high, layout)| (*is_high, layout.shape, layout.accumulator) == (high, shape, accumulator));
+    fn get(
+        &mut self,
+        arch: Arch,
+        shape: MatrixShape,
+        accumulator: Accumulator,
+        high: bool,
+    ) -> Arc<Layout> {
+        let known = self.0.iter().position(|(is_high, layout)| {
+            (*is_high, layout.shape, layout.accumulator) == (high, shape, accumulator)
+        });
         let index = known.unwrap_or_else(|| {
             self.0.push((high, Arc::new(Layout::new(arch, shape, accumulator, high))));
             self.0.len() - 1
@@ -30,16 +38,26 @@ fn split_name(name: &str) -> Option<(&str, u32, u32, &str)> {
     let mut extents = rest.splitn(3, 'x');
     let (m, n, rest) = (extents.next()?, extents.next()?, extents.next()?);
     let (k, inputs) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
-    let inputs = ["_2b", "_4b", "_16b", "_"].iter().fold(inputs, |inputs, prefix| inputs.strip_prefix(prefix).unwrap_or(inputs));
+    let inputs = ["_2b", "_4b", "_16b", "_"]
+        .iter()
+        .fold(inputs, |inputs, prefix| inputs.strip_prefix(prefix).unwrap_or(inputs));
     let k: u8 = k.parse().ok()?;
-    (m == n && matches!(m, "4" | "16" | "32")).then_some((result, m.parse().ok()?, k.into(), inputs.trim_end_matches("_1k")))
+    (m == n && matches!(m, "4" | "16" | "32")).then_some((
+        result,
+        m.parse().ok()?,
+        k.into(),
+        inputs.trim_end_matches("_1k"),
+    ))
 }
 
 impl Decoder<'_> {
     pub(super) fn matrix(&mut self, name: &str, layouts: &mut Layouts) -> Parsed<(Class, Op)> {
         self.require(name.starts_with("mfma") == self.arch.is_cdna())?;
-        let is_scaled = self.arch == Arch::Gfx950 && name.starts_with("mfma_scale_") && name.ends_with("f8f6f4");
-        let (result, m, k, types) = split_name(&name[if is_scaled { 11 } else { 5 }..]).ok_or_else(|| self.unknown())?;
+        let is_scaled = self.arch == Arch::Gfx950
+            && name.starts_with("mfma_scale_")
+            && name.ends_with("f8f6f4");
+        let (result, m, k, types) =
+            split_name(&name[if is_scaled { 11 } else { 5 }..]).ok_or_else(|| self.unknown())?;
         let (family, inputs) = self.matrix_inputs(types)?;
         let accumulator = match (result, family) {
             ("f64", "f64") => Accumulator::F64,
@@ -56,19 +74,37 @@ impl Decoder<'_> {
             "bf16" if self.arch == Arch::Gfx90a && !name.ends_with("_1k") => 2,
             _ => 4,
         };
-        let blocks = if self.arch.is_cdna() { (64 * least_per_lane / (m * k).max(1)).max(1) } else { 1 };
+        let blocks =
+            if self.arch.is_cdna() { (64 * least_per_lane / (m * k).max(1)).max(1) } else { 1 };
         let narrow = inputs.iter().all(|&input| matrix::bits(input) < 8);
-        let cycles = matrix::cycles(self.arch, family, [m, k, blocks], narrow).filter(|_| m == 16 || self.arch.is_cdna() && (m == 32 || blocks > 1));
-        let shape = MatrixShape { m, n: m, k, blocks, inputs, cycles: cycles.ok_or_else(|| self.unknown())? };
+        let cycles = matrix::cycles(self.arch, family, [m, k, blocks], narrow)
+            .filter(|_| m == 16 || self.arch.is_cdna() && (m == 32 || blocks > 1));
+        let shape = MatrixShape {
+            m,
+            n: m,
+            k,
+            blocks,
+            inputs,
+            cycles: cycles.ok_or_else(|| self.unknown())?,
+        };
         let op_sel = self.bit_list("op_sel", 0)?;
-        let layout = layouts.get(self.arch, shape, accumulator, self.arch == Arch::Gfx1100 && op_sel & 4 != 0);
+        let layout = layouts.get(
+            self.arch,
+            shape,
+            accumulator,
+            self.arch == Arch::Gfx1100 && op_sel & 4 != 0,
+        );
 
         let d = self.vector_destination(layout.accumulator_registers)?;
         let a = self.vector_source(layout.factor_registers[0], Slot::Source(0))?;
         let b = self.vector_source(layout.factor_registers[1], Slot::Source(1))?;
         let c = match self.plain()? {
-            Value::Registers(c) if c.file != d.file => return self.expected("a constant, or in the same register file as the result"),
-            Value::Registers(c) => self.resolve(c, d.count, Slot::Source(2)).map(|c| self.read(c))?,
+            Value::Registers(c) if c.file != d.file => {
+                return self.expected("a constant, or in the same register file as the result");
+            }
+            Value::Registers(c) => {
+                self.resolve(c, d.count, Slot::Source(2)).map(|c| self.read(c))?
+            }
             constant => {
                 let ty = match accumulator {
                     Accumulator::F64 => Type::F64,
@@ -82,14 +118,31 @@ impl Decoder<'_> {
         if is_scaled {
             let op_sel_hi = self.bit_list("op_sel_hi", 0)?;
             let mut scale = |index: u32| match self.plain()? {
-                Value::Registers(registers) if registers.file == File::Accumulator => self.expected("a VGPR or a constant"),
-                value => Ok((self.input(value, Type::B32, Slot::Source(0))?, op_sel >> index & 1 | (op_sel_hi >> index & 1) << 1)),
+                Value::Registers(registers) if registers.file == File::Accumulator => {
+                    self.expected("a VGPR or a constant")
+                }
+                value => Ok((
+                    self.input(value, Type::B32, Slot::Source(0))?,
+                    op_sel >> index & 1 | (op_sel_hi >> index & 1) << 1,
+                )),
             };
             scales = Some([scale(0)?, scale(1)?]);
         }
         let _ = (self.flag("matrix_a_reuse"), self.flag("matrix_b_reuse"));
-        let (broadcasts, saturates) = (self.broadcasts(shape)?, accumulator == Accumulator::I32 && self.flag("clamp"));
-        Ok((Class::Matrix(shape), Op::Matrix(Box::new(MatrixInstruction { layout, d, factors: [a, b], c, broadcasts, scales, saturates }))))
+        let (broadcasts, saturates) =
+            (self.broadcasts(shape)?, accumulator == Accumulator::I32 && self.flag("clamp"));
+        Ok((
+            Class::Matrix(shape),
+            Op::Matrix(Box::new(MatrixInstruction {
+                layout,
+                d,
+                factors: [a, b],
+                c,
+                broadcasts,
+                scales,
+                saturates,
+            })),
+        ))
     }
 
     /// The family that decides the instruction's speed, and the types of A and B.
@@ -103,13 +156,19 @@ impl Decoder<'_> {
             "f16" => [F16; 2],
             "bf16" => [Bf16; 2],
             "i8" => [I8; 2],
-            "iu8" => self.bit_list("neg_lo", 0).map(|signed| [1, 2].map(|bit| if signed & bit != 0 { I8 } else { U8 }))?,
+            "iu8" => self
+                .bit_list("neg_lo", 0)
+                .map(|signed| [1, 2].map(|bit| if signed & bit != 0 { I8 } else { U8 }))?,
             "fp8_fp8" => return Ok(("fp8", [fp8, fp8])),
             "fp8_bf8" => return Ok(("fp8", [fp8, bf8])),
             "bf8_fp8" => return Ok(("fp8", [bf8, fp8])),
             "bf8_bf8" => return Ok(("fp8", [bf8, bf8])),
             "f8f6f4" => {
-                let [a, b] = if self.arch.is_cdna() { ["cbsz", "blgp"] } else { ["matrix_a_fmt", "matrix_b_fmt"] };
+                let [a, b] = if self.arch.is_cdna() {
+                    ["cbsz", "blgp"]
+                } else {
+                    ["matrix_a_fmt", "matrix_b_fmt"]
+                };
                 let mut format = |name: &str| match self.modifier(name) {
                     None | Some(Modifier::Number(0) | Modifier::Word("MATRIX_FMT_FP8")) => Ok(fp8),
                     Some(Modifier::Number(1) | Modifier::Word("MATRIX_FMT_BF8")) => Ok(bf8),
@@ -133,7 +192,9 @@ impl Decoder<'_> {
         let group = 1 << self.number("cbsz", 0..=shape.blocks.ilog2().into())?.unwrap_or(0);
         let chosen = self.number("abid", 0..=group - 1)?.unwrap_or(0) as usize;
         let (m, group) = (shape.m as usize, group as usize);
-        let a = (group > 1).then(|| Box::new(from_fn(|lane| ((lane / m / group * group + chosen) * m + lane % m) as u8)));
+        let a = (group > 1).then(|| {
+            Box::new(from_fn(|lane| ((lane / m / group * group + chosen) * m + lane % m) as u8))
+        });
         let pattern = self.number("blgp", 0..=7)?.unwrap_or(0) as usize;
         let b = |lane: usize| match pattern {
             1 | 2 => 32 * (pattern - 1) + lane % 32,

@@ -2,7 +2,10 @@
 
 use super::{Decoder, Slot, gfx9_name};
 use crate::Arch;
-use crate::isa::{Address, Atomic, Field, Input, Op, Place, ScalarAction, ScalarMemory, Transfer, Transpose, Type, atomic};
+use crate::isa::{
+    Address, Atomic, Field, Input, Op, Place, ScalarAction, ScalarMemory, Transfer, Transpose,
+    Type, atomic,
+};
 use crate::program::{Class, Counter, Registers};
 use crate::syntax::{Modifier, Parsed, Value};
 
@@ -18,16 +21,25 @@ struct Width {
 
 impl Width {
     fn parse(name: &str, arch: Arch) -> Option<Self> {
-        let transposing = |bytes, transpose| Some(Self { bytes, signed: false, half: None, transpose: Some(transpose) });
+        let transposing = |bytes, transpose| {
+            Some(Self { bytes, signed: false, half: None, transpose: Some(transpose) })
+        };
         match (name, arch) {
             ("b64_tr_b16", Arch::Gfx950) => return transposing(8, Transpose::Columns(2)),
             ("b64_tr_b8", Arch::Gfx950) => return transposing(8, Transpose::Columns(1)),
-            ("tr_b128", Arch::Gfx1201 | Arch::Gfx1250) | ("tr16_b128", Arch::Gfx1250) => return transposing(16, Transpose::Shorts),
-            ("tr_b64", Arch::Gfx1201 | Arch::Gfx1250) | ("tr8_b64", Arch::Gfx1250) => return transposing(8, Transpose::Bytes),
+            ("tr_b128", Arch::Gfx1201 | Arch::Gfx1250) | ("tr16_b128", Arch::Gfx1250) => {
+                return transposing(16, Transpose::Shorts);
+            }
+            ("tr_b64", Arch::Gfx1201 | Arch::Gfx1250) | ("tr8_b64", Arch::Gfx1250) => {
+                return transposing(8, Transpose::Bytes);
+            }
             _ => {}
         }
         let half = name.contains("d16").then(|| name.contains("d16_hi"));
-        let name = ["d16_hi", "d16"].iter().fold(name, |name, part| name.trim_start_matches(part).trim_end_matches(part)).trim_matches('_');
+        let name = ["d16_hi", "d16"]
+            .iter()
+            .fold(name, |name, part| name.trim_start_matches(part).trim_end_matches(part))
+            .trim_matches('_');
         let bytes = match name {
             "byte" | "ubyte" | "sbyte" | "b8" | "u8" | "i8" => 1,
             "short" | "ushort" | "sshort" | "b16" | "u16" | "i16" => 2,
@@ -40,7 +52,12 @@ impl Width {
             "dwordx16" | "b512" => 64,
             _ => return None,
         };
-        Some(Self { bytes, signed: matches!(name, "sbyte" | "sshort" | "i8" | "i16"), half, transpose: None })
+        Some(Self {
+            bytes,
+            signed: matches!(name, "sbyte" | "sshort" | "i8" | "i16"),
+            half,
+            transpose: None,
+        })
     }
 
     fn dwords(self) -> u16 {
@@ -58,7 +75,9 @@ impl Decoder<'_> {
     }
 
     fn width(&self, name: &str) -> Parsed<Width> {
-        Width::parse(name, self.arch).filter(|width| width.bytes <= 16).ok_or_else(|| self.unknown())
+        Width::parse(name, self.arch)
+            .filter(|width| width.bytes <= 16)
+            .ok_or_else(|| self.unknown())
     }
 
     /// Notes whatever `parse` reads as part of an address.
@@ -73,12 +92,20 @@ impl Decoder<'_> {
         let registers = self.vector_destination(width.dwords())?;
         // With SRAM ECC, which the CDNA chips and gfx1250 have, a `d16` load clears the other half.
         let preserves = width.half.is_some() && matches!(self.arch, Arch::Gfx1100 | Arch::Gfx1201);
-        Ok(Place::Registers { registers, field: width.half.map_or(Field::WHOLE, Field::half), preserves })
+        Ok(Place::Registers {
+            registers,
+            field: width.half.map_or(Field::WHOLE, Field::half),
+            preserves,
+        })
     }
 
     fn stored(&mut self, width: Width, slot: Slot) -> Parsed<Place> {
         let registers = self.vector_source(width.dwords(), slot)?;
-        Ok(Place::Registers { registers, field: width.half.map_or(Field::WHOLE, Field::half), preserves: false })
+        Ok(Place::Registers {
+            registers,
+            field: width.half.map_or(Field::WHOLE, Field::half),
+            preserves: false,
+        })
     }
 
     fn lds_by_lane(&mut self, offset: u32, stride: u32) -> Place {
@@ -97,24 +124,53 @@ impl Decoder<'_> {
 
     pub(super) fn lds(&mut self, name: &str) -> Parsed<(Class, Op)> {
         self.counter = Some(Counter::Lds);
-        let verb = ["read", "load", "write", "store"].iter().find_map(|verb| Some((matches!(*verb, "read" | "load"), name.strip_prefix(verb)?)));
-        let Some((is_read, form)) = verb.filter(|_| !name.contains("xchg")) else { return self.lds_atomic(name) };
-        let forms = [("2st64_", 64), ("_2addr_stride64_", 64), ("2_", 1), ("_2addr_", 1), ("_addtid_", 0), ("_", 0)];
-        let (stride, width) = forms.iter().find_map(|(prefix, stride)| Some((*stride, form.strip_prefix(prefix)?))).ok_or_else(|| self.unknown())?;
+        let verb = ["read", "load", "write", "store"]
+            .iter()
+            .find_map(|verb| Some((matches!(*verb, "read" | "load"), name.strip_prefix(verb)?)));
+        let Some((is_read, form)) = verb.filter(|_| !name.contains("xchg")) else {
+            return self.lds_atomic(name);
+        };
+        let forms = [
+            ("2st64_", 64),
+            ("_2addr_stride64_", 64),
+            ("2_", 1),
+            ("_2addr_", 1),
+            ("_addtid_", 0),
+            ("_", 0),
+        ];
+        let (stride, width) = forms
+            .iter()
+            .find_map(|(prefix, stride)| Some((*stride, form.strip_prefix(prefix)?)))
+            .ok_or_else(|| self.unknown())?;
         let width = self.width(width)?;
-        self.require((is_read || width.transpose.is_none()) && (stride == 0 || matches!(width.bytes, 4 | 8)))?;
+        self.require(
+            (is_read || width.transpose.is_none()) && (stride == 0 || matches!(width.bytes, 4 | 8)),
+        )?;
         let offsets = match stride {
             0 => vec![self.unsigned("offset", 0xffff)?],
-            _ => [self.unsigned("offset0", 255)?, self.unsigned("offset1", 255)?].map(|offset| offset * stride * width.bytes).into(),
+            _ => [self.unsigned("offset0", 255)?, self.unsigned("offset1", 255)?]
+                .map(|offset| offset * stride * width.bytes)
+                .into(),
         };
-        let all = if is_read { Some(self.loaded(Width { bytes: width.bytes * offsets.len() as u32, ..width })?) } else { None };
-        let base = (!form.contains("addtid")).then(|| self.lds_base(Slot::Source(0))).transpose()?;
+        let all = if is_read {
+            Some(self.loaded(Width { bytes: width.bytes * offsets.len() as u32, ..width })?)
+        } else {
+            None
+        };
+        let base =
+            (!form.contains("addtid")).then(|| self.lds_base(Slot::Source(0))).transpose()?;
         let mut transfers = Vec::new();
         for (index, offset) in offsets.into_iter().enumerate() {
-            let lds = base.map_or_else(|| self.lds_by_lane(offset, 4), |base| Place::Memory(Address::Lds { base, offset }));
+            let lds = base.map_or_else(
+                || self.lds_by_lane(offset, 4),
+                |base| Place::Memory(Address::Lds { base, offset }),
+            );
             transfers.push(match all {
                 Some(Place::Registers { registers, field, preserves }) => {
-                    let registers = Registers { count: width.dwords(), ..registers.nth(index as u16 * width.dwords()) };
+                    let registers = Registers {
+                        count: width.dwords(),
+                        ..registers.nth(index as u16 * width.dwords())
+                    };
                     width.transfer(lds, Place::Registers { registers, field, preserves })
                 }
                 _ => width.transfer(self.stored(width, Slot::Source(1 + index))?, lds),
@@ -124,11 +180,20 @@ impl Decoder<'_> {
     }
 
     fn lds_atomic(&mut self, name: &str) -> Parsed<(Class, Op)> {
-        let op = atomic::lookup(&gfx9_name(name).replace("_rtn", "")).ok_or_else(|| self.unknown())?;
-        let returns = name.contains("_rtn").then(|| self.vector_destination(op.dwords)).transpose()?;
-        let address = Address::Lds { base: self.lds_base(Slot::Source(0))?, offset: self.unsigned("offset", 0xffff)? };
+        let op =
+            atomic::lookup(&gfx9_name(name).replace("_rtn", "")).ok_or_else(|| self.unknown())?;
+        let returns =
+            name.contains("_rtn").then(|| self.vector_destination(op.dwords)).transpose()?;
+        let address = Address::Lds {
+            base: self.lds_base(Slot::Source(0))?,
+            offset: self.unsigned("offset", 0xffff)?,
+        };
         let first = self.vector_source(op.dwords, Slot::Source(1))?;
-        let (data, compare) = match op.compares.then(|| self.vector_source(op.dwords, Slot::Source(2))).transpose()? {
+        let (data, compare) = match op
+            .compares
+            .then(|| self.vector_source(op.dwords, Slot::Source(2)))
+            .transpose()?
+        {
             Some(second) if self.arch.is_cdna() => (second, Some(first)),
             second => (first, second),
         };
@@ -143,19 +208,43 @@ impl Decoder<'_> {
             "load" if form.starts_with("async_to_lds_") => {
                 self.require(self.arch == Arch::Gfx1250 && unit == "global")?;
                 let (width, base) = (self.width(&form[13..])?, self.lds_base(Slot::Destination)?);
-                let (global, offset) = self.address(unit, width.bytes, |_| Ok(())).map(|(address, offset, ())| (address, offset))?;
-                (Class::LoadToLds, Counter::AsyncLoad, width.transfer(Place::Memory(global), Place::Memory(Address::Lds { base, offset })))
+                let (global, offset) = self
+                    .address(unit, width.bytes, |_| Ok(()))
+                    .map(|(address, offset, ())| (address, offset))?;
+                (
+                    Class::LoadToLds,
+                    Counter::AsyncLoad,
+                    width.transfer(
+                        Place::Memory(global),
+                        Place::Memory(Address::Lds { base, offset }),
+                    ),
+                )
             }
             "store" if form.starts_with("async_from_lds_") => {
                 self.require(self.arch == Arch::Gfx1250 && unit == "global")?;
                 let width = self.width(&form[15..])?;
-                let (global, offset, base) = self.address(unit, width.bytes, |decoder| decoder.lds_base(Slot::Source(1)))?;
-                (Class::StoreFromLds, Counter::AsyncStore, width.transfer(Place::Memory(Address::Lds { base, offset }), Place::Memory(global)))
+                let (global, offset, base) =
+                    self.address(unit, width.bytes, |decoder| decoder.lds_base(Slot::Source(1)))?;
+                (
+                    Class::StoreFromLds,
+                    Counter::AsyncStore,
+                    width.transfer(
+                        Place::Memory(Address::Lds { base, offset }),
+                        Place::Memory(global),
+                    ),
+                )
             }
             "load" if self.flag("lds") || form.starts_with("lds_") => {
                 let width = self.width(form.trim_start_matches("lds_"))?;
-                if !self.arch.is_cdna() || width.bytes == 8 || width.bytes > 8 && self.arch != Arch::Gfx950 {
-                    return Err(format!("{} cannot load {} bytes a lane straight to LDS", self.arch, width.bytes).into());
+                if !self.arch.is_cdna()
+                    || width.bytes == 8
+                    || width.bytes > 8 && self.arch != Arch::Gfx950
+                {
+                    return Err(format!(
+                        "{} cannot load {} bytes a lane straight to LDS",
+                        self.arch, width.bytes
+                    )
+                    .into());
                 }
                 // Older assemblers wanted a destination, and ignored it.
                 self.position = usize::from(unit == "buffer" && self.remaining() == 4);
@@ -166,12 +255,22 @@ impl Decoder<'_> {
             "load" => {
                 let width = self.width(form)?;
                 let to = self.loaded(width)?;
-                (Class::Load, Counter::Vector, width.transfer(Place::Memory(self.address(unit, width.bytes, |_| Ok(()))?.0), to))
+                (
+                    Class::Load,
+                    Counter::Vector,
+                    width.transfer(
+                        Place::Memory(self.address(unit, width.bytes, |_| Ok(()))?.0),
+                        to,
+                    ),
+                )
             }
             "store" => {
                 let width = self.width(form)?;
                 self.require(width.transpose.is_none())?;
-                let (address, from) = self.address_and_data(unit, width.bytes, |decoder, slot| decoder.stored(width, slot))?;
+                let (address, from) =
+                    self.address_and_data(unit, width.bytes, |decoder, slot| {
+                        decoder.stored(width, slot)
+                    })?;
                 (Class::Store, self.store_counter(), width.transfer(from, Place::Memory(address)))
             }
             _ => return Err(self.unknown()),
@@ -181,11 +280,20 @@ impl Decoder<'_> {
     }
 
     fn vector_atomic(&mut self, unit: &str, form: &str) -> Parsed<(Class, Op)> {
-        let op = atomic::lookup(&gfx9_name(form)).filter(|_| unit != "scratch").ok_or_else(|| self.unknown())?;
-        let wants_old = self.flag("glc") || self.flag("sc0") || matches!(self.modifier("th"), Some(Modifier::Word(hint)) if hint.contains("RETURN"));
-        let mut returns = (wants_old && unit != "buffer").then(|| self.vector_destination(op.dwords)).transpose()?;
+        let op = atomic::lookup(&gfx9_name(form))
+            .filter(|_| unit != "scratch")
+            .ok_or_else(|| self.unknown())?;
+        let wants_old = self.flag("glc")
+            || self.flag("sc0")
+            || matches!(self.modifier("th"), Some(Modifier::Word(hint)) if hint.contains("RETURN"));
+        let mut returns = (wants_old && unit != "buffer")
+            .then(|| self.vector_destination(op.dwords))
+            .transpose()?;
         let dwords = op.dwords * (1 + u16::from(op.compares));
-        let (address, both) = self.address_and_data(unit, 4 * u32::from(op.dwords), |decoder, slot| decoder.vector_source(dwords, slot))?;
+        let (address, both) =
+            self.address_and_data(unit, 4 * u32::from(op.dwords), |decoder, slot| {
+                decoder.vector_source(dwords, slot)
+            })?;
         let data = Registers { count: op.dwords, ..both };
         if wants_old && unit == "buffer" {
             self.writes.push(data);
@@ -197,16 +305,27 @@ impl Decoder<'_> {
     }
 
     /// A buffer instruction names its data first; the others, in the middle of the address.
-    fn address_and_data<T>(&mut self, unit: &str, bytes: u32, data: impl FnOnce(&mut Self, Slot) -> Parsed<T>) -> Parsed<(Address, T)> {
+    fn address_and_data<T>(
+        &mut self,
+        unit: &str,
+        bytes: u32,
+        data: impl FnOnce(&mut Self, Slot) -> Parsed<T>,
+    ) -> Parsed<(Address, T)> {
         if unit == "buffer" {
             let data = data(self, Slot::Destination)?;
             return Ok((self.addressing(Self::buffer_address)?.0, data));
         }
-        self.address(unit, bytes, |decoder| data(decoder, Slot::Source(1))).map(|(address, _, data)| (address, data))
+        self.address(unit, bytes, |decoder| data(decoder, Slot::Source(1)))
+            .map(|(address, _, data)| (address, data))
     }
 
     /// An address, its immediate offset, and whatever `middle` finds after its vector part.
-    fn address<T>(&mut self, unit: &str, bytes: u32, middle: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<(Address, u32, T)> {
+    fn address<T>(
+        &mut self,
+        unit: &str,
+        bytes: u32,
+        middle: impl FnOnce(&mut Self) -> Parsed<T>,
+    ) -> Parsed<(Address, u32, T)> {
         if unit == "buffer" {
             let (address, offset) = self.addressing(Self::buffer_address)?;
             return Ok((address, offset, middle(self)?));
@@ -214,18 +333,29 @@ impl Decoder<'_> {
         let limit = if self.arch.is_gfx12() { 1 << 23 } else { 1 << 12 };
         let offset = self.number("offset", -limit..=limit - 1)?.unwrap_or(0);
         let has_base = matches!(self.arguments.operands.last().map(|last| last.value), Some(Value::Registers(last)) if last.is_scalar());
-        let lane = self.optional_vector(if has_base || unit == "scratch" { 1 } else { 2 }, Slot::Source(0))?;
+        let lane = self
+            .optional_vector(if has_base || unit == "scratch" { 1 } else { 2 }, Slot::Source(0))?;
         self.reads.extend(lane);
         self.address_reads.extend(lane);
         let data = middle(self)?;
         let address = self.addressing(|decoder| {
             if unit == "scratch" {
-                return Ok(Address::Scratch { base: decoder.scalar_input(Type::B32)?, lane, offset });
+                return Ok(Address::Scratch {
+                    base: decoder.scalar_input(Type::B32)?,
+                    lane,
+                    offset,
+                });
             }
-            let base = if unit == "flat" && !has_base { None } else { decoder.optional_scalar(2)? };
+            let base =
+                if unit == "flat" && !has_base { None } else { decoder.optional_scalar(2)? };
             decoder.reads.extend(base);
             let scale = if decoder.flag("scale_offset") { bytes } else { 1 };
-            Ok(Address::Global { base, lane: lane.ok_or("the address needs a vector register")?, scale, offset })
+            Ok(Address::Global {
+                base,
+                lane: lane.ok_or("the address needs a vector register")?,
+                scale,
+                offset,
+            })
         })?;
         Ok((address, offset as u32, data))
     }
@@ -239,7 +369,8 @@ impl Decoder<'_> {
             _ => Some(self.vector_source(count, Slot::Source(0))?),
         };
         // LLVM's assembler would drop the upper bits of a larger offset without a word.
-        let offset = self.unsigned("offset", if self.arch.is_gfx12() { (1 << 23) - 1 } else { 4095 })?;
+        let offset =
+            self.unsigned("offset", if self.arch.is_gfx12() { (1 << 23) - 1 } else { 4095 })?;
         let address = Address::Buffer {
             index: lanes.filter(|_| has_index).map(|lanes| lanes.nth(0)),
             lane_offset: lanes.filter(|_| has_offset).map(|lanes| lanes.nth(count - 1)),
@@ -251,14 +382,18 @@ impl Decoder<'_> {
     }
 
     pub(super) fn scalar_memory(&mut self, name: &str) -> Parsed<(Class, Op)> {
-        let (verb, form) = name.trim_start_matches("buffer_").split_once('_').ok_or_else(|| self.unknown())?;
-        let width = Width::parse(form, self.arch).filter(|width| width.half.is_none() && width.transpose.is_none());
+        let (verb, form) =
+            name.trim_start_matches("buffer_").split_once('_').ok_or_else(|| self.unknown())?;
+        let width = Width::parse(form, self.arch)
+            .filter(|width| width.half.is_none() && width.transpose.is_none());
         let (data, action) = match (verb, width, atomic::lookup(form)) {
             ("load", Some(width), _) => {
                 let field = Field { shift: 0, bits: 8 * width.bytes.min(4), signed: width.signed };
                 (self.required_scalar_destination(width.dwords())?, ScalarAction::Load(field))
             }
-            ("store", Some(width), _) if self.arch.is_cdna() && width.bytes >= 4 => (self.scalar_source(width.dwords())?, ScalarAction::Store),
+            ("store", Some(width), _) if self.arch.is_cdna() && width.bytes >= 4 => {
+                (self.scalar_source(width.dwords())?, ScalarAction::Store)
+            }
             ("atomic", _, Some(op)) if self.arch.is_cdna() && !op.compares => {
                 let (data, returns) = (self.scalar_source(op.dwords)?, self.flag("glc"));
                 self.writes.extend(returns.then_some(data));
@@ -268,16 +403,29 @@ impl Decoder<'_> {
         };
         let (base, second) = self.addressing(|decoder| {
             let base = decoder.scalar_source(if name.starts_with("buffer_") { 4 } else { 2 })?;
-            Ok((base, if decoder.remaining() > 0 { decoder.scalar_input(Type::B32)? } else { Input::Constant(0) }))
+            Ok((
+                base,
+                if decoder.remaining() > 0 {
+                    decoder.scalar_input(Type::B32)?
+                } else {
+                    Input::Constant(0)
+                },
+            ))
         })?;
         let offset = self.number("offset", -(1 << 23)..=(1 << 23) - 1)?.unwrap_or(0);
         let (scalar_offset, offset) = match second {
-            Input::Constant(immediate) => (Input::Constant(0), offset + i64::from(immediate as i32)),
+            Input::Constant(immediate) => {
+                (Input::Constant(0), offset + i64::from(immediate as i32))
+            }
             register => (register, offset),
         };
-        let scale = if self.flag("scale_offset") { width.map_or(1, |width| width.bytes) } else { 1 };
+        let scale =
+            if self.flag("scale_offset") { width.map_or(1, |width| width.bytes) } else { 1 };
         self.counter = Some(Counter::Scalar);
-        Ok((Class::ScalarLoad, Op::ScalarMemory(ScalarMemory { data, base, scalar_offset, scale, offset, action })))
+        Ok((
+            Class::ScalarLoad,
+            Op::ScalarMemory(ScalarMemory { data, base, scalar_offset, scale, offset, action }),
+        ))
     }
 
     pub(super) fn tensor(&mut self, name: &str) -> Parsed<(Class, Op)> {
@@ -287,7 +435,9 @@ impl Decoder<'_> {
             _ => return Err(self.unknown()),
         };
         let sizes = if self.remaining() > 2 { &[4, 8, 4, 4][..] } else { &[4, 8] };
-        let groups = self.addressing(|decoder| sizes.iter().map(|&size| decoder.scalar_source(size)).collect())?;
+        let groups = self.addressing(|decoder| {
+            sizes.iter().map(|&size| decoder.scalar_source(size)).collect()
+        })?;
         self.counter = Some(Counter::Tensor);
         Ok((class, Op::Tensor(groups)))
     }

@@ -15,7 +15,8 @@ use crate::program::{Class, Counter, File, Instruction, Registers};
 use crate::syntax::{Arguments, Modifier, Operand, Parsed, Problem, Statement, Value};
 
 /// Modifiers that choose a cache policy, and change no value.
-const CACHE_POLICY: [&str; 11] = ["glc", "slc", "dlc", "sc0", "sc1", "nt", "nv", "th", "scope", "noglc", "noslc"];
+const CACHE_POLICY: [&str; 11] =
+    ["glc", "slc", "dlc", "sc0", "sc1", "nt", "nv", "th", "scope", "noglc", "noslc"];
 
 /// What decoding needs to know about a statement's surroundings.
 pub(crate) struct Context<'a> {
@@ -51,7 +52,9 @@ struct Decoder<'a> {
 
 pub(crate) fn decode(statement: &Statement, mut context: Context) -> Parsed<Instruction> {
     let lower_case = statement.mnemonic.to_ascii_lowercase();
-    let mnemonic = ["_dpp", "_sdwa", "_e32", "_e64"].iter().fold(&*lower_case, |name, suffix| name.strip_suffix(suffix).unwrap_or(name));
+    let mnemonic = ["_dpp", "_sdwa", "_e32", "_e64"]
+        .iter()
+        .fold(&*lower_case, |name, suffix| name.strip_suffix(suffix).unwrap_or(name));
     let new_decoder = |context: &Context| Decoder {
         arch: context.arch,
         vgpr_msb: context.vgpr_msb,
@@ -93,16 +96,29 @@ fn gfx9_name(name: &str) -> String {
 }
 
 impl<'a> Decoder<'a> {
-    fn instruction(&mut self, statement: &Statement<'a>, context: &mut Context) -> Parsed<(Class, Op)> {
+    fn instruction(
+        &mut self,
+        statement: &Statement<'a>,
+        context: &mut Context,
+    ) -> Parsed<(Class, Op)> {
         let (unit, name) = self.mnemonic.split_once('_').ok_or_else(|| self.unknown())?;
         if let Some(decoded) = self.without_operands(statement, context.target)? {
             return Ok(decoded);
         }
         let decoded = match unit {
-            "s" if name.contains("load_") || name.starts_with("store_") || name.starts_with("atomic_") => self.scalar_memory(name),
+            "s" if name.contains("load_")
+                || name.starts_with("store_")
+                || name.starts_with("atomic_") =>
+            {
+                self.scalar_memory(name)
+            }
             "s" => self.control(name, statement).transpose().unwrap_or_else(|| self.scalar(name)),
-            "v" if name.starts_with("mfma_") || name.starts_with("wmma_") => self.matrix(name, context.layouts),
-            "v" => self.cross_lane(name).transpose().unwrap_or_else(|| self.vector(name, statement)),
+            "v" if name.starts_with("mfma_") || name.starts_with("wmma_") => {
+                self.matrix(name, context.layouts)
+            }
+            "v" => {
+                self.cross_lane(name).transpose().unwrap_or_else(|| self.vector(name, statement))
+            }
             "ds" => self.cross_lane(self.mnemonic).transpose().unwrap_or_else(|| self.lds(name)),
             "buffer" | "global" | "flat" | "scratch" => self.vector_memory(unit, name),
             "tensor" => self.tensor(name),
@@ -118,8 +134,11 @@ impl<'a> Decoder<'a> {
     fn scalar(&mut self, name: &str) -> Parsed<(Class, Op)> {
         let saves_exec = name.contains("_saveexec");
         let name = gfx9_name(name).replace("_co_", "_").replace("_saveexec", "");
-        let op = scalar::lookup(&name).filter(|op| !saves_exec || op.sources.len() == 2).ok_or_else(|| self.unknown())?;
-        let destination = op.result.map(|ty| self.scalar_destination(self.dwords(ty))).transpose()?.flatten();
+        let op = scalar::lookup(&name)
+            .filter(|op| !saves_exec || op.sources.len() == 2)
+            .ok_or_else(|| self.unknown())?;
+        let destination =
+            op.result.map(|ty| self.scalar_destination(self.dwords(ty))).transpose()?.flatten();
         let mut inputs = [Input::Constant(op.immediate.into()); 3];
         for (index, &ty) in op.sources.iter().enumerate() {
             inputs[index] = if saves_exec && index == 1 {
@@ -156,7 +175,9 @@ impl<'a> Decoder<'a> {
             return Err(format!("`{}` takes {} operands here", self.mnemonic, self.position).into());
         }
         match self.arguments.modifiers.iter().find(|(name, _)| !CACHE_POLICY.contains(name)) {
-            Some((name, _)) => Err(format!("the modifier `{name}` is not simulated on this instruction").into()),
+            Some((name, _)) => {
+                Err(format!("the modifier `{name}` is not simulated on this instruction").into())
+            }
             None => Ok(()),
         }
     }
@@ -180,7 +201,11 @@ impl<'a> Decoder<'a> {
 
     fn operand(&mut self) -> Parsed<Operand> {
         self.position += 1;
-        self.arguments.operands.get(self.position - 1).copied().ok_or_else(|| format!("operand {} is missing", self.position).into())
+        self.arguments
+            .operands
+            .get(self.position - 1)
+            .copied()
+            .ok_or_else(|| format!("operand {} is missing", self.position).into())
     }
 
     fn expected<T>(&self, what: &str) -> Parsed<T> {
@@ -190,7 +215,11 @@ impl<'a> Decoder<'a> {
     /// The next operand, which may have no `-` or `|..|`.
     fn plain(&mut self) -> Parsed<Value> {
         let operand = self.operand()?;
-        if operand.neg || operand.abs || operand.sext { self.expected("free of modifiers") } else { Ok(operand.value) }
+        if operand.neg || operand.abs || operand.sext {
+            self.expected("free of modifiers")
+        } else {
+            Ok(operand.value)
+        }
     }
 
     fn integer(&mut self) -> Parsed<i64> {
@@ -214,11 +243,18 @@ impl<'a> Decoder<'a> {
             return self.expected(&format!("aligned to {alignment} registers"));
         }
         match registers.file {
-            File::Accumulator if !self.arch.is_cdna() => return self.expected("a VGPR, as this chip has no AGPRs"),
+            File::Accumulator if !self.arch.is_cdna() => {
+                return self.expected("a VGPR, as this chip has no AGPRs");
+            }
             File::Vector => {
-                let setting = self.vgpr_msb.ok_or("the setting of `s_set_vgpr_msb` here depends on the path taken")?;
+                let setting = self
+                    .vgpr_msb
+                    .ok_or("the setting of `s_set_vgpr_msb` here depends on the path taken")?;
                 let shift = if let Slot::Source(index) = slot { 2 * index.min(2) } else { 6 };
                 registers.first += u16::from(setting >> shift & 3) << 8;
+                if registers.end() > if self.arch == Arch::Gfx1250 { 1024 } else { 256 } {
+                    return self.expected("within the register file");
+                }
             }
             _ => {}
         }
@@ -228,34 +264,43 @@ impl<'a> Decoder<'a> {
     /// The next operand as VGPRs or AGPRs, or nothing for `off`. It is not noted as read or written.
     fn optional_vector(&mut self, count: u16, slot: Slot) -> Parsed<Option<Registers>> {
         match self.plain()? {
-            Value::Registers(registers) if registers.file != File::Scalar => self.resolve(registers, count, slot).map(Some),
+            Value::Registers(registers) if registers.file != File::Scalar => {
+                self.resolve(registers, count, slot).map(Some)
+            }
             Value::Nothing => Ok(None),
             _ => self.expected("a vector register"),
         }
     }
 
     fn vector_source(&mut self, count: u16, slot: Slot) -> Parsed<Registers> {
-        let registers = self.optional_vector(count, slot)?.map_or_else(|| self.expected("a vector register"), Ok)?;
+        let registers = self
+            .optional_vector(count, slot)?
+            .map_or_else(|| self.expected("a vector register"), Ok)?;
         self.reads.push(registers);
         Ok(registers)
     }
 
     fn vector_destination(&mut self, count: u16) -> Parsed<Registers> {
-        let registers = self.optional_vector(count, Slot::Destination)?.map_or_else(|| self.expected("a vector register"), Ok)?;
+        let registers = self
+            .optional_vector(count, Slot::Destination)?
+            .map_or_else(|| self.expected("a vector register"), Ok)?;
         self.writes.push(registers);
         Ok(registers)
     }
 
     fn optional_scalar(&mut self, count: u16) -> Parsed<Option<Registers>> {
         match self.plain()? {
-            Value::Registers(registers) if registers.file == File::Scalar => self.resolve(registers, count, Slot::Destination).map(Some),
+            Value::Registers(registers) if registers.file == File::Scalar => {
+                self.resolve(registers, count, Slot::Destination).map(Some)
+            }
             Value::Nothing => Ok(None),
             _ => self.expected("a scalar register"),
         }
     }
 
     fn scalar_source(&mut self, count: u16) -> Parsed<Registers> {
-        let registers = self.optional_scalar(count)?.map_or_else(|| self.expected("a scalar register"), Ok)?;
+        let registers =
+            self.optional_scalar(count)?.map_or_else(|| self.expected("a scalar register"), Ok)?;
         self.reads.push(registers);
         Ok(registers)
     }
@@ -280,16 +325,30 @@ impl<'a> Decoder<'a> {
     fn input(&mut self, value: Value, ty: Type, slot: Slot) -> Parsed<Input> {
         let wide = self.dwords(ty) == 2;
         Ok(Input::Constant(match value {
-            Value::Registers(registers) => return self.resolve(registers, self.dwords(ty), slot).map(|registers| self.read(registers)),
+            Value::Registers(registers) => {
+                return self
+                    .resolve(registers, self.dwords(ty), slot)
+                    .map(|registers| self.read(registers));
+            }
             Value::Nothing => 0,
             Value::Float(value) if wide => value.to_bits(),
-            Value::Float(value) if matches!(ty, Type::F16 | Type::RawF16) => float::to_f16(value as f32).into(),
+            Value::Float(value) if matches!(ty, Type::F16 | Type::RawF16) => {
+                float::to_f16(value as f32).into()
+            }
             Value::Float(value) => (value as f32).to_bits().into(),
             // A 32-bit literal is the upper half of a double.
             Value::Integer(value @ 65..=0xffff_ffff) if ty == Type::F64 => (value as u64) << 32,
             // Before gfx1250, an integer that is not inline is a 32-bit literal, and only signed operands extend its sign.
-            Value::Integer(value @ ..-16) if wide && self.arch != Arch::Gfx1250 && !self.mnemonic.contains("i64") => (value as u32).into(),
-            Value::Integer(value @ 0x8000_0000..=0xffff_ffff) if wide && self.arch != Arch::Gfx1250 && self.mnemonic.contains("i64") => value as i32 as u64,
+            Value::Integer(value @ ..-16)
+                if wide && self.arch != Arch::Gfx1250 && !self.mnemonic.contains("i64") =>
+            {
+                (value as u32).into()
+            }
+            Value::Integer(value @ 0x8000_0000..=0xffff_ffff)
+                if wide && self.arch != Arch::Gfx1250 && self.mnemonic.contains("i64") =>
+            {
+                value as i32 as u64
+            }
             Value::Integer(value) if wide => value as u64,
             Value::Integer(value @ -0x8000_0000..=0xffff_ffff) => (value as u32).into(),
             Value::Integer(_) => return self.expected("a number that fits 32 bits"),
@@ -298,7 +357,9 @@ impl<'a> Decoder<'a> {
 
     fn scalar_input(&mut self, ty: Type) -> Parsed<Input> {
         match self.plain()? {
-            Value::Registers(registers) if registers.file != File::Scalar => self.expected("a scalar register or a constant"),
+            Value::Registers(registers) if registers.file != File::Scalar => {
+                self.expected("a scalar register or a constant")
+            }
             value => self.input(value, ty, Slot::Source(0)),
         }
     }
@@ -317,7 +378,10 @@ impl<'a> Decoder<'a> {
         match self.modifier(name) {
             None => Ok(None),
             Some(Modifier::Number(value)) if range.contains(&value) => Ok(Some(value)),
-            Some(_) => Err(format!("`{name}` must be a number from {} to {}", range.start(), range.end()).into()),
+            Some(_) => {
+                Err(format!("`{name}` must be a number from {} to {}", range.start(), range.end())
+                    .into())
+            }
         }
     }
 
@@ -326,7 +390,9 @@ impl<'a> Decoder<'a> {
         match self.modifier(name) {
             None => Ok(default),
             Some(Modifier::List(list)) if list.len() <= 4 => {
-                Ok(list.iter().enumerate().fold(default, |bits, (index, &bit)| bits & !(1 << index) | u32::from(bit != 0) << index))
+                Ok(list.iter().enumerate().fold(default, |bits, (index, &bit)| {
+                    bits & !(1 << index) | u32::from(bit != 0) << index
+                }))
             }
             Some(_) => Err(format!("`{name}` must be a list such as [0,1]").into()),
         }

@@ -12,10 +12,16 @@ impl Decoder<'_> {
             _ if name.starts_with('.') => return Some(Class::Hint),
             "s" => (Class::Salu, None),
             "v" => (Class::Valu, None),
-            "ds" if name.contains("read") || name.contains("load") => (Class::LdsRead, Some(Counter::Lds)),
+            "ds" if name.contains("read") || name.contains("load") => {
+                (Class::LdsRead, Some(Counter::Lds))
+            }
             "ds" => (Class::LdsWrite, Some(Counter::Lds)),
-            "buffer" | "tbuffer" | "global" | "flat" | "scratch" if name.contains("load") => (Class::Load, Some(Counter::Vector)),
-            "buffer" | "tbuffer" | "global" | "flat" | "scratch" => (Class::Store, Some(self.store_counter())),
+            "buffer" | "tbuffer" | "global" | "flat" | "scratch" if name.contains("load") => {
+                (Class::Load, Some(Counter::Vector))
+            }
+            "buffer" | "tbuffer" | "global" | "flat" | "scratch" => {
+                (Class::Store, Some(self.store_counter()))
+            }
             _ => return None,
         };
         self.counter = counter;

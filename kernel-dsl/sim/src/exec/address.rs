@@ -33,7 +33,10 @@ struct Resource {
 
 impl Resource {
     fn read(wave: &Wave, registers: Registers, arch: Arch) -> Result<Self, &'static str> {
-        let bits = wave.scalars[registers.indices()].iter().rev().fold(0, |bits, &word| bits << 32 | u128::from(word));
+        let bits = wave.scalars[registers.indices()]
+            .iter()
+            .rev()
+            .fold(0, |bits, &word| bits << 32 | u128::from(word));
         let field = |first: u32, count: u32| (bits >> first) as u64 & ((1 << count) - 1);
         let (base, stride, records, exotic) = match arch {
             Arch::Gfx1250 => (field(0, 57), field(108, 14), field(57, 45), field(122, 3)),
@@ -42,8 +45,13 @@ impl Resource {
         if exotic != 0 {
             return Err("swizzled, scaled and thread-indexed buffer resources are not simulated");
         }
-        if matches!(arch, Arch::Gfx1100 | Arch::Gfx1201) && field(124, 2) != 3 && (stride == 0 || field(124, 2) == 2) {
-            return Err("of the range checks that OOB_SELECT can choose, only 3 is simulated for a buffer without a stride");
+        if matches!(arch, Arch::Gfx1100 | Arch::Gfx1201)
+            && field(124, 2) != 3
+            && (stride == 0 || field(124, 2) == 2)
+        {
+            return Err(
+                "of the range checks that OOB_SELECT can choose, only 3 is simulated for a buffer without a stride",
+            );
         }
         Ok(Self { base, stride, records, is_structured: stride != 0 })
     }
@@ -64,7 +72,12 @@ impl Resource {
 
 impl Executor<'_> {
     /// The lanes that are on in EXEC and in range, with their addresses.
-    pub(super) fn resolve(&mut self, wave: &Wave, address: &Address, bytes: u32) -> Result<Lanes, &'static str> {
+    pub(super) fn resolve(
+        &mut self,
+        wave: &Wave,
+        address: &Address,
+        bytes: u32,
+    ) -> Result<Lanes, &'static str> {
         let mut lanes = Lanes::new(bytes, wave.exec());
         let (exec, addresses) = (lanes.active, &mut lanes.addresses);
         match *address {
@@ -81,7 +94,8 @@ impl Executor<'_> {
                 for_lanes!(lane in exec => { addresses[lane] = (low[lane] as u64 | (high[lane] as u64) << 32).wrapping_add_signed(offset) });
             }
             Address::Global { base: Some(base), lane: offsets, scale, offset } => {
-                let (base, offsets) = (wave.scalar(base).wrapping_add_signed(offset), &wave.vectors[offsets.index()]);
+                let (base, offsets) =
+                    (wave.scalar(base).wrapping_add_signed(offset), &wave.vectors[offsets.index()]);
                 // The offset is signed on gfx1250 alone.
                 let is_signed = self.setup.program.arch == Arch::Gfx1250;
                 for_lanes!(lane in exec => {
@@ -98,15 +112,32 @@ impl Executor<'_> {
             Address::Buffer { resource, index, lane_offset, scalar_offset, offset } => {
                 if exec != 0 && wave.first_undefined(resource, exec).is_none() {
                     let resource = Resource::read(wave, resource, self.setup.program.arch)?;
-                    self.buffer(wave, &resource, [index, lane_offset], scalar_offset, offset.into(), &mut lanes);
+                    self.buffer(
+                        wave,
+                        &resource,
+                        [index, lane_offset],
+                        scalar_offset,
+                        offset.into(),
+                        &mut lanes,
+                    );
                 }
             }
         }
         Ok(lanes)
     }
 
-    fn buffer(&mut self, wave: &Wave, resource: &Resource, vectors: [Option<Registers>; 2], scalar: Input, immediate: u64, lanes: &mut Lanes) {
-        let [indices, offsets] = vectors.map(|registers| registers.map_or(&[0; 64], |registers| &wave.vectors[registers.index()]));
+    fn buffer(
+        &mut self,
+        wave: &Wave,
+        resource: &Resource,
+        vectors: [Option<Registers>; 2],
+        scalar: Input,
+        immediate: u64,
+        lanes: &mut Lanes,
+    ) {
+        let [indices, offsets] = vectors.map(|registers| {
+            registers.map_or(&[0; 64], |registers| &wave.vectors[registers.index()])
+        });
         let (scalar, bytes) = (wave.input(scalar), u64::from(lanes.lengths[0]));
         let is_structured = resource.is_structured && vectors[0].is_some();
         let surely_checked = if self.setup.program.arch == Arch::Gfx1250 { scalar } else { 0 };
@@ -139,17 +170,26 @@ impl Executor<'_> {
             }
         });
         if let Some((lane, doubt)) = dispute {
-            self.report(wave, FindingKind::DisputedBehaviour, None, || format!("lane {lane} {doubt}"));
+            self.report(wave, FindingKind::DisputedBehaviour, None, || {
+                format!("lane {lane} {doubt}")
+            });
         }
     }
 
     /// The address of a scalar access, and how many of its bytes are in range.
     pub(super) fn resolve_scalar(&self, wave: &Wave, access: &ScalarMemory) -> (u64, usize) {
-        let offset = (wave.input(access.scalar_offset) * u64::from(access.scale)).wrapping_add_signed(access.offset);
+        let offset = (wave.input(access.scalar_offset) * u64::from(access.scale))
+            .wrapping_add_signed(access.offset);
         let bytes = access.bytes();
-        let resource = (access.base.count == 4).then(|| Resource::read(wave, access.base, self.setup.program.arch).ok()).flatten();
+        let resource = (access.base.count == 4)
+            .then(|| Resource::read(wave, access.base, self.setup.program.arch).ok())
+            .flatten();
         let (base, length) = match resource {
-            Some(resource) => (resource.base, Resource { records: resource.records * resource.stride.max(1), ..resource }.ending_within(offset, bytes)),
+            Some(resource) => (
+                resource.base,
+                Resource { records: resource.records * resource.stride.max(1), ..resource }
+                    .ending_within(offset, bytes),
+            ),
             None => (wave.scalar(access.base), bytes),
         };
         // The hardware drops the low bits.

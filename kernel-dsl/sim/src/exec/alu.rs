@@ -1,10 +1,12 @@
 //! Scalar and vector arithmetic: fetches the operands, applies modifiers, and stores the results.
 
-use super::wave::Wave;
 use super::for_lanes;
+use super::wave::Wave;
 use crate::isa::lanes::Frame;
 use crate::isa::scalar::{Operands, Scc};
-use crate::isa::{Dpp, Input, Row, ScalarInstruction, Type, VectorInstruction, VectorPart, VectorSource, float};
+use crate::isa::{
+    Dpp, Input, Row, ScalarInstruction, Type, VectorInstruction, VectorPart, VectorSource, float,
+};
 use crate::program::Registers;
 
 /// The bits of MODE that let subnormal inputs and results through.
@@ -28,7 +30,12 @@ macro_rules! update {
 
 pub(super) fn scalar(wave: &mut Wave, instruction: &ScalarInstruction) {
     let (op, [a, b, c]) = (&instruction.op, instruction.inputs);
-    let operands = Operands { a: wave.input(a), b: wave.input(b), c: wave.input(c), scc: wave.scalar(Registers::SCC) != 0 };
+    let operands = Operands {
+        a: wave.input(a),
+        b: wave.input(b),
+        c: wave.input(c),
+        scc: wave.scalar(Registers::SCC) != 0,
+    };
     let full = (op.run)(operands);
     let result = if matches!(op.result, Some(Type::B64)) { full } else { full as u32 as u64 };
     if let Some(registers) = instruction.destination {
@@ -89,11 +96,14 @@ fn fetch(wave: &Wave, source: &VectorSource, low: &mut Row, high: &mut Row) {
 
 /// Returns the lanes that write.
 fn permute(dpp: &Dpp, exec: u64, rows: [&mut Row; 2]) -> u64 {
-    let source = |lane: usize| dpp.from[lane].map(usize::from).filter(|&from| dpp.reads_inactive || exec >> from & 1 == 1);
+    let source = |lane: usize| {
+        dpp.from[lane].map(usize::from).filter(|&from| dpp.reads_inactive || exec >> from & 1 == 1)
+    };
     for row in rows {
         *row = std::array::from_fn(|lane| source(lane).map_or(0, |from| row[from]));
     }
-    let writing = (0..64).fold(0, |mask, lane| mask | u64::from(dpp.zero_fills || source(lane).is_some()) << lane);
+    let writing = (0..64)
+        .fold(0, |mask, lane| mask | u64::from(dpp.zero_fills || source(lane).is_some()) << lane);
     exec & dpp.enabled & writing
 }
 
@@ -106,7 +116,8 @@ fn modify(source: &VectorSource, mode: u32, low: &mut Row, high: &mut Row) {
     if abs || neg {
         let sign = if ty.is_16_bit() { 1 << 15 } else { 1 << 31 };
         let (keep, flip) = (if abs { !sign } else { u32::MAX }, if neg { sign } else { 0 });
-        update!(if matches!(ty, Type::F64 | Type::B64) { high } else { low }, |word| word & keep ^ flip);
+        update!(if matches!(ty, Type::F64 | Type::B64) { high } else { low }, |word| word & keep
+            ^ flip);
     }
     match ty {
         Type::F32 if mode & F32_INPUTS == 0 => flush_f32(low),
@@ -164,7 +175,9 @@ fn store(wave: &mut Wave, part: &VectorPart, frame: &mut Frame, active: u64) {
             Type::F64 if mode & F16_F64_RESULTS == 0 => flush_f64(result, &mut frame.result_high),
             Type::F16 => {
                 if frame.context.saturates() {
-                    let limit = |value: f32| if value.is_finite() { value.clamp(-65504.0, 65504.0) } else { value };
+                    let limit = |value: f32| {
+                        if value.is_finite() { value.clamp(-65504.0, 65504.0) } else { value }
+                    };
                     update!(result, |word| limit(f32::from_bits(word)).to_bits());
                 }
                 update!(result, |word| float::to_f16(f32::from_bits(word)));
@@ -179,7 +192,10 @@ fn store(wave: &mut Wave, part: &VectorPart, frame: &mut Frame, active: u64) {
             return wave.set_scalar(registers, (result[0] & field.mask()).into());
         }
         if field.bits < 32 {
-            let (old, kept) = (&wave.vectors[registers.index()], if destination.preserves { !field.mask() } else { 0 });
+            let (old, kept) = (
+                &wave.vectors[registers.index()],
+                if destination.preserves { !field.mask() } else { 0 },
+            );
             let low_bits = crate::isa::Field { shift: 0, ..field };
             for_lanes!(lane in active => { result[lane] = low_bits.extract(result[lane]) << field.shift | old[lane] & kept });
         }

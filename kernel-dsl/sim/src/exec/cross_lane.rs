@@ -12,7 +12,9 @@ pub(super) fn execute(wave: &mut Wave, op: &CrossLane) {
     let mut result: Row = [0; 64];
     let to = match *op {
         CrossLane::Read { to, from, lane } => {
-            let lane = lane.map_or(exec.trailing_zeros() as usize, |lane| wave.input(lane) as usize) & last;
+            let lane = lane
+                .map_or(exec.trailing_zeros() as usize, |lane| wave.input(lane) as usize)
+                & last;
             return wave.set_scalar(to, wave.vectors[from.index()][lane].into());
         }
         CrossLane::Write { to, from, lane } => {
@@ -30,8 +32,16 @@ pub(super) fn execute(wave: &mut Wave, op: &CrossLane) {
             });
             return;
         }
-        CrossLane::Select { to, from, selectors: [low, high], other_row, reads_inactive, zero_fills } => {
-            let (selectors, values, old) = (wave.input(low) | wave.input(high) << 32, row(wave, from), row(wave, to));
+        CrossLane::Select {
+            to,
+            from,
+            selectors: [low, high],
+            other_row,
+            reads_inactive,
+            zero_fills,
+        } => {
+            let (selectors, values, old) =
+                (wave.input(low) | wave.input(high) << 32, row(wave, from), row(wave, to));
             for_lanes!(lane in exec => {
                 let source = (lane & !15 ^ if other_row { 16 } else { 0 }) + (selectors >> (4 * (lane & 15)) & 15) as usize;
                 result[lane] = if reads_inactive || is_active(source) { values[source] } else if zero_fills { 0 } else { old[lane] };

@@ -40,21 +40,30 @@ impl Executor<'_> {
         }
         match undefined {
             None => wave.define(instruction.d, ALL_LANES),
-            Some(registers) => wave.undefined_vectors[instruction.d.indices()].copy_from_slice(&registers),
+            Some(registers) => {
+                wave.undefined_vectors[instruction.d.indices()].copy_from_slice(&registers)
+            }
         }
     }
 
     fn check_wmma(&mut self, wave: &Wave, instruction: &MatrixInstruction) {
         if wave.exec() != wave.lanes {
-            self.report(wave, FindingKind::DisputedBehaviour, None, || "a WMMA needs every lane on in EXEC".into());
+            self.report(wave, FindingKind::DisputedBehaviour, None, || {
+                "a WMMA needs every lane on in EXEC".into()
+            });
         }
-        for registers in instruction.factors.iter().filter(|_| self.setup.program.arch == Arch::Gfx1100) {
+        for registers in
+            instruction.factors.iter().filter(|_| self.setup.program.arch == Arch::Gfx1100)
+        {
             let differs = |index: usize| {
                 let (row, undefined) = (&wave.vectors[index], wave.undefined_vectors[index].any);
-                row[..16] != row[16..32] && (0..16).any(|lane| row[lane] != row[lane + 16] && undefined >> lane & 1 == 0)
+                row[..16] != row[16..32]
+                    && (0..16).any(|lane| row[lane] != row[lane + 16] && undefined >> lane & 1 == 0)
             };
             if registers.indices().any(differs) {
-                self.report(wave, FindingKind::DisputedBehaviour, None, || format!("lanes 16 to 31 of {registers} must repeat lanes 0 to 15"));
+                self.report(wave, FindingKind::DisputedBehaviour, None, || {
+                    format!("lanes 16 to 31 of {registers} must repeat lanes 0 to 15")
+                });
             }
         }
     }
@@ -63,7 +72,8 @@ impl Executor<'_> {
 impl Tiles {
     fn unpack(&mut self, wave: &Wave, instruction: &MatrixInstruction, side: usize, arch: Arch) {
         let layout = &*instruction.layout;
-        let (input, width, depth) = (layout.shape.inputs[side], layout.rows.len(), layout.shape.k as usize);
+        let (input, width, depth) =
+            (layout.shape.inputs[side], layout.rows.len(), layout.shape.k as usize);
         let moved: Vec<Row>;
         let mut registers = &wave.vectors[instruction.factors[side].indices()];
         if let Some(lanes) = &instruction.broadcasts[side] {
@@ -80,12 +90,16 @@ impl Tiles {
             let (input, byte) = scales[side];
             for (index, value) in tile.iter_mut().enumerate() {
                 let word = match input {
-                    Input::Registers(registers) if !registers.is_scalar() => wave.vectors[registers.index()][index / width / 32 * width + index % width],
+                    Input::Registers(registers) if !registers.is_scalar() => {
+                        wave.vectors[registers.index()][index / width / 32 * width + index % width]
+                    }
                     uniform => wave.input(uniform) as u32,
                 };
                 *value = match word >> (8 * byte) & 0xff {
                     0xff => f32::NAN,
-                    exponent => float::ldexp(f32::from_bits(*value).into(), exponent as i32 - 127) as f32,
+                    exponent => {
+                        float::ldexp(f32::from_bits(*value).into(), exponent as i32 - 127) as f32
+                    }
                 }
                 .to_bits();
             }
@@ -97,7 +111,12 @@ impl Tiles {
         let (columns, sums) = (layout.shape.n as usize, &mut self.sums);
         sums.resize(layout.rows.len() * columns, 0);
         match instruction.c {
-            Input::Registers(c) => products::gather(sums, wave.vectors[c.indices()].as_flattened(), &layout.row_offsets, columns),
+            Input::Registers(c) => products::gather(
+                sums,
+                wave.vectors[c.indices()].as_flattened(),
+                &layout.row_offsets,
+                columns,
+            ),
             Input::Constant(value) => sums.fill((value as u32) << layout.rows[0].shift),
         }
         let (a, b, shape) = (&self.factors[0], &self.factors[1], &layout.shape);
@@ -106,7 +125,8 @@ impl Tiles {
             Accumulator::F32 | Accumulator::F64 => {
                 products::accumulate(sums, a, b, shape);
                 if arch == Arch::Gfx90a && bits(shape.inputs[0]) == 16 {
-                    sums.iter_mut().for_each(|sum| *sum = float::flush(f32::from_bits(*sum)).to_bits());
+                    sums.iter_mut()
+                        .for_each(|sum| *sum = float::flush(f32::from_bits(*sum)).to_bits());
                 }
             }
             // No shape is deep enough for a sum of byte products to be inexact in f32.
@@ -118,17 +138,30 @@ impl Tiles {
                 products::accumulate(products, a, b, shape);
                 for (sum, &product) in sums.iter_mut().zip(&*products) {
                     let (old, product) = (*sum as i32, f32::from_bits(product) as i32);
-                    *sum = if instruction.saturates { old.saturating_add(product) } else { old.wrapping_add(product) } as u32;
+                    *sum = if instruction.saturates {
+                        old.saturating_add(product)
+                    } else {
+                        old.wrapping_add(product)
+                    } as u32;
                 }
             }
             Accumulator::F16 | Accumulator::Bf16 => {
                 let is_f16 = layout.accumulator == Accumulator::F16;
-                let (widen, narrow): (fn(u32) -> f32, fn(f32) -> u32) = if is_f16 { (float::from_f16, float::to_f16) } else { (float::from_bf16, float::to_bf16) };
+                let (widen, narrow): (fn(u32) -> f32, fn(f32) -> u32) = if is_f16 {
+                    (float::from_f16, float::to_f16)
+                } else {
+                    (float::from_bf16, float::to_bf16)
+                };
                 let shift = |index: usize| if matches!(instruction.c, Input::Constant(_)) { layout.rows[0] } else { layout.rows[index / columns] }.shift;
-                sums.iter_mut().enumerate().for_each(|(index, sum)| *sum = widen(*sum >> shift(index)).to_bits());
+                sums.iter_mut()
+                    .enumerate()
+                    .for_each(|(index, sum)| *sum = widen(*sum >> shift(index)).to_bits());
                 products::accumulate(sums, a, b, shape);
                 for (index, &sum) in sums.iter().enumerate() {
-                    let (word, shift) = (&mut d[layout.row_offsets[index / columns] + index % columns], layout.rows[index / columns].shift);
+                    let (word, shift) = (
+                        &mut d[layout.row_offsets[index / columns] + index % columns],
+                        layout.rows[index / columns].shift,
+                    );
                     *word = *word & !(0xffff << shift) | narrow(f32::from_bits(sum)) << shift;
                 }
                 return;
@@ -141,12 +174,17 @@ impl Tiles {
 fn multiply_f64(wave: &mut Wave, instruction: &MatrixInstruction) {
     let Layout { shape, factors, rows, .. } = &*instruction.layout;
     let element = |wave: &Wave, first: usize, strip: &Strip, index: usize| {
-        let word = |register: usize| wave.vectors[first + strip.register + register][strip.lane + index] as u64;
+        let word = |register: usize| {
+            wave.vectors[first + strip.register + register][strip.lane + index] as u64
+        };
         f64::from_bits(word(0) | word(1) << 32)
     };
     let unpack = |side: usize| -> Vec<f64> {
         let (first, wave) = (instruction.factors[side].index(), &*wave);
-        factors[side].iter().flat_map(|strip| (0..16).map(move |index| element(wave, first, strip, index))).collect()
+        factors[side]
+            .iter()
+            .flat_map(|strip| (0..16).map(move |index| element(wave, first, strip, index)))
+            .collect()
     };
     let (a, b, size) = (unpack(0), unpack(1), shape.n as usize);
     let mut sums = [0.0; 256];
@@ -156,13 +194,16 @@ fn multiply_f64(wave: &mut Wave, instruction: &MatrixInstruction) {
                 Input::Registers(c) => element(wave, c.index(), strip, column),
                 Input::Constant(bits) => f64::from_bits(bits),
             };
-            sums[row * size + column] = (0..4).fold(c, |sum, k| a[16 * k + row].mul_add(b[16 * k + row / size * size + column], sum));
+            sums[row * size + column] = (0..4).fold(c, |sum, k| {
+                a[16 * k + row].mul_add(b[16 * k + row / size * size + column], sum)
+            });
         }
     }
     for (strip, sums) in rows.iter().zip(sums.chunks(size)) {
         for (lane, sum) in (strip.lane..).zip(sums) {
             let register = instruction.d.index() + strip.register;
-            (wave.vectors[register][lane], wave.vectors[register + 1][lane]) = (sum.to_bits() as u32, (sum.to_bits() >> 32) as u32);
+            (wave.vectors[register][lane], wave.vectors[register + 1][lane]) =
+                (sum.to_bits() as u32, (sum.to_bits() >> 32) as u32);
         }
     }
 }
@@ -171,31 +212,54 @@ fn multiply_f64(wave: &mut Wave, instruction: &MatrixInstruction) {
 /// its row, and one of B its column, even if the other factor is zero: it could be a NaN.
 fn undefined_results(wave: &Wave, instruction: &MatrixInstruction) -> Option<Vec<Undefined>> {
     let MatrixInstruction { layout, factors: [a, b], c, scales, .. } = instruction;
-    let find = |input: Input| if let Input::Registers(registers) = input { wave.first_undefined(registers, ALL_LANES) } else { None };
+    let find = |input: Input| {
+        if let Input::Registers(registers) = input {
+            wave.first_undefined(registers, ALL_LANES)
+        } else {
+            None
+        }
+    };
     let in_scales = || scales.iter().flatten().find_map(|(scale, _)| find(*scale));
-    let (_, origin) = find(Input::Registers(*a)).or_else(|| find(Input::Registers(*b))).or_else(|| find(*c)).or_else(in_scales)?;
+    let (_, origin) = find(Input::Registers(*a))
+        .or_else(|| find(Input::Registers(*b)))
+        .or_else(|| find(*c))
+        .or_else(in_scales)?;
 
     let (width, size) = (layout.rows.len(), layout.shape.n as usize);
     let [rows, columns] = [0, 1].map(|side| {
-        let mut lanes = wave.undefined_vectors[instruction.factors[side].indices()].iter().fold(0, |lanes, register| lanes | register.any);
+        let mut lanes = wave.undefined_vectors[instruction.factors[side].indices()]
+            .iter()
+            .fold(0, |lanes, register| lanes | register.any);
         if let Some(from) = &instruction.broadcasts[side] {
             lanes = (0..64).fold(0, |moved, lane| moved | (lanes >> from[lane] & 1) << lane);
         }
         match scales.map(|scales| scales[side]) {
-            Some((Input::Registers(scale), byte)) if !scale.is_scalar() => lanes |= wave.undefined_vectors[scale.index()].bytes[byte as usize],
+            Some((Input::Registers(scale), byte)) if !scale.is_scalar() => {
+                lanes |= wave.undefined_vectors[scale.index()].bytes[byte as usize]
+            }
             Some((scale, _)) if find(scale).is_some() => lanes = ALL_LANES,
             _ => {}
         }
         (0..64).step_by(width).fold(0, |indices, first| indices | (lanes & wave.lanes) >> first)
     });
     let mut spoiled: Vec<u64> = match c {
-        Input::Registers(c) => wave.undefined_vectors[c.indices()].iter().map(|register| register.any).collect(),
+        Input::Registers(c) => {
+            wave.undefined_vectors[c.indices()].iter().map(|register| register.any).collect()
+        }
         Input::Constant(_) => vec![0; instruction.d.count.into()],
     };
     let span = if layout.shape.inputs[0] == MatrixInput::F64 { 2 } else { 1 };
     for (row, strip) in layout.rows.iter().enumerate() {
-        let lanes = if rows >> row & 1 == 1 { ALL_LANES } else { columns >> (row / size * size) } & ((1 << size) - 1);
-        spoiled[strip.register..][..span].iter_mut().for_each(|spoiled| *spoiled |= lanes << strip.lane);
+        let lanes = if rows >> row & 1 == 1 { ALL_LANES } else { columns >> (row / size * size) }
+            & ((1 << size) - 1);
+        spoiled[strip.register..][..span]
+            .iter_mut()
+            .for_each(|spoiled| *spoiled |= lanes << strip.lane);
     }
-    Some(spoiled.into_iter().map(|lanes| Undefined::new([lanes; 4], origin.or(Some(wave.pc)))).collect())
+    Some(
+        spoiled
+            .into_iter()
+            .map(|lanes| Undefined::new([lanes; 4], origin.or(Some(wave.pc))))
+            .collect(),
+    )
 }

@@ -59,9 +59,23 @@ impl<'a> Executor<'a> {
     fn new(setup: &'a Setup<'a>, checks: Option<Checks<'a>>) -> Self {
         let arch = setup.program.arch;
         let context = Context { immediate: 0, mode: 0, fp8: arch.fp8_formats() };
-        let frame = Frame { lanes: arch.wave_size(), low: [[0; 64]; 4], high: [[0; 64]; 4], result: [0; 64], result_high: [0; 64], mask: 0, context };
+        let frame = Frame {
+            lanes: arch.wave_size(),
+            low: [[0; 64]; 4],
+            high: [[0; 64]; 4],
+            result: [0; 64],
+            result_high: [0; 64],
+            mask: 0,
+            context,
+        };
         let lds = transfer::Lds::new(setup.lds_bytes as usize);
-        Self { setup, lds, frames: Box::new([frame.clone(), frame]), tiles: matrix::Tiles::default(), checks }
+        Self {
+            setup,
+            lds,
+            frames: Box::new([frame.clone(), frame]),
+            tiles: matrix::Tiles::default(),
+            checks,
+        }
     }
 
     /// Executes the instruction at the wave's program counter, and moves that on.
@@ -80,16 +94,27 @@ impl<'a> Executor<'a> {
             _ if wave.skips_vectors => {}
             Op::Vector(_) | Op::CrossLane(_) => self.arithmetic(wave, instruction),
             Op::Matrix(matrix) => self.matrix(wave, matrix),
-            Op::Transfers(transfers) => self.transfers(wave, transfers).map_err(|reason| refusal(instruction, reason))?,
-            Op::Atomic(atomic) => self.atomic(wave, atomic).map_err(|reason| refusal(instruction, reason))?,
-            Op::Tensor(groups) => self.tensor(wave, groups, instruction.class).map_err(|reason| refusal(instruction, reason))?,
+            Op::Transfers(transfers) => {
+                self.transfers(wave, transfers).map_err(|reason| refusal(instruction, reason))?
+            }
+            Op::Atomic(atomic) => {
+                self.atomic(wave, atomic).map_err(|reason| refusal(instruction, reason))?
+            }
+            Op::Tensor(groups) => self
+                .tensor(wave, groups, instruction.class)
+                .map_err(|reason| refusal(instruction, reason))?,
         }
         wave.pc = next;
         Ok(())
     }
 
     /// Returns the next program counter.
-    fn control(&mut self, wave: &mut Wave, instruction: &Instruction, control: &Control) -> Result<u32> {
+    fn control(
+        &mut self,
+        wave: &mut Wave,
+        instruction: &Instruction,
+        control: &Control,
+    ) -> Result<u32> {
         for &registers in &instruction.reads {
             self.require_defined(wave, registers, ALL_LANES, "decides a branch or a mode");
         }
@@ -108,24 +133,38 @@ impl<'a> Executor<'a> {
                     wave.define_scalar(registers, instruction.address.unwrap_or(0) + 4);
                 }
                 if let Some(address) = to {
-                    let found = instructions.binary_search_by_key(&Some(address), |instruction| instruction.address);
+                    let found = instructions
+                        .binary_search_by_key(&Some(address), |instruction| instruction.address);
                     return found.map(|index| index as u32).map_err(|_| refusal(instruction, "it jumps out of the kernel, and calls to other functions are not simulated"));
                 }
             }
             Control::SetMode { field, value } => {
-                wave.mode = wave.mode & !field.mask() | (wave.input(value) as u32) << field.shift & field.mask();
+                wave.mode = wave.mode & !field.mask()
+                    | (wave.input(value) as u32) << field.shift & field.mask();
                 setup::check_mode(wave.mode).map_err(|reason| refusal(instruction, reason))?;
             }
-            Control::GetMode { to, field } => wave.define_scalar(to, field.map_or(0, |field| field.extract(wave.mode)).into()),
-            Control::SkipVectors { value, bit } => wave.skips_vectors = wave.input(value) >> (wave.input(bit) & 31) & 1 == 1,
+            Control::GetMode { to, field } => {
+                wave.define_scalar(to, field.map_or(0, |field| field.extract(wave.mode)).into())
+            }
+            Control::SkipVectors { value, bit } => {
+                wave.skips_vectors = wave.input(value) >> (wave.input(bit) & 31) & 1 == 1
+            }
             Control::WaitAlu { .. } => {}
-            Control::Trap => self.report(wave, FindingKind::Runaway, None, || "the wave reached a trap".into()),
+            Control::Trap => {
+                self.report(wave, FindingKind::Runaway, None, || "the wave reached a trap".into())
+            }
         }
         Ok(wave.pc + 1)
     }
 
     /// Reports a fault of the current instruction, and of an earlier one that caused it.
-    fn report(&mut self, wave: &Wave, kind: FindingKind, cause: Option<u32>, message: impl FnOnce() -> String) {
+    fn report(
+        &mut self,
+        wave: &Wave,
+        kind: FindingKind,
+        cause: Option<u32>,
+        message: impl FnOnce() -> String,
+    ) {
         if let Some(checks) = &mut self.checks {
             checks.report.add(kind, cause, wave.pc, message);
         }
@@ -133,5 +172,9 @@ impl<'a> Executor<'a> {
 }
 
 fn refusal(instruction: &Instruction, reason: &str) -> Error {
-    Error::Assembly { line: instruction.line, text: instruction.text.clone(), message: reason.to_owned() }
+    Error::Assembly {
+        line: instruction.line,
+        text: instruction.text.clone(),
+        message: reason.to_owned(),
+    }
 }

@@ -11,8 +11,11 @@ pub(super) fn widen(registers: &[Row], input: MatrixInput, flushes: bool, elemen
     /// `$value` is a lane's word, shifted so that the element is in its low bits.
     macro_rules! each {
         ($bits:literal, |$value:ident| $bits_of_f32:expr) => {
-            for (index, element) in elements[..registers.len() * (32 / $bits)].iter_mut().enumerate() {
-                let (row, shift, mut lane) = (&registers[index / (32 / $bits)], index % (32 / $bits) * $bits, 0);
+            for (index, element) in
+                elements[..registers.len() * (32 / $bits)].iter_mut().enumerate()
+            {
+                let (row, shift, mut lane) =
+                    (&registers[index / (32 / $bits)], index % (32 / $bits) * $bits, 0);
                 while lane < 64 {
                     let $value = row[lane] >> shift;
                     element[lane] = $bits_of_f32;
@@ -22,12 +25,20 @@ pub(super) fn widen(registers: &[Row], input: MatrixInput, flushes: bool, elemen
         };
     }
     match input {
-        MatrixInput::F16 if flushes => each!(16, |word| float::from_f16(if word & 0x7c00 == 0 { word & 0x8000 } else { word }).to_bits()),
-        MatrixInput::Bf16 if flushes => each!(16, |word| float::flush(float::from_bf16(word)).to_bits()),
-        MatrixInput::F16 | MatrixInput::Bf16 if avx2::widen_halves(registers, input == MatrixInput::F16, elements) => {}
+        MatrixInput::F16 if flushes => {
+            each!(16, |word| float::from_f16(if word & 0x7c00 == 0 { word & 0x8000 } else { word })
+                .to_bits())
+        }
+        MatrixInput::Bf16 if flushes => {
+            each!(16, |word| float::flush(float::from_bf16(word)).to_bits())
+        }
+        MatrixInput::F16 | MatrixInput::Bf16
+            if avx2::widen_halves(registers, input == MatrixInput::F16, elements) => {}
         MatrixInput::F16 => each!(16, |word| float::from_f16(word).to_bits()),
         MatrixInput::Bf16 => each!(16, |word| word << 16),
-        MatrixInput::F32 | MatrixInput::F64 => elements[..registers.len()].copy_from_slice(registers),
+        MatrixInput::F32 | MatrixInput::F64 => {
+            elements[..registers.len()].copy_from_slice(registers)
+        }
         MatrixInput::Xf32 => each!(32, |word| word & !0x1fff),
         MatrixInput::I8 => each!(8, |word| (word as i8 as f32).to_bits()),
         MatrixInput::U8 => each!(8, |word| (word as u8 as f32).to_bits()),
@@ -40,8 +51,13 @@ pub(super) fn widen(registers: &[Row], input: MatrixInput, flushes: bool, elemen
             let exponent_bits = if input == MatrixInput::Fp6 { 2 } else { 3 };
             for (index, element) in elements[..registers.len() * 32 / 6].iter_mut().enumerate() {
                 let (low, high) = (&registers[index * 6 / 32], &registers[(index * 6 + 5) / 32]);
-                let word = |lane: usize| ((u64::from(high[lane]) << 32 | u64::from(low[lane])) >> (index * 6 % 32)) as u32;
-                *element = std::array::from_fn(|lane| tiny_float(word(lane), exponent_bits, 5 - exponent_bits));
+                let word = |lane: usize| {
+                    ((u64::from(high[lane]) << 32 | u64::from(low[lane])) >> (index * 6 % 32))
+                        as u32
+                };
+                *element = std::array::from_fn(|lane| {
+                    tiny_float(word(lane), exponent_bits, 5 - exponent_bits)
+                });
             }
         }
     }
@@ -49,10 +65,13 @@ pub(super) fn widen(registers: &[Row], input: MatrixInput, flushes: bool, elemen
 
 /// A 4-bit or 6-bit float, which has neither infinities nor NaNs.
 fn tiny_float(word: u32, exponent_bits: u32, mantissa_bits: u32) -> u32 {
-    let (exponent, fraction) = (word >> mantissa_bits & ((1 << exponent_bits) - 1), word & ((1 << mantissa_bits) - 1));
-    let steps = if exponent == 0 { fraction } else { (fraction | 1 << mantissa_bits) << (exponent - 1) };
+    let (exponent, fraction) =
+        (word >> mantissa_bits & ((1 << exponent_bits) - 1), word & ((1 << mantissa_bits) - 1));
+    let steps =
+        if exponent == 0 { fraction } else { (fraction | 1 << mantissa_bits) << (exponent - 1) };
     let steps_in_one = 1 << (mantissa_bits + (1 << (exponent_bits - 1)) - 2);
-    (steps as f32 / steps_in_one as f32).to_bits() | (word >> (exponent_bits + mantissa_bits) & 1) << 31
+    (steps as f32 / steps_in_one as f32).to_bits()
+        | (word >> (exponent_bits + mantissa_bits) & 1) << 31
 }
 
 /// Calls `$copy` with `$width` as a constant, which turns the copies into a few vector moves.
@@ -72,7 +91,8 @@ pub(super) fn gather(packed: &mut [u32], registers: &[u32], offsets: &[usize], w
     fn copy(packed: &mut [u32], registers: &[u32], offsets: &[usize], width: usize) {
         let mut index = 0;
         while index < offsets.len() {
-            packed[index * width..index * width + width].copy_from_slice(&registers[offsets[index]..offsets[index] + width]);
+            packed[index * width..index * width + width]
+                .copy_from_slice(&registers[offsets[index]..offsets[index] + width]);
             index += 1;
         }
     }
@@ -85,7 +105,8 @@ pub(super) fn scatter(registers: &mut [u32], packed: &[u32], offsets: &[usize], 
     fn copy(registers: &mut [u32], packed: &[u32], offsets: &[usize], width: usize) {
         let mut index = 0;
         while index < offsets.len() {
-            registers[offsets[index]..offsets[index] + width].copy_from_slice(&packed[index * width..index * width + width]);
+            registers[offsets[index]..offsets[index] + width]
+                .copy_from_slice(&packed[index * width..index * width + width]);
             index += 1;
         }
     }
@@ -119,8 +140,11 @@ mod avx2 {
     use std::arch::asm;
     use std::sync::LazyLock;
 
-    static AVAILABLE: LazyLock<bool> =
-        LazyLock::new(|| is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c"));
+    static AVAILABLE: LazyLock<bool> = LazyLock::new(|| {
+        is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("f16c")
+    });
 
     pub fn widen_halves(registers: &[Row], is_f16: bool, elements: &mut [Row]) -> bool {
         if !*AVAILABLE {
@@ -144,8 +168,13 @@ mod avx2 {
             }
             if is_f16 {
                 for_each_eight_lanes!(
-                    "vpblendw ymm1, ymm0, ymm3, 0xaa", "vpsrld ymm2, ymm0, 16", "vpackusdw ymm0, ymm1, ymm2", "vpermq ymm0, ymm0, 0xd8",
-                    "vcvtph2ps ymm1, xmm0", "vextracti128 xmm0, ymm0, 1", "vcvtph2ps ymm2, xmm0"
+                    "vpblendw ymm1, ymm0, ymm3, 0xaa",
+                    "vpsrld ymm2, ymm0, 16",
+                    "vpackusdw ymm0, ymm1, ymm2",
+                    "vpermq ymm0, ymm0, 0xd8",
+                    "vcvtph2ps ymm1, xmm0",
+                    "vextracti128 xmm0, ymm0, 1",
+                    "vcvtph2ps ymm2, xmm0"
                 );
             } else {
                 for_each_eight_lanes!("vpslld ymm1, ymm0, 16", "vpblendw ymm2, ymm0, ymm3, 0x55");
@@ -160,7 +189,9 @@ mod avx2 {
             return false;
         }
         let depth = a.len() / size;
-        assert!(size.is_multiple_of(16) && depth > 0 && b.len() == a.len() && sums.len() == size * size);
+        assert!(
+            size.is_multiple_of(16) && depth > 0 && b.len() == a.len() && sums.len() == size * size
+        );
         let (sums, a, b, mut tile) = (sums.as_mut_ptr(), a.as_ptr(), b.as_ptr(), 0);
         while tile < size * size / 64 {
             let (row, column) = (tile * 4 % size, tile * 4 / size * 16);
@@ -211,10 +242,17 @@ mod tests {
     #[test]
     fn the_fast_product_gives_the_portable_bits() {
         for (n, k) in [(16, 4), (16, 32), (32, 8)] {
-            let values = |count: u32, step: f32| (0..count).map(|index| (index as f32 * step).sin().to_bits()).collect::<Vec<_>>();
+            let values = |count: u32, step: f32| {
+                (0..count).map(|index| (index as f32 * step).sin().to_bits()).collect::<Vec<_>>()
+            };
             let (a, b, mut fast) = (values(n * k, 0.7), values(n * k, 1.3), values(n * n, 2.1));
             let mut portable = fast.clone();
-            accumulate(&mut fast, &a, &b, &MatrixShape { m: n, n, k, blocks: 1, inputs: [MatrixInput::F32; 2], cycles: 0 });
+            accumulate(
+                &mut fast,
+                &a,
+                &b,
+                &MatrixShape { m: n, n, k, blocks: 1, inputs: [MatrixInput::F32; 2], cycles: 0 },
+            );
             accumulate_portably(&mut portable, &a, &b, n as usize);
             assert_eq!(fast, portable);
         }
@@ -222,7 +260,13 @@ mod tests {
 
     #[test]
     fn tiny_floats_have_their_published_ranges() {
-        let largest = |exponent_bits, mantissa_bits| f32::from_bits(tiny_float((1 << (exponent_bits + mantissa_bits)) - 1, exponent_bits, mantissa_bits));
+        let largest = |exponent_bits, mantissa_bits| {
+            f32::from_bits(tiny_float(
+                (1 << (exponent_bits + mantissa_bits)) - 1,
+                exponent_bits,
+                mantissa_bits,
+            ))
+        };
         assert_eq!([largest(2, 1), largest(2, 3), largest(3, 2)], [6.0, 7.5, 28.0]);
         assert_eq!(f32::from_bits(tiny_float(0b1001, 2, 1)), -0.5);
     }

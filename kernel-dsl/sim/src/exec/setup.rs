@@ -31,45 +31,86 @@ pub(super) fn check_mode(mode: u32) -> Result<(), &'static str> {
 impl<'a> Setup<'a> {
     /// Refuses a launch that a GPU would refuse.
     pub fn new(program: &'a Program, launch: &'a Launch, memory: &'a Memory) -> Result<Self> {
-        let (descriptor, arch, Launch { grid, block, dynamic_lds, kernarg }) = (&program.descriptor, program.arch, launch);
+        let (descriptor, arch, Launch { grid, block, dynamic_lds, kernarg }) =
+            (&program.descriptor, program.arch, launch);
         let refuse = |message: String| Err(Error::Launch(message));
-        let work_items = block.iter().fold(1u64, |product, &extent| product.saturating_mul(extent.into()));
+        let work_items =
+            block.iter().fold(1u64, |product, &extent| product.saturating_mul(extent.into()));
         if !(1..=MAX_WORK_ITEMS).contains(&work_items) {
-            return refuse(format!("`block` is {block:?}, but a workgroup has from 1 to {MAX_WORK_ITEMS} work-items"));
+            return refuse(format!(
+                "`block` is {block:?}, but a workgroup has from 1 to {MAX_WORK_ITEMS} work-items"
+            ));
         }
-        let extents: Option<Vec<u32>> = grid.iter().zip(block).map(|(groups, items)| groups.checked_mul(*items)).collect();
+        let extents: Option<Vec<u32>> =
+            grid.iter().zip(block).map(|(groups, items)| groups.checked_mul(*items)).collect();
         let Some(extents) = extents.filter(|_| launch.workgroups() <= u32::MAX.into()) else {
-            return refuse(format!("`grid` is {grid:?}, but the limit is 2^32 - 1 workgroups, and as many work-items on each axis"));
+            return refuse(format!(
+                "`grid` is {grid:?}, but the limit is 2^32 - 1 workgroups, and as many work-items on each axis"
+            ));
         };
         if arch.is_gfx12() && grid[1].max(grid[2]) > 1 << 16 {
-            return refuse(format!("`grid` is {grid:?}, but {arch} has 16-bit workgroup ids on y and z"));
+            return refuse(format!(
+                "`grid` is {grid:?}, but {arch} has 16-bit workgroup ids on y and z"
+            ));
         }
         let lds_bytes = descriptor.lds_bytes.saturating_add(*dynamic_lds);
         if lds_bytes > arch.max_lds() {
             let (fixed, most) = (descriptor.lds_bytes, arch.max_lds());
-            return refuse(format!("{fixed} bytes of LDS in the descriptor and {dynamic_lds} in `dynamic_lds` are more than the {most} of {arch}"));
+            return refuse(format!(
+                "{fixed} bytes of LDS in the descriptor and {dynamic_lds} in `dynamic_lds` are more than the {most} of {arch}"
+            ));
         }
         if kernarg.len() < descriptor.kernarg_bytes as usize {
-            return refuse(format!("`kernarg` has {} bytes, but the kernel takes {}", kernarg.len(), descriptor.kernarg_bytes));
+            return refuse(format!(
+                "`kernarg` has {} bytes, but the kernel takes {}",
+                kernarg.len(),
+                descriptor.kernarg_bytes
+            ));
         }
         if descriptor.scratch_bytes > MAX_SCRATCH {
-            return refuse(format!("{} bytes of scratch for each lane are over the limit of {MAX_SCRATCH}", descriptor.scratch_bytes));
+            return refuse(format!(
+                "{} bytes of scratch for each lane are over the limit of {MAX_SCRATCH}",
+                descriptor.scratch_bytes
+            ));
         }
         let waves = (work_items as usize).div_ceil(arch.wave_size());
-        if arch.is_cdna() && waves.div_ceil(4) as u32 * descriptor.next_free_vgpr.next_multiple_of(8) > 512 {
-            return refuse(format!("`block` makes {waves} waves, which do not fit a CU with {} vector registers each", descriptor.next_free_vgpr));
+        if arch.is_cdna()
+            && waves.div_ceil(4) as u32 * descriptor.next_free_vgpr.next_multiple_of(8) > 512
+        {
+            return refuse(format!(
+                "`block` makes {waves} waves, which do not fit a CU with {} vector registers each",
+                descriptor.next_free_vgpr
+            ));
         }
         check_mode(descriptor.mode).map_err(|reason| Error::Launch(reason.into()))?;
 
         let mut constants = vec![0, 0, 3, 0];
-        constants.extend(block.iter().chain(&[0]).flat_map(|&extent| (extent as u16).to_le_bytes()));
-        constants.extend(extents.iter().chain(&[descriptor.scratch_bytes, lds_bytes]).flat_map(|word| word.to_le_bytes()));
+        constants
+            .extend(block.iter().chain(&[0]).flat_map(|&extent| (extent as u16).to_le_bytes()));
+        constants.extend(
+            extents
+                .iter()
+                .chain(&[descriptor.scratch_bytes, lds_bytes])
+                .flat_map(|word| word.to_le_bytes()),
+        );
         constants.extend([0, KERNARG_ADDRESS, 0, 0].iter().flat_map(|word| word.to_le_bytes()));
         constants.extend(kernarg);
 
-        let touched = || program.instructions.iter().flat_map(|instruction| instruction.reads.iter().chain(&instruction.writes));
-        let reach = |file| touched().filter(|registers| registers.file == file).map(|registers| Registers::end(*registers)).max();
-        let used_registers = [reach(File::Vector).unwrap_or(1), reach(File::Accumulator).unwrap_or(0)].map(usize::from);
+        let touched = || {
+            program
+                .instructions
+                .iter()
+                .flat_map(|instruction| instruction.reads.iter().chain(&instruction.writes))
+        };
+        let reach = |file| {
+            touched()
+                .filter(|registers| registers.file == file)
+                .map(|registers| Registers::end(*registers))
+                .max()
+        };
+        let used_registers =
+            [reach(File::Vector).unwrap_or(1), reach(File::Accumulator).unwrap_or(0)]
+                .map(usize::from);
         Ok(Self { program, launch, memory, waves, lds_bytes, used_registers, constants })
     }
 
@@ -91,7 +132,10 @@ impl<'a> Setup<'a> {
     pub(super) fn describe(&self, address: u64, length: usize) -> String {
         match address.wrapping_sub(KERNARG_ADDRESS) as i64 {
             offset @ -0x10_0000..0x10_0000 => {
-                format!("{length} bytes at offset {offset} of the kernel arguments, which are {} read-only bytes", self.launch.kernarg.len())
+                format!(
+                    "{length} bytes at offset {offset} of the kernel arguments, which are {} read-only bytes",
+                    self.launch.kernarg.len()
+                )
             }
             _ => self.memory.describe(address, length),
         }

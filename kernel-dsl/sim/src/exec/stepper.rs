@@ -41,7 +41,13 @@ impl Access {
     }
 
     fn new(space: Space, writes: bool, bytes: u32, lanes: &Lanes, count: usize) -> Self {
-        Self { space, writes, bytes, lanes: lanes.active, addresses: lanes.addresses[..count].into() }
+        Self {
+            space,
+            writes,
+            bytes,
+            lanes: lanes.active,
+            addresses: lanes.addresses[..count].into(),
+        }
     }
 }
 
@@ -59,7 +65,11 @@ pub struct Stepper<'a> {
 impl<'a> Stepper<'a> {
     /// Puts every wave of a workgroup at the kernel's entry.
     pub fn new(setup: &'a Setup<'a>, workgroup: [u32; 3]) -> Self {
-        Self { executor: Executor::new(setup, None), workgroup, waves: (0..setup.waves).map(|_| None).collect() }
+        Self {
+            executor: Executor::new(setup, None),
+            workgroup,
+            waves: (0..setup.waves).map(|_| None).collect(),
+        }
     }
 
     /// Starts another workgroup. Registers that a launch does not set keep their values, as does LDS.
@@ -76,7 +86,8 @@ impl<'a> Stepper<'a> {
     #[inline]
     fn parts(&mut self, index: usize) -> (&mut Executor<'a>, &mut Wave) {
         let setup = self.executor.setup;
-        let (wave, is_started) = self.waves[index].get_or_insert_with(|| (Wave::new(setup, index), false));
+        let (wave, is_started) =
+            self.waves[index].get_or_insert_with(|| (Wave::new(setup, index), false));
         if !std::mem::replace(is_started, true) {
             wave.start(setup, self.workgroup);
         }
@@ -100,7 +111,9 @@ impl<'a> Stepper<'a> {
 
     fn next(&self, wave: usize) -> Result<&'a Instruction> {
         let instruction = self.executor.setup.program.instructions.get(self.pc(wave) as usize);
-        instruction.ok_or_else(|| Error::Program("a wave runs past the last instruction without an `s_endpgm`".into()))
+        instruction.ok_or_else(|| {
+            Error::Program("a wave runs past the last instruction without an `s_endpgm`".into())
+        })
     }
 
     /// Executes a wave's next instruction.
@@ -127,7 +140,13 @@ impl<'a> Stepper<'a> {
                     _ => Space::Global,
                 };
                 let lanes = executor.resolve(wave, &address, bytes).map_err(refuse)?;
-                accesses.push(Access::new(space, writes, bytes, &lanes, setup.program.arch.wave_size()));
+                accesses.push(Access::new(
+                    space,
+                    writes,
+                    bytes,
+                    &lanes,
+                    setup.program.arch.wave_size(),
+                ));
             }
             Ok(())
         };
@@ -138,16 +157,32 @@ impl<'a> Stepper<'a> {
                     add(transfer.to, true, transfer.bytes_written())?;
                 }
             }
-            Op::Atomic(atomic) => add(Place::Memory(atomic.address), true, 4 * u32::from(atomic.op.dwords))?,
+            Op::Atomic(atomic) => {
+                add(Place::Memory(atomic.address), true, 4 * u32::from(atomic.op.dwords))?
+            }
             Op::ScalarMemory(access) => {
-                let ((address, bytes), writes) = (executor.resolve_scalar(wave, access), !matches!(access.action, ScalarAction::Load(_)));
-                accesses.push(Access { space: Space::Global, writes, bytes: bytes as u32, lanes: (bytes > 0).into(), addresses: [address].into() });
+                let ((address, bytes), writes) = (
+                    executor.resolve_scalar(wave, access),
+                    !matches!(access.action, ScalarAction::Load(_)),
+                );
+                accesses.push(Access {
+                    space: Space::Global,
+                    writes,
+                    bytes: bytes as u32,
+                    lanes: (bytes > 0).into(),
+                    addresses: [address].into(),
+                });
             }
             Op::Tensor(groups) => {
                 let loads = instruction.class == Class::LoadToLds;
-                if let Some(descriptor) = Descriptor::read(wave, groups, loads, setup.lds_bytes).map_err(refuse)? {
+                if let Some(descriptor) =
+                    Descriptor::read(wave, groups, loads, setup.lds_bytes).map_err(refuse)?
+                {
                     descriptor.for_each_batch(|lds, global| {
-                        accesses.extend([Access::new(Space::Global, !loads, 16, &global, 64), Access::new(Space::Lds, loads, 16, &lds, 64)]);
+                        accesses.extend([
+                            Access::new(Space::Global, !loads, 16, &global, 64),
+                            Access::new(Space::Lds, loads, 16, &lds, 64),
+                        ]);
                     });
                 }
             }

@@ -52,11 +52,13 @@ impl Data {
     fn from_registers(wave: &Wave, registers: Registers, field: Field) -> Self {
         let mut data = Self::new();
         for (dword, index) in registers.indices().enumerate() {
-            let (row, undefined, mut lane) = (&wave.vectors[index], &wave.undefined_vectors[index], 0);
+            let (row, undefined, mut lane) =
+                (&wave.vectors[index], &wave.undefined_vectors[index], 0);
             while lane < 64 {
                 let (word, bytes) = (row[lane] >> field.shift, &mut data.values[lane]);
                 let at = 4 * dword % 16;
-                [bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]] = [word as u8, (word >> 8) as u8, (word >> 16) as u8, (word >> 24) as u8];
+                [bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]] =
+                    [word as u8, (word >> 8) as u8, (word >> 16) as u8, (word >> 24) as u8];
                 lane += 1;
             }
             for_lanes!(lane in undefined.any & wave.exec() => {
@@ -68,13 +70,23 @@ impl Data {
     }
 
     /// `source` says how many of each dword's bits were loaded, and whether to extend their sign.
-    fn to_registers(&self, wave: &mut Wave, registers: Registers, source: Field, field: Field, preserves: bool) {
+    fn to_registers(
+        &self,
+        wave: &mut Wave,
+        registers: Registers,
+        source: Field,
+        field: Field,
+        preserves: bool,
+    ) {
         let (exec, kept) = (wave.exec(), if preserves { !field.mask() } else { 0 });
         for (dword, index) in registers.indices().enumerate() {
             let (mut row, mut lane) = ([0; 64], 0);
             while lane < 64 {
                 let (bytes, at) = (&self.values[lane], 4 * dword % 16);
-                row[lane] = bytes[at] as u32 | (bytes[at + 1] as u32) << 8 | (bytes[at + 2] as u32) << 16 | (bytes[at + 3] as u32) << 24;
+                row[lane] = bytes[at] as u32
+                    | (bytes[at + 1] as u32) << 8
+                    | (bytes[at + 2] as u32) << 16
+                    | (bytes[at + 3] as u32) << 24;
                 lane += 1;
             }
             if source.bits < 32 {
@@ -88,15 +100,21 @@ impl Data {
                 continue;
             }
             let mut bytes = undefined.bytes;
-            for (byte, lanes) in bytes.iter_mut().enumerate().filter(|(byte, _)| kept >> (8 * byte) & 1 == 0) {
+            for (byte, lanes) in
+                bytes.iter_mut().enumerate().filter(|(byte, _)| kept >> (8 * byte) & 1 == 0)
+            {
                 *lanes &= !exec;
                 if field.mask() >> (8 * byte) & 1 == 1 {
                     let from = byte - field.shift as usize / 8;
-                    let from = 4 * dword + if source.signed { from.min(source.bits as usize / 8 - 1) } else { from };
+                    let from = 4 * dword
+                        + if source.signed { from.min(source.bits as usize / 8 - 1) } else { from };
                     for_lanes!(lane in self.tainted & exec => { *lanes |= u64::from(self.undefined[lane] >> from & 1) << lane });
                 }
             }
-            *undefined = Undefined::new(bytes, if self.tainted == 0 { undefined.origin } else { self.origin });
+            *undefined = Undefined::new(
+                bytes,
+                if self.tainted == 0 { undefined.origin } else { self.origin },
+            );
         }
     }
 
@@ -114,13 +132,18 @@ impl Data {
                     Transpose::Columns(2) => (lane & !15 | element << 2 | lane >> 2 & 3, lane & 3),
                     Transpose::Columns(_) => (lane & !15 | element << 1 | lane >> 3 & 1, lane & 7),
                     Transpose::Shorts => (lane & !7 | element, lane & 7),
-                    Transpose::Bytes => (lane & !15 | (element & 4) << 1 | lane >> 1 & 4 | element & 3, lane & 7),
+                    Transpose::Bytes => {
+                        (lane & !15 | (element & 4) << 1 | lane >> 1 & 4 | element & 3, lane & 7)
+                    }
                 };
                 let (to, at) = (element * size, position * size);
                 result.values[lane][to] = self.values[from][at];
                 result.values[lane][to + size - 1] = self.values[from][at + size - 1];
                 if self.tainted != 0 {
-                    result.taint(lane, (u32::from(self.undefined[from]) >> at & low_bits(size as u8)) << to);
+                    result.taint(
+                        lane,
+                        (u32::from(self.undefined[from]) >> at & low_bits(size as u8)) << to,
+                    );
                 }
                 element += 1;
             }
@@ -142,21 +165,41 @@ impl Executor<'_> {
     /// Reports an address made of undefined values, and returns whether there is none.
     pub(super) fn has_defined_address(&mut self, wave: &Wave, lanes: u64) -> bool {
         let registers = &self.setup.program.instructions[wave.pc as usize].address_reads;
-        lanes == 0 || registers.iter().all(|&registers| self.require_defined(wave, registers, lanes, "is part of an address"))
+        lanes == 0
+            || registers.iter().all(|&registers| {
+                self.require_defined(wave, registers, lanes, "is part of an address")
+            })
     }
 
-    pub(super) fn transfers(&mut self, wave: &mut Wave, transfers: &[Transfer]) -> Result<(), &'static str> {
+    pub(super) fn transfers(
+        &mut self,
+        wave: &mut Wave,
+        transfers: &[Transfer],
+    ) -> Result<(), &'static str> {
         let is_defined = self.has_defined_address(wave, wave.exec());
         // Both halves of a `ds_read2` read before either writes, as it may overwrite its own address.
         let first = self.fetch(wave, &transfers[0], is_defined)?;
-        let second = if let [_, second] = transfers { Some((second, self.fetch(wave, second, is_defined)?)) } else { None };
+        let second = if let [_, second] = transfers {
+            Some((second, self.fetch(wave, second, is_defined)?))
+        } else {
+            None
+        };
         self.deliver(wave, &transfers[0], &first, is_defined)?;
-        second.as_ref().map_or(Ok(()), |(transfer, data)| self.deliver(wave, transfer, data, is_defined))
+        second
+            .as_ref()
+            .map_or(Ok(()), |(transfer, data)| self.deliver(wave, transfer, data, is_defined))
     }
 
-    fn fetch(&mut self, wave: &Wave, transfer: &Transfer, is_defined: bool) -> Result<Data, &'static str> {
+    fn fetch(
+        &mut self,
+        wave: &Wave,
+        transfer: &Transfer,
+        is_defined: bool,
+    ) -> Result<Data, &'static str> {
         let address = match transfer.from {
-            Place::Registers { registers, field, .. } => return Ok(Data::from_registers(wave, registers, field)),
+            Place::Registers { registers, field, .. } => {
+                return Ok(Data::from_registers(wave, registers, field));
+            }
             Place::Memory(_) if !is_defined => return Ok(Data::new()),
             Place::Memory(address) => address,
         };
@@ -174,15 +217,24 @@ impl Executor<'_> {
         data.origin = Some(wave.pc);
         let Some(transpose) = transfer.transpose else { return Ok(data) };
         if wave.exec() != wave.lanes && wave.exec() != 0 {
-            self.report(wave, FindingKind::DisputedBehaviour, None, || "a transposing load needs every lane on in EXEC".into());
+            self.report(wave, FindingKind::DisputedBehaviour, None, || {
+                "a transposing load needs every lane on in EXEC".into()
+            });
         }
         Ok(data.transposed(transpose, self.setup.program.arch.wave_size()))
     }
 
-    fn deliver(&mut self, wave: &mut Wave, transfer: &Transfer, data: &Data, is_defined: bool) -> Result<(), &'static str> {
+    fn deliver(
+        &mut self,
+        wave: &mut Wave,
+        transfer: &Transfer,
+        data: &Data,
+        is_defined: bool,
+    ) -> Result<(), &'static str> {
         let address = match transfer.to {
             Place::Registers { registers, field, preserves } => {
-                let source = Field { shift: 0, bits: 8 * transfer.bytes.min(4), signed: transfer.signed };
+                let source =
+                    Field { shift: 0, bits: 8 * transfer.bytes.min(4), signed: transfer.signed };
                 data.to_registers(wave, registers, source, field, preserves);
                 return Ok(());
             }
@@ -203,7 +255,11 @@ impl Executor<'_> {
     }
 
     fn scratch_range(&mut self, wave: &Wave, lanes: &Lanes, lane: usize) -> std::ops::Range<usize> {
-        let (size, start, length) = (self.setup.program.descriptor.scratch_bytes as usize, lanes.addresses[lane] as usize, lanes.lengths[lane] as usize);
+        let (size, start, length) = (
+            self.setup.program.descriptor.scratch_bytes as usize,
+            lanes.addresses[lane] as usize,
+            lanes.lengths[lane] as usize,
+        );
         if start + length > size {
             self.report(wave, FindingKind::OutOfBounds, None, || format!("lane {lane} uses {length} bytes at offset {start} of its {size} bytes of scratch"));
             return 0..0;
@@ -222,12 +278,21 @@ impl Executor<'_> {
             }
         });
         if let Some(checks) = &mut self.checks {
-            let is_unchanged = |lane: usize, address: usize| self.lds.bytes[address] == data.values[lane][address - lanes.addresses[lane] as usize];
+            let is_unchanged = |lane: usize, address: usize| {
+                self.lds.bytes[address]
+                    == data.values[lane][address - lanes.addresses[lane] as usize]
+            };
             checks.lds_access(wave.id, wave.pc, lanes, touch, &is_unchanged);
         }
     }
 
-    pub(super) fn read_lds(&mut self, wave: &Wave, lanes: &mut Lanes, data: &mut Data, touch: Touch) {
+    pub(super) fn read_lds(
+        &mut self,
+        wave: &Wave,
+        lanes: &mut Lanes,
+        data: &mut Data,
+        touch: Touch,
+    ) {
         self.touch_lds(wave, lanes, touch, data);
         let (bytes, undefined): (&[u8], &[u16]) = (&self.lds.bytes, &self.lds.undefined);
         for_lanes!(lane in lanes.active => {
@@ -241,7 +306,8 @@ impl Executor<'_> {
 
     pub(super) fn write_lds(&mut self, wave: &Wave, lanes: &mut Lanes, data: &Data, touch: Touch) {
         self.touch_lds(wave, lanes, touch, data);
-        let (bytes, undefined): (&mut [u8], &mut [u16]) = (&mut self.lds.bytes, &mut self.lds.undefined);
+        let (bytes, undefined): (&mut [u8], &mut [u16]) =
+            (&mut self.lds.bytes, &mut self.lds.undefined);
         for_lanes!(lane in lanes.active => {
             let (address, length) = (lanes.addresses[lane] as usize, lanes.lengths[lane]);
             bytes[address..address + length as usize].copy_from_slice(&data.values[lane][..length as usize]);
@@ -256,10 +322,16 @@ impl Executor<'_> {
     fn account(&mut self, wave: &Wave, lanes: &Lanes, stray: u64, touch: Touch) {
         let (setup, lane) = (self.setup, stray.trailing_zeros() as usize);
         if stray != 0 {
-            self.report(wave, FindingKind::OutOfBounds, None, || format!("lane {lane} {touch} {}", setup.describe(lanes.addresses[lane], lanes.lengths[lane].into())));
+            self.report(wave, FindingKind::OutOfBounds, None, || {
+                format!(
+                    "lane {lane} {touch} {}",
+                    setup.describe(lanes.addresses[lane], lanes.lengths[lane].into())
+                )
+            });
         }
         if let Some(checks) = &mut self.checks
-            && let Some(&address) = lanes.addresses.get((lanes.active & !stray).trailing_zeros() as usize)
+            && let Some(&address) =
+                lanes.addresses.get((lanes.active & !stray).trailing_zeros() as usize)
         {
             checks.progress.touch(address, touch);
         }
@@ -298,7 +370,13 @@ impl Executor<'_> {
     }
 
     /// Applies `run` to device memory for one lane after another, and puts the old values in `old`.
-    fn update_global(&mut self, wave: &Wave, lanes: &Lanes, old: &mut Data, run: impl Fn(usize, u64) -> u64) {
+    fn update_global(
+        &mut self,
+        wave: &Wave,
+        lanes: &Lanes,
+        old: &mut Data,
+        run: impl Fn(usize, u64) -> u64,
+    ) {
         let (mut writer, mut stray) = (self.setup.memory.writer(), 0);
         for_lanes!(lane in lanes.active => {
             let (address, length) = (lanes.addresses[lane], lanes.lengths[lane] as usize);
@@ -322,8 +400,12 @@ impl Executor<'_> {
         // An atomic that is partly out of a buffer's range does nothing.
         for_lanes!(lane in lanes.active => { lanes.active &= !(u64::from(!is_defined || u32::from(lanes.lengths[lane]) < bytes) << lane) });
         let data = Data::from_registers(wave, atomic.data, Field::WHOLE);
-        let expected = atomic.compare.map_or_else(Data::new, |registers| Data::from_registers(wave, registers, Field::WHOLE));
-        let run = |lane: usize, old: u64| (atomic.op.run)(old, data.word(lane, bytes), expected.word(lane, bytes));
+        let expected = atomic.compare.map_or_else(Data::new, |registers| {
+            Data::from_registers(wave, registers, Field::WHOLE)
+        });
+        let run = |lane: usize, old: u64| {
+            (atomic.op.run)(old, data.word(lane, bytes), expected.word(lane, bytes))
+        };
         let mut old = Data { origin: Some(wave.pc), ..Data::new() };
         if atomic.address.is_lds() {
             let mut new = Data::new();
@@ -350,7 +432,8 @@ impl Executor<'_> {
     pub(super) fn scalar_memory(&mut self, wave: &mut Wave, access: &ScalarMemory) {
         let (address, length) = self.resolve_scalar(wave, access);
         let length = if self.has_defined_address(wave, ALL_LANES) { length } else { 0 };
-        let (mut lanes, mut data) = (Lanes::new(length.min(4) as u32, (1 << length.div_ceil(4)) - 1), Data::new());
+        let (mut lanes, mut data) =
+            (Lanes::new(length.min(4) as u32, (1 << length.div_ceil(4)) - 1), Data::new());
         for (dword, index) in access.data.indices().enumerate() {
             lanes.addresses[dword] = address.wrapping_add(4 * dword as u64);
             if matches!(access.action, ScalarAction::Store) {
@@ -363,8 +446,13 @@ impl Executor<'_> {
         match access.action {
             ScalarAction::Store => self.write_global(wave, &lanes, &data),
             ScalarAction::Atomic { op, returns } => {
-                let lanes = Lanes { addresses: lanes.addresses, ..Lanes::new(length as u32, lanes.active & 1) };
-                self.update_global(wave, &lanes, &mut data, |_, old| (op.run)(old, wave.scalar(access.data), 0));
+                let lanes = Lanes {
+                    addresses: lanes.addresses,
+                    ..Lanes::new(length as u32, lanes.active & 1)
+                };
+                self.update_global(wave, &lanes, &mut data, |_, old| {
+                    (op.run)(old, wave.scalar(access.data), 0)
+                });
                 if returns {
                     wave.define_scalar(access.data, data.word(0, 8));
                 }
@@ -373,8 +461,11 @@ impl Executor<'_> {
                 self.read_global(wave, &lanes, &mut data);
                 for (dword, index) in access.data.indices().enumerate() {
                     wave.scalars[index] = field.extract(data.word(dword, 4) as u32);
-                    let bits = (0..4).fold(0, |bits, byte| bits | (u64::from(data.undefined[dword] >> byte & 1) * 0xff) << (8 * byte));
-                    wave.undefined_scalars[index] = Undefined { any: bits, origin: Some(wave.pc), ..Undefined::NONE };
+                    let bits = (0..4).fold(0, |bits, byte| {
+                        bits | (u64::from(data.undefined[dword] >> byte & 1) * 0xff) << (8 * byte)
+                    });
+                    wave.undefined_scalars[index] =
+                        Undefined { any: bits, origin: Some(wave.pc), ..Undefined::NONE };
                 }
             }
         }

@@ -29,7 +29,11 @@ struct Saved {
 
 impl Wave {
     fn values(&self, register: Registers) -> Row {
-        if register.is_scalar() { [self.scalars[register.index()]; 64] } else { self.vectors[register.index()] }
+        if register.is_scalar() {
+            [self.scalars[register.index()]; 64]
+        } else {
+            self.vectors[register.index()]
+        }
     }
 
     fn save(&self, register: Registers) -> Saved {
@@ -37,16 +41,24 @@ impl Wave {
         if register.is_scalar() {
             undefined_bits[0] = self.undefined_scalars[register.index()].any as u32;
         } else {
-            for (byte, &lanes) in self.undefined_vectors[register.index()].bytes.iter().enumerate() {
+            for (byte, &lanes) in self.undefined_vectors[register.index()].bytes.iter().enumerate()
+            {
                 super::for_lanes!(lane in lanes => { undefined_bits[lane] |= 0xff << (8 * byte) });
             }
         }
         Saved { register, values: self.values(register), undefined_bits }
     }
 
-    fn restore(&mut self, Saved { register, values, undefined_bits }: &Saved, filling: fn(u32) -> u32) {
+    fn restore(
+        &mut self,
+        Saved { register, values, undefined_bits }: &Saved,
+        filling: fn(u32) -> u32,
+    ) {
         let index = register.index();
-        let filled = |lane: usize| values[lane] & !undefined_bits[lane] | filling((index * 64 + lane) as u32) & undefined_bits[lane];
+        let filled = |lane: usize| {
+            values[lane] & !undefined_bits[lane]
+                | filling((index * 64 + lane) as u32) & undefined_bits[lane]
+        };
         if register.is_scalar() {
             self.scalars[index] = filled(0);
         } else if self.undefined_vectors[index].any == 0 {
@@ -89,25 +101,45 @@ impl Executor<'_> {
     }
 
     #[cold]
-    fn arithmetic_on_undefined(&mut self, wave: &mut Wave, instruction: &Instruction, origin: Option<u32>) {
+    fn arithmetic_on_undefined(
+        &mut self,
+        wave: &mut Wave,
+        instruction: &Instruction,
+        origin: Option<u32>,
+    ) {
         let compared = undefined_comparisons(wave, &instruction.op);
         let written: Vec<_> = each_register(&instruction.writes).collect();
-        let saved: Vec<_> = each_register(&instruction.reads).chain(written.iter().copied()).map(|register| wave.save(register)).collect();
+        let saved: Vec<_> = each_register(&instruction.reads)
+            .chain(written.iter().copied())
+            .map(|register| wave.save(register))
+            .collect();
         let results = FILLINGS.map(|filling| {
             saved.iter().for_each(|saved| wave.restore(saved, filling));
             self.compute(wave, &instruction.op);
             written.iter().map(|&register| wave.values(register)).collect::<Vec<_>>()
         });
         for (position, &register) in written.iter().enumerate() {
-            let differing = |lane: usize| results.iter().fold(0, |bits, result| bits | result[position][lane] ^ results[0][position][lane]);
+            let differing = |lane: usize| {
+                results.iter().fold(0, |bits, result| {
+                    bits | result[position][lane] ^ results[0][position][lane]
+                })
+            };
             if register.is_scalar() {
-                let is_upper = position > 0 && written[position - 1].end() == register.first && register.first % 2 == 1;
+                let is_upper = position > 0
+                    && written[position - 1].end() == register.first
+                    && register.first % 2 == 1;
                 let bits = differing(0) | (compared >> if is_upper { 32 } else { 0 }) as u32;
-                wave.undefined_scalars[register.index()] = Undefined { any: bits.into(), origin, ..Undefined::NONE };
+                wave.undefined_scalars[register.index()] =
+                    Undefined { any: bits.into(), origin, ..Undefined::NONE };
             } else {
                 let mut bytes = [0; 4];
-                for (lane, bits) in (0..64).map(differing).enumerate().filter(|(_, bits)| *bits != 0) {
-                    bytes.iter_mut().zip(bits.to_le_bytes()).for_each(|(lanes, byte)| *lanes |= u64::from(byte != 0) << lane);
+                for (lane, bits) in
+                    (0..64).map(differing).enumerate().filter(|(_, bits)| *bits != 0)
+                {
+                    bytes
+                        .iter_mut()
+                        .zip(bits.to_le_bytes())
+                        .for_each(|(lanes, byte)| *lanes |= u64::from(byte != 0) << lane);
                 }
                 wave.undefined_vectors[register.index()] = Undefined::new(bytes, origin);
             }
@@ -118,16 +150,30 @@ impl Executor<'_> {
 
     /// Reports registers that are undefined in any of `lanes`, and returns whether they are defined.
     #[inline]
-    pub(super) fn require_defined(&mut self, wave: &Wave, registers: Registers, lanes: u64, consequence: &str) -> bool {
+    pub(super) fn require_defined(
+        &mut self,
+        wave: &Wave,
+        registers: Registers,
+        lanes: u64,
+        consequence: &str,
+    ) -> bool {
         let Some((register, origin)) = wave.first_undefined(registers, lanes) else { return true };
         self.report_undefined(wave, origin, &register, consequence);
         false
     }
 
-    pub(super) fn report_undefined(&mut self, wave: &Wave, origin: Option<u32>, holder: &dyn std::fmt::Display, consequence: &str) {
+    pub(super) fn report_undefined(
+        &mut self,
+        wave: &Wave,
+        origin: Option<u32>,
+        holder: &dyn std::fmt::Display,
+        consequence: &str,
+    ) {
         self.report(wave, FindingKind::UndefinedValue, origin, || match origin {
             None => format!("{holder} was never set, and {consequence}"),
-            Some(_) => format!("{holder} comes from something that was never set, and {consequence}"),
+            Some(_) => {
+                format!("{holder} comes from something that was never set, and {consequence}")
+            }
         });
     }
 }
@@ -145,7 +191,9 @@ fn undefined_comparisons(wave: &Wave, op: &Op) -> u64 {
                 let lanes = registers.indices().map(|index| match registers.is_scalar() {
                     true if wave.undefined_scalars[index].any as u32 & used != 0 => ALL_LANES,
                     true => 0,
-                    false => (0..4).filter(|byte| used >> (8 * byte) & 1 == 1).fold(0, |lanes, byte| lanes | wave.undefined_vectors[index].bytes[byte]),
+                    false => (0..4)
+                        .filter(|byte| used >> (8 * byte) & 1 == 1)
+                        .fold(0, |lanes, byte| lanes | wave.undefined_vectors[index].bytes[byte]),
                 });
                 lanes.reduce(|all, lanes| all | lanes)
             });

@@ -117,23 +117,33 @@ impl Wave {
         if program.arch.is_gfx12() {
             let [x, y, z] = workgroup;
             let has_y_or_z = descriptor.workgroup_ids[1] || descriptor.workgroup_ids[2];
-            for (index, value) in [(6, 0), (8, (self.id as u32) << 25), (9, x)].into_iter().chain(has_y_or_z.then_some((7, y | z << 16))) {
+            for (index, value) in [(6, 0), (8, (self.id as u32) << 25), (9, x)]
+                .into_iter()
+                .chain(has_y_or_z.then_some((7, y | z << 16)))
+            {
                 self.define_scalar(Registers::TTMP.nth(index), value.into());
             }
         } else {
-            let ids = workgroup.into_iter().zip(descriptor.workgroup_ids).filter(|(_, enabled)| *enabled);
+            let ids =
+                workgroup.into_iter().zip(descriptor.workgroup_ids).filter(|(_, enabled)| *enabled);
             for (register, (id, _)) in (descriptor.user_sgpr_count as u16..).zip(ids) {
                 self.define_scalar(Registers::scalar(register, 1), id.into());
             }
         }
 
-        let ([width, height, depth], wave_size) = (setup.launch.block, program.arch.wave_size() as u32);
+        let ([width, height, depth], wave_size) =
+            (setup.launch.block, program.arch.wave_size() as u32);
         let first = self.id as u32 * wave_size;
         let active = (width * height * depth - first).min(wave_size);
         self.define_scalar(Registers::EXEC, ALL_LANES >> (64 - active));
         let enabled = (1 << (10 * (descriptor.workitem_axes.min(2) + 1))) - 1;
         for (item, id) in (first..).zip(&mut self.vectors[0]) {
-            *id = enabled & if height * depth == 1 { item & 1023 } else { (item % width) | (item / width % height) << 10 | (item / width / height) << 20 };
+            *id = enabled
+                & if height * depth == 1 {
+                    item & 1023
+                } else {
+                    (item % width) | (item / width % height) << 10 | (item / width / height) << 20
+                };
         }
         self.undefined_vectors[0] = Undefined::NONE;
     }
@@ -147,7 +157,8 @@ impl Wave {
     #[inline(always)]
     pub fn scalar(&self, registers: Registers) -> u64 {
         let index = registers.first as usize;
-        self.scalars[index] as u64 | if registers.count > 1 { (self.scalars[index + 1] as u64) << 32 } else { 0 }
+        self.scalars[index] as u64
+            | if registers.count > 1 { (self.scalars[index + 1] as u64) << 32 } else { 0 }
     }
 
     #[inline(always)]
@@ -188,9 +199,16 @@ impl Wave {
 
     /// The first of these registers that is undefined in any of `lanes`, or in any bit if it is scalar.
     #[inline]
-    pub fn first_undefined(&self, registers: Registers, lanes: u64) -> Option<(Registers, Option<u32>)> {
-        let (all, lanes): (&[Undefined], _) =
-            if registers.is_scalar() { (&self.undefined_scalars, ALL_LANES) } else { (&self.undefined_vectors, lanes & self.lanes) };
+    pub fn first_undefined(
+        &self,
+        registers: Registers,
+        lanes: u64,
+    ) -> Option<(Registers, Option<u32>)> {
+        let (all, lanes): (&[Undefined], _) = if registers.is_scalar() {
+            (&self.undefined_scalars, ALL_LANES)
+        } else {
+            (&self.undefined_vectors, lanes & self.lanes)
+        };
         let (first, mut offset) = (registers.index(), 0);
         while offset < registers.count {
             let undefined = &all[first + offset as usize];

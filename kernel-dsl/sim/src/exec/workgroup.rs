@@ -53,7 +53,13 @@ fn work(class: &Class) -> u64 {
 
 impl<'a> Workgroup<'a> {
     pub fn new(setup: &'a Setup<'a>, order: WaveOrder) -> Self {
-        let mut waves: Vec<_> = (0..setup.waves).map(|id| Turn { wave: Wave::new(setup, id), state: State::Ended, has_signalled: false }).collect();
+        let mut waves: Vec<_> = (0..setup.waves)
+            .map(|id| Turn {
+                wave: Wave::new(setup, id),
+                state: State::Ended,
+                has_signalled: false,
+            })
+            .collect();
         if order == WaveOrder::Reverse {
             waves.reverse();
         }
@@ -86,10 +92,14 @@ impl<'a> Workgroup<'a> {
         if self.waves.iter().all(|turn| turn.state == State::Ended) {
             return Ok(Pause::Finished);
         }
-        if let Some(turn) = self.waves.iter().find(|turn| turn.state == State::AtBarrier && !turn.has_signalled) {
+        if let Some(turn) =
+            self.waves.iter().find(|turn| turn.state == State::AtBarrier && !turn.has_signalled)
+        {
             let report = &mut self.executor.checks().report;
             report.wave = turn.wave.id;
-            report.add(FindingKind::Deadlock, None, turn.wave.pc - 1, || "the wave waits at a barrier that it has not signalled".into());
+            report.add(FindingKind::Deadlock, None, turn.wave.pc - 1, || {
+                "the wave waits at a barrier that it has not signalled".into()
+            });
             return Ok(Pause::Stuck);
         }
         self.checks().open_barrier();
@@ -101,14 +111,21 @@ impl<'a> Workgroup<'a> {
 
     /// Reports the loop that does not end, and a barrier that waits for it.
     pub fn report_runaway(&mut self) {
-        let Some(looping) = self.waves.iter().find(|turn| turn.state == State::Running) else { return };
+        let Some(looping) = self.waves.iter().find(|turn| turn.state == State::Running) else {
+            return;
+        };
         let checks = self.executor.checks();
-        let (head, branch) = checks.last_loop(looping.wave.id).unwrap_or((looping.wave.pc, looping.wave.pc));
+        let (head, branch) =
+            checks.last_loop(looping.wave.id).unwrap_or((looping.wave.pc, looping.wave.pc));
         checks.report.wave = looping.wave.id;
-        checks.report.add(FindingKind::Runaway, Some(head), branch, || "this loop has run past the limit without touching any new memory".into());
+        checks.report.add(FindingKind::Runaway, Some(head), branch, || {
+            "this loop has run past the limit without touching any new memory".into()
+        });
         if let Some(waiting) = self.waves.iter().find(|turn| turn.state == State::AtBarrier) {
             checks.report.wave = waiting.wave.id;
-            checks.report.add(FindingKind::Deadlock, Some(branch), waiting.wave.pc - 1, || format!("wave {} never reaches this barrier", looping.wave.id));
+            checks.report.add(FindingKind::Deadlock, Some(branch), waiting.wave.pc - 1, || {
+                format!("wave {} never reaches this barrier", looping.wave.id)
+            });
         }
     }
 }
@@ -123,26 +140,38 @@ impl<'a> Executor<'a> {
 impl Turn {
     /// Returns how many instructions it executed.
     fn run(&mut self, executor: &mut Executor) -> Result<u64> {
-        let (instructions, wave): (&[_], _) = (&executor.setup.program.instructions, &mut self.wave);
+        let (instructions, wave): (&[_], _) =
+            (&executor.setup.program.instructions, &mut self.wave);
         executor.checks().report.wave = wave.id;
         let (mut executed, mut done) = (0, 0);
         while matches!(self.state, State::Running) && done < TURN {
             let pc = wave.pc;
             if pc as usize >= instructions.len() {
                 let last = instructions.len() as u32 - 1;
-                executor.checks().report.add(FindingKind::Runaway, None, last, || "the wave runs past the last instruction without an `s_endpgm`".into());
+                executor.checks().report.add(FindingKind::Runaway, None, last, || {
+                    "the wave runs past the last instruction without an `s_endpgm`".into()
+                });
                 executor.checks().end(wave.id, last);
                 self.state = State::Ended;
                 break;
             }
             let instruction = &instructions[pc as usize];
-            executor.checks().issue(wave.id, pc, instruction, if wave.skips_vectors { 0 } else { wave.exec() });
+            executor.checks().issue(
+                wave.id,
+                pc,
+                instruction,
+                if wave.skips_vectors { 0 } else { wave.exec() },
+            );
             executor.step(wave, instruction)?;
             match instruction.class {
-                Class::Branch { .. } if wave.pc != pc + 1 => executor.checks().jump(wave.id, pc, wave.pc),
+                Class::Branch { .. } if wave.pc != pc + 1 => {
+                    executor.checks().jump(wave.id, pc, wave.pc)
+                }
                 Class::Barrier | Class::BarrierSignal => {
                     if std::mem::replace(&mut self.has_signalled, true) {
-                        executor.checks().report.add(FindingKind::Deadlock, None, pc, || "the wave signals the barrier twice without waiting for it".into());
+                        executor.checks().report.add(FindingKind::Deadlock, None, pc, || {
+                            "the wave signals the barrier twice without waiting for it".into()
+                        });
                     }
                     executor.checks().arrive(wave.id);
                     if instruction.class == Class::Barrier {

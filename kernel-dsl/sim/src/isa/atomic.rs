@@ -33,8 +33,12 @@ pub fn lookup(name: &str) -> Option<AtomicOp> {
         ("min", "f32") => |old, x, _| on_f32(old, x, |a, b| single::min(a, b, false)),
         ("max", "f32") => |old, x, _| on_f32(old, x, |a, b| single::max(a, b, false)),
         ("add", "f64") => |old, x, _| (f64::from_bits(old) + f64::from_bits(x)).to_bits(),
-        ("min", "f64") => |old, x, _| double::min(f64::from_bits(old), f64::from_bits(x), false).to_bits(),
-        ("max", "f64") => |old, x, _| double::max(f64::from_bits(old), f64::from_bits(x), false).to_bits(),
+        ("min", "f64") => {
+            |old, x, _| double::min(f64::from_bits(old), f64::from_bits(x), false).to_bits()
+        }
+        ("max", "f64") => {
+            |old, x, _| double::max(f64::from_bits(old), f64::from_bits(x), false).to_bits()
+        }
         ("pk_add", "f16") => |old, x, _| add_halves(old, x, from_f16, to_f16),
         ("pk_add", "bf16") => |old, x, _| add_halves(old, x, from_bf16, to_bf16),
         _ if !is_integer => return None,

@@ -79,7 +79,11 @@ pub fn class(bits: u64, exponent_bits: u32, mantissa_bits: u32) -> u32 {
         (_, 0) => 3,
         _ => return 1 << (mantissa >> (mantissa_bits - 1)),
     };
-    if bits >> (exponent_bits + mantissa_bits) & 1 == 1 { 1 << (5 - magnitude) } else { 1 << (6 + magnitude) }
+    if bits >> (exponent_bits + mantissa_bits) & 1 == 1 {
+        1 << (5 - magnitude)
+    } else {
+        1 << (6 + magnitude)
+    }
 }
 
 /// `value * 2^exponent`.
@@ -114,8 +118,16 @@ macro_rules! for_width {
             #[inline(always)]
             fn choose(a: $float, b: $float, ieee: bool, wanted: std::cmp::Ordering) -> $float {
                 if a.is_nan() || b.is_nan() {
-                    let signals = |value: $float| value.is_nan() && value.to_bits() >> (MANTISSA_BITS - 1) & 1 == 0;
-                    if ieee && (signals(a) || signals(b)) { <$float>::NAN } else if a.is_nan() { b } else { a }
+                    let signals = |value: $float| {
+                        value.is_nan() && value.to_bits() >> (MANTISSA_BITS - 1) & 1 == 0
+                    };
+                    if ieee && (signals(a) || signals(b)) {
+                        <$float>::NAN
+                    } else if a.is_nan() {
+                        b
+                    } else {
+                        a
+                    }
                 } else if a.total_cmp(&b) == wanted {
                     a
                 } else {
@@ -152,8 +164,14 @@ macro_rules! for_width {
 
             /// Scales the numerator or the denominator, whichever `value` is, so that no step of the
             /// division underflows. The flag says that the quotient comes out scaled.
-            pub fn div_scale(value: $float, denominator: $float, numerator: $float) -> ($float, bool) {
-                let scale_if = |condition: bool, exponent| if condition { scaled(value, exponent) } else { value };
+            pub fn div_scale(
+                value: $float,
+                denominator: $float,
+                numerator: $float,
+            ) -> ($float, bool) {
+                let scale_if = |condition: bool, exponent| {
+                    if condition { scaled(value, exponent) } else { value }
+                };
                 let tiny_reciprocal = (1.0 / denominator).is_subnormal();
                 let tiny_quotient = (numerator / denominator).abs() < <$float>::MIN_POSITIVE;
                 if numerator == 0.0 || denominator == 0.0 {
@@ -176,7 +194,9 @@ macro_rules! for_width {
                 match (is_scaled, c.abs() >= 1.0) {
                     (false, _) => a.mul_add(b, c),
                     (true, true) => scaled(a.mul_add(b, c), $scale),
-                    (true, false) => super::ldexp(f64::from(a).mul_add(b.into(), c.into()), -$scale) as $float,
+                    (true, false) => {
+                        super::ldexp(f64::from(a).mul_add(b.into(), c.into()), -$scale) as $float
+                    }
                 }
             }
 

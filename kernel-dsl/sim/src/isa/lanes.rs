@@ -155,7 +155,11 @@ impl VectorOp {
     /// The same arithmetic with every `from` operand replaced.
     pub fn narrowed(self, from: Type, to: Type) -> Self {
         let replace = |ty| if ty == from { to } else { ty };
-        Self { result: self.result.map(replace), sources: self.sources.iter().copied().map(replace).collect(), ..self }
+        Self {
+            result: self.result.map(replace),
+            sources: self.sources.iter().copied().map(replace).collect(),
+            ..self
+        }
     }
 }
 

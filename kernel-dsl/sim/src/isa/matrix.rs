@@ -28,7 +28,9 @@ pub fn cycles(arch: Arch, family: &str, [m, k, blocks]: [u32; 3], narrow: bool) 
         (Gfx90a, "bf16", _, 2..) if k == 2 => by_size(32),
         (Gfx90a, "bf16", 128, 1) | (Gfx90a, "f16" | "bf16" | "i8", 256, 1) => by_size(32),
         (Gfx942, "xf32", 128, 1) => by_size(16),
-        (Gfx942 | Gfx950, "f16" | "bf16", 256, 1) | (Gfx942 | Gfx950, "i8" | "fp8", 512, 1) => by_size(16),
+        (Gfx942 | Gfx950, "f16" | "bf16", 256, 1) | (Gfx942 | Gfx950, "i8" | "fp8", 512, 1) => {
+            by_size(16)
+        }
         (Gfx950, "f16" | "bf16", 512, 1) | (Gfx950, "i8", 1024, 1) => by_size(16),
         (Gfx950, "f8f6f4", 2048, 1) => by_size(if narrow { 16 } else { 32 }),
         (Gfx1100, "f16" | "bf16" | "iu8", 256, 1) => 32,
@@ -36,7 +38,13 @@ pub fn cycles(arch: Arch, family: &str, [m, k, blocks]: [u32; 3], narrow: bool) 
         (Gfx1201, "iu8" | "fp8", 256, 1) => 8,
         (Gfx1250, "f16" | "bf16", 512, 1) | (Gfx1250, "fp8", 1024 | 2048, 1) => 8,
         (Gfx1250, "f32", 64, 1) | (Gfx1250, "iu8", 1024, 1) => 16,
-        (Gfx1250, "f8f6f4", 2048, 1) => if narrow { 8 } else { 16 },
+        (Gfx1250, "f8f6f4", 2048, 1) => {
+            if narrow {
+                8
+            } else {
+                16
+            }
+        }
         _ => return None,
     })
 }
@@ -124,7 +132,9 @@ impl Layout {
             shape,
             accumulator,
             factor_offsets: [0, 1].map(|side| {
-                let offset = |strip: &Strip| (32 * strip.register + strip.shift) / bits(shape.inputs[side]) * 64 + strip.lane;
+                let offset = |strip: &Strip| {
+                    (32 * strip.register + strip.shift) / bits(shape.inputs[side]) * 64 + strip.lane
+                };
                 factors[side].iter().map(offset).collect()
             }),
             row_offsets: rows.iter().map(|strip| 64 * strip.register + strip.lane).collect(),

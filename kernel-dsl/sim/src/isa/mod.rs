@@ -153,15 +153,44 @@ pub(crate) struct Dpp {
 #[derive(Clone, Debug)]
 pub(crate) enum CrossLane {
     /// Reads the given lane, or the first active one.
-    Read { to: Registers, from: Registers, lane: Option<Input> },
-    Write { to: Registers, from: Input, lane: Input },
+    Read {
+        to: Registers,
+        from: Registers,
+        lane: Option<Input>,
+    },
+    Write {
+        to: Registers,
+        from: Input,
+        lane: Input,
+    },
     /// Exchanges the odd rows of `first` with the even rows of `second`.
-    SwapRows { first: Registers, second: Registers, row: usize },
+    SwapRows {
+        first: Registers,
+        second: Registers,
+        row: usize,
+    },
     /// `v_permlane16` and `v_permlanex16`.
-    Select { to: Registers, from: Registers, selectors: [Input; 2], other_row: bool, reads_inactive: bool, zero_fills: bool },
+    Select {
+        to: Registers,
+        from: Registers,
+        selectors: [Input; 2],
+        other_row: bool,
+        reads_inactive: bool,
+        zero_fills: bool,
+    },
     /// `ds_bpermute`, or `ds_permute` if it pushes.
-    Permute { to: Registers, from: Registers, address: Registers, offset: u32, pushes: bool },
-    Swizzle { to: Registers, from: Registers, lanes: Box<[u8; 64]> },
+    Permute {
+        to: Registers,
+        from: Registers,
+        address: Registers,
+        offset: u32,
+        pushes: bool,
+    },
+    Swizzle {
+        to: Registers,
+        from: Registers,
+        lanes: Box<[u8; 64]>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -179,13 +208,34 @@ pub(crate) struct MatrixInstruction {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Address {
-    Lds { base: Registers, offset: u32 },
+    Lds {
+        base: Registers,
+        offset: u32,
+    },
     /// M0, plus the offset, plus a stride for each lane.
-    LdsByLane { offset: u32, stride: u32 },
-    Buffer { resource: Registers, index: Option<Registers>, lane_offset: Option<Registers>, scalar_offset: Input, offset: u32 },
+    LdsByLane {
+        offset: u32,
+        stride: u32,
+    },
+    Buffer {
+        resource: Registers,
+        index: Option<Registers>,
+        lane_offset: Option<Registers>,
+        scalar_offset: Input,
+        offset: u32,
+    },
     /// With a base, `lane` holds a 32-bit offset to be scaled; without one, a whole address.
-    Global { base: Option<Registers>, lane: Registers, scale: u32, offset: i64 },
-    Scratch { base: Input, lane: Option<Registers>, offset: i64 },
+    Global {
+        base: Option<Registers>,
+        lane: Registers,
+        scale: u32,
+        offset: i64,
+    },
+    Scratch {
+        base: Input,
+        lane: Option<Registers>,
+        offset: i64,
+    },
 }
 
 impl Address {
@@ -197,7 +247,11 @@ impl Address {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Place {
     /// `field` says where an access narrower than a dword lies, and whether a load extends its sign.
-    Registers { registers: Registers, field: Field, preserves: bool },
+    Registers {
+        registers: Registers,
+        field: Field,
+        preserves: bool,
+    },
     Memory(Address),
 }
 
@@ -215,7 +269,10 @@ pub(crate) struct Transfer {
 impl Transfer {
     /// A direct-to-LDS load of a byte or a short fills a whole dword.
     pub fn bytes_written(&self) -> u32 {
-        let is_direct = matches!((self.from, self.to), (Place::Memory(_), Place::Memory(Address::LdsByLane { .. })));
+        let is_direct = matches!(
+            (self.from, self.to),
+            (Place::Memory(_), Place::Memory(Address::LdsByLane { .. }))
+        );
         if is_direct { self.bytes.max(4) } else { self.bytes }
     }
 }
@@ -266,21 +323,42 @@ pub(crate) enum ScalarAction {
     /// A load narrower than a dword has a narrower field.
     Load(Field),
     Store,
-    Atomic { op: atomic::AtomicOp, returns: bool },
+    Atomic {
+        op: atomic::AtomicOp,
+        returns: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Control {
     /// Taken if whether the registers are all zero equals `if_zero`.
-    BranchIf { registers: Registers, if_zero: bool },
+    BranchIf {
+        registers: Registers,
+        if_zero: bool,
+    },
     /// Saves the address of the next instruction, jumps to an address, or both.
-    Call { saves: Option<Registers>, to: Option<Registers> },
-    SetMode { field: Field, value: Input },
+    Call {
+        saves: Option<Registers>,
+        to: Option<Registers>,
+    },
+    SetMode {
+        field: Field,
+        value: Input,
+    },
     /// Reads a field of MODE, or zero for a register that is always zero here.
-    GetMode { to: Registers, field: Option<Field> },
+    GetMode {
+        to: Registers,
+        field: Option<Field>,
+    },
     /// `s_setvskip`.
-    SkipVectors { value: Input, bit: Input },
+    SkipVectors {
+        value: Input,
+        bit: Input,
+    },
     /// A wait for ALU results on RDNA.
-    WaitAlu { vector_results: bool, scalar_results: bool },
+    WaitAlu {
+        vector_results: bool,
+        scalar_results: bool,
+    },
     Trap,
 }

@@ -50,7 +50,15 @@ impl ScalarOp {
 }
 
 fn op(result: Type, sources: &'static [Type], run: fn(Operands) -> u64) -> ScalarOp {
-    ScalarOp { result: Some(result), sources, reads_destination: false, reads_scc: false, scc: Scc::Keeps, immediate: 0, run }
+    ScalarOp {
+        result: Some(result),
+        sources,
+        reads_destination: false,
+        reads_scc: false,
+        scc: Scc::Keeps,
+        immediate: 0,
+        run,
+    }
 }
 
 fn test(sources: &'static [Type], holds: fn(Operands) -> bool) -> ScalarOp {
@@ -98,10 +106,17 @@ fn integer(name: &str) -> Option<ScalarOp> {
     Some(match name {
         "add_u32" => op(B32, TWO, |x| x.a + x.b).sets(Carry),
         "sub_u32" => op(B32, TWO, |x| x.a.wrapping_sub(x.b)).sets(Carry),
-        "addc_u32" | "add_ci_u32" => op(B32, TWO, |x| x.a + x.b + u64::from(x.scc)).sets(Carry).reading_scc(),
-        "subb_u32" | "sub_ci_u32" => op(B32, TWO, |x| x.a.wrapping_sub(x.b + u64::from(x.scc))).sets(Carry).reading_scc(),
-        "add_i32" => op(B32, TWO, |x| x.a + x.b).sets(From(|x| (x.a as i32).overflowing_add(x.b as i32).1)),
-        "sub_i32" => op(B32, TWO, |x| x.a.wrapping_sub(x.b)).sets(From(|x| (x.a as i32).overflowing_sub(x.b as i32).1)),
+        "addc_u32" | "add_ci_u32" => {
+            op(B32, TWO, |x| x.a + x.b + u64::from(x.scc)).sets(Carry).reading_scc()
+        }
+        "subb_u32" | "sub_ci_u32" => {
+            op(B32, TWO, |x| x.a.wrapping_sub(x.b + u64::from(x.scc))).sets(Carry).reading_scc()
+        }
+        "add_i32" => {
+            op(B32, TWO, |x| x.a + x.b).sets(From(|x| (x.a as i32).overflowing_add(x.b as i32).1))
+        }
+        "sub_i32" => op(B32, TWO, |x| x.a.wrapping_sub(x.b))
+            .sets(From(|x| (x.a as i32).overflowing_sub(x.b as i32).1)),
         "lshl1_add_u32" => op(B32, TWO, |x| (x.a << 1) + x.b).sets(Carry),
         "lshl2_add_u32" => op(B32, TWO, |x| (x.a << 2) + x.b).sets(Carry),
         "lshl3_add_u32" => op(B32, TWO, |x| (x.a << 3) + x.b).sets(Carry),
@@ -114,20 +129,35 @@ fn integer(name: &str) -> Option<ScalarOp> {
         "mul_hi_i32" => op(B32, TWO, |x| ((signed(x.a) * signed(x.b)) >> 32) as u64),
         "min_u32" => op(B32, TWO, |x| x.a.min(x.b)).sets(From(|x| x.a < x.b)),
         "max_u32" => op(B32, TWO, |x| x.a.max(x.b)).sets(From(|x| x.a >= x.b)),
-        "min_i32" => op(B32, TWO, |x| signed(x.a).min(signed(x.b)) as u64).sets(From(|x| signed(x.a) < signed(x.b))),
-        "max_i32" => op(B32, TWO, |x| signed(x.a).max(signed(x.b)) as u64).sets(From(|x| signed(x.a) >= signed(x.b))),
+        "min_i32" => op(B32, TWO, |x| signed(x.a).min(signed(x.b)) as u64)
+            .sets(From(|x| signed(x.a) < signed(x.b))),
+        "max_i32" => op(B32, TWO, |x| signed(x.a).max(signed(x.b)) as u64)
+            .sets(From(|x| signed(x.a) >= signed(x.b))),
         "abs_i32" => op(B32, ONE, |x| signed(x.a).unsigned_abs()).sets(NonZero),
-        "absdiff_i32" => op(B32, TWO, |x| signed(x.a.wrapping_sub(x.b)).unsigned_abs()).sets(NonZero),
+        "absdiff_i32" => {
+            op(B32, TWO, |x| signed(x.a.wrapping_sub(x.b)).unsigned_abs()).sets(NonZero)
+        }
         "lshl_b32" => op(B32, TWO, |x| x.a << (x.b & 31)).sets(NonZero),
         "lshr_b32" => op(B32, TWO, |x| x.a >> (x.b & 31)).sets(NonZero),
         "ashr_i32" => op(B32, TWO, |x| (signed(x.a) >> (x.b & 31)) as u64).sets(NonZero),
         "lshl_b64" => op(B64, WIDE_AND_COUNT, |x| x.a << (x.b & 63)).sets(NonZero),
         "lshr_b64" => op(B64, WIDE_AND_COUNT, |x| x.a >> (x.b & 63)).sets(NonZero),
         "ashr_i64" => op(B64, WIDE_AND_COUNT, |x| (x.a as i64 >> (x.b & 63)) as u64).sets(NonZero),
-        "bfe_u32" => op(B32, TWO, |x| extract_unsigned(x.a, x.b as u32 & 31, width(x.b))).sets(NonZero),
-        "bfe_i32" => op(B32, TWO, |x| extract_signed(signed(x.a), x.b as u32 & 31, width(x.b)) as u64).sets(NonZero),
-        "bfe_u64" => op(B64, WIDE_AND_COUNT, |x| extract_unsigned(x.a, x.b as u32 & 63, width(x.b))).sets(NonZero),
-        "bfe_i64" => op(B64, WIDE_AND_COUNT, |x| extract_signed(x.a as i64, x.b as u32 & 63, width(x.b)) as u64).sets(NonZero),
+        "bfe_u32" => {
+            op(B32, TWO, |x| extract_unsigned(x.a, x.b as u32 & 31, width(x.b))).sets(NonZero)
+        }
+        "bfe_i32" => {
+            op(B32, TWO, |x| extract_signed(signed(x.a), x.b as u32 & 31, width(x.b)) as u64)
+                .sets(NonZero)
+        }
+        "bfe_u64" => {
+            op(B64, WIDE_AND_COUNT, |x| extract_unsigned(x.a, x.b as u32 & 63, width(x.b)))
+                .sets(NonZero)
+        }
+        "bfe_i64" => op(B64, WIDE_AND_COUNT, |x| {
+            extract_signed(x.a as i64, x.b as u32 & 63, width(x.b)) as u64
+        })
+        .sets(NonZero),
         "bfm_b32" => op(B32, TWO, |x| ((1 << (x.a & 31)) - 1) << (x.b & 31)),
         "bfm_b64" => op(B64, TWO, |x| ((1 << (x.a & 63)) - 1) << (x.b & 63)),
         "brev_b32" => op(B32, ONE, |x| x.a.reverse_bits() >> 32),
@@ -136,14 +166,22 @@ fn integer(name: &str) -> Option<ScalarOp> {
         "bcnt0_i32_b64" => op(B32, &[B64], |x| x.a.count_zeros().into()).sets(NonZero),
         "ff0_i32_b32" => op(B32, ONE, |x| first_bit(x.a.trailing_ones(), 32).into()),
         "ff0_i32_b64" => op(B32, &[B64], |x| first_bit(x.a.trailing_ones(), 64).into()),
-        "flbit_i32_b32" | "clz_i32_u32" => op(B32, ONE, |x| first_bit((x.a as u32).leading_zeros(), 32).into()),
-        "flbit_i32_b64" | "clz_i32_u64" => op(B32, &[B64], |x| first_bit(x.a.leading_zeros(), 64).into()),
+        "flbit_i32_b32" | "clz_i32_u32" => {
+            op(B32, ONE, |x| first_bit((x.a as u32).leading_zeros(), 32).into())
+        }
+        "flbit_i32_b64" | "clz_i32_u64" => {
+            op(B32, &[B64], |x| first_bit(x.a.leading_zeros(), 64).into())
+        }
         "flbit_i32" | "cls_i32" => op(B32, ONE, |x| first_unlike_sign(x.a as i32).into()),
         "sext_i32_i8" => op(B32, ONE, |x| x.a as i8 as u64),
         "sext_i32_i16" | "movk_i32" => op(B32, ONE, |x| x.a as i16 as u64),
-        "cmovk_i32" => op(B32, ONE, |x| if x.scc { x.a as i16 as u64 } else { x.b }).updating().reading_scc(),
+        "cmovk_i32" => {
+            op(B32, ONE, |x| if x.scc { x.a as i16 as u64 } else { x.b }).updating().reading_scc()
+        }
         "mulk_i32" => op(B32, ONE, |x| (x.a as i16 as u64).wrapping_mul(x.b)).updating(),
-        "addk_i32" => op(B32, ONE, |x| (x.a as i16 as u64).wrapping_add(x.b)).updating().sets(From(|x| (x.b as i32).overflowing_add((x.a as i16).into()).1)),
+        "addk_i32" => op(B32, ONE, |x| (x.a as i16 as u64).wrapping_add(x.b))
+            .updating()
+            .sets(From(|x| (x.b as i32).overflowing_add((x.a as i16).into()).1)),
         "bitset0_b32" => op(B32, ONE, |x| x.b & !(1 << (x.a & 31))).updating(),
         "bitset1_b32" => op(B32, ONE, |x| x.b | 1 << (x.a & 31)).updating(),
         "bitset0_b64" => op(B64, ONE, |x| x.b & !(1 << (x.a & 63))).updating(),
@@ -168,7 +206,9 @@ fn floating(name: &str) -> Option<ScalarOp> {
         "mul_f32" => op(F32, &[F32; 2], |x| bits(real(x.a) * real(x.b))),
         "min_f32" => op(F32, &[F32; 2], |x| bits(single::min(real(x.a), real(x.b), false))),
         "max_f32" => op(F32, &[F32; 2], |x| bits(single::max(real(x.a), real(x.b), false))),
-        "fmaak_f32" | "fmamk_f32" => op(F32, &[F32; 3], |x| bits(real(x.a).mul_add(real(x.b), real(x.c)))),
+        "fmaak_f32" | "fmamk_f32" => {
+            op(F32, &[F32; 3], |x| bits(real(x.a).mul_add(real(x.b), real(x.c))))
+        }
         "fmac_f32" => ScalarOp { sources: &[F32; 2], ..floating("fmaak_f32")?.updating() },
         "floor_f32" => op(F32, &[F32], |x| bits(real(x.a).floor())),
         "ceil_f32" => op(F32, &[F32], |x| bits(real(x.a).ceil())),

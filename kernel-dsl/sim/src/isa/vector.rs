@@ -7,7 +7,8 @@ use super::scalar::{extract_signed, extract_unsigned, first_bit, first_unlike_si
 use std::f64::consts::TAU;
 
 pub fn lookup(name: &str) -> Option<VectorOp> {
-    let tables = [bitwise, integer, single_precision, double_precision, conversion, comparison, sixteen_bit];
+    let tables =
+        [bitwise, integer, single_precision, double_precision, conversion, comparison, sixteen_bit];
     tables.iter().find_map(|table| table(name))
 }
 
@@ -21,15 +22,20 @@ pub fn saturating(name: &str) -> Option<VectorOp> {
         "sub_i32" => op!((a: i32, b: i32) -> i32 = a.saturating_sub(b)),
         "add_u16" => op!((a: u32, b: u32) -> u32 = (a + b).min(0xffff)).narrowed(B32, U16),
         "sub_u16" => saturating("sub_u32")?.narrowed(B32, U16),
-        "add_i16" => op!((a: i32, b: i32) -> i32 = (a + b).clamp(-0x8000, 0x7fff)).narrowed(B32, I16),
-        "sub_i16" => op!((a: i32, b: i32) -> i32 = (a - b).clamp(-0x8000, 0x7fff)).narrowed(B32, I16),
+        "add_i16" => {
+            op!((a: i32, b: i32) -> i32 = (a + b).clamp(-0x8000, 0x7fff)).narrowed(B32, I16)
+        }
+        "sub_i16" => {
+            op!((a: i32, b: i32) -> i32 = (a - b).clamp(-0x8000, 0x7fff)).narrowed(B32, I16)
+        }
         _ => return None,
     })
 }
 
 fn bitwise(name: &str) -> Option<VectorOp> {
     Some(match name {
-        "mov_b32" | "accvgpr_read_b32" | "accvgpr_write_b32" | "accvgpr_mov_b32" | "accvgpr_read" | "accvgpr_write" => op!((a: u32) -> u32 = a),
+        "mov_b32" | "accvgpr_read_b32" | "accvgpr_write_b32" | "accvgpr_mov_b32"
+        | "accvgpr_read" | "accvgpr_write" => op!((a: u32) -> u32 = a),
         "mov_b64" => op!((a: u64) -> u64 = a),
         "cndmask_b32" => op!((a: u32, b: u32, take_b: bool) -> u32 = if take_b { b } else { a }),
         "not_b32" => op!((a: u32) -> u32 = !a),
@@ -41,21 +47,31 @@ fn bitwise(name: &str) -> Option<VectorOp> {
         "xor3_b32" => op!((a: u32, b: u32, c: u32) -> u32 = a ^ b ^ c),
         "and_or_b32" => op!((a: u32, b: u32, c: u32) -> u32 = a & b | c),
         "lshl_or_b32" => op!((a: u32, b: u32, c: u32) -> u32 = a << (b & 31) | c),
-        "bitop3_b32" => op!((a: u32, b: u32, c: u32, x: Context) -> u32 = truth_table(x.immediate, a, b, c)),
-        "bitop2_b32" => op!((a: u32, b: u32, x: Context) -> u32 = truth_table(x.immediate, a, b, 0)),
+        "bitop3_b32" => {
+            op!((a: u32, b: u32, c: u32, x: Context) -> u32 = truth_table(x.immediate, a, b, c))
+        }
+        "bitop2_b32" => {
+            op!((a: u32, b: u32, x: Context) -> u32 = truth_table(x.immediate, a, b, 0))
+        }
         "lshlrev_b32" => op!((a: u32, b: u32) -> u32 = b << (a & 31)),
         "lshrrev_b32" => op!((a: u32, b: u32) -> u32 = b >> (a & 31)),
         "ashrrev_i32" => op!((a: u32, b: i32) -> i32 = b >> (a & 31)),
         "lshlrev_b64" => op!((a: u32, b: u64) -> u64 = b << (a & 63)),
         "lshrrev_b64" => op!((a: u32, b: u64) -> u64 = b >> (a & 63)),
         "ashrrev_i64" => op!((a: u32, b: i64) -> i64 = b >> (a & 63)),
-        "bfe_u32" => op!((a: u32, b: u32, c: u32) -> u32 = extract_unsigned(a.into(), b & 31, c & 31) as u32),
-        "bfe_i32" => op!((a: i32, b: u32, c: u32) -> i32 = extract_signed(a.into(), b & 31, c & 31) as i32),
+        "bfe_u32" => {
+            op!((a: u32, b: u32, c: u32) -> u32 = extract_unsigned(a.into(), b & 31, c & 31) as u32)
+        }
+        "bfe_i32" => {
+            op!((a: i32, b: u32, c: u32) -> i32 = extract_signed(a.into(), b & 31, c & 31) as i32)
+        }
         "bfi_b32" => op!((a: u32, b: u32, c: u32) -> u32 = a & b | !a & c),
         "bfm_b32" => op!((a: u32, b: u32) -> u32 = ((1 << (a & 31)) - 1) << (b & 31)),
         "bfrev_b32" => op!((a: u32) -> u32 = a.reverse_bits()),
         "alignbit_b32" => op!((a: u32, b: u32, c: u32) -> u32 = (join(a, b) >> (c & 31)) as u32),
-        "alignbyte_b32" => op!((a: u32, b: u32, c: u32) -> u32 = (join(a, b) >> (8 * (c & 3))) as u32),
+        "alignbyte_b32" => {
+            op!((a: u32, b: u32, c: u32) -> u32 = (join(a, b) >> (8 * (c & 3))) as u32)
+        }
         "perm_b32" => op!((a: u32, b: u32, c: u32) -> u32 = {
             let bytes = join(a, b);
             pick(bytes, c) | pick(bytes, c >> 8) << 8 | pick(bytes, c >> 16) << 16 | pick(bytes, c >> 24) << 24
@@ -64,8 +80,12 @@ fn bitwise(name: &str) -> Option<VectorOp> {
         "ffbh_u32" | "clz_i32_u32" => op!((a: u32) -> u32 = first_bit(a.leading_zeros(), 32)),
         "ffbl_b32" | "ctz_i32_b32" => op!((a: u32) -> u32 = first_bit(a.trailing_zeros(), 32)),
         "ffbh_i32" | "cls_i32" => op!((a: i32) -> u32 = first_unlike_sign(a)),
-        "mbcnt_lo_u32_b32" => op!((a: u32, b: u32, lane: LaneId) -> u32 = (a & below(lane) as u32).count_ones().wrapping_add(b)),
-        "mbcnt_hi_u32_b32" => op!((a: u32, b: u32, lane: LaneId) -> u32 = (a & (below(lane) >> 32) as u32).count_ones().wrapping_add(b)),
+        "mbcnt_lo_u32_b32" => {
+            op!((a: u32, b: u32, lane: LaneId) -> u32 = (a & below(lane) as u32).count_ones().wrapping_add(b))
+        }
+        "mbcnt_hi_u32_b32" => {
+            op!((a: u32, b: u32, lane: LaneId) -> u32 = (a & (below(lane) >> 32) as u32).count_ones().wrapping_add(b))
+        }
         _ => return None,
     })
 }
@@ -78,9 +98,15 @@ fn integer(name: &str) -> Option<VectorOp> {
         "add_co_u32" => op!((a: u32, b: u32) -> (u32, bool) = a.overflowing_add(b)),
         "sub_co_u32" => op!((a: u32, b: u32) -> (u32, bool) = a.overflowing_sub(b)),
         "subrev_co_u32" => op!((a: u32, b: u32) -> (u32, bool) = b.overflowing_sub(a)),
-        "addc_co_u32" | "add_co_ci_u32" => op!((a: u32, b: u32, c: bool) -> (u32, bool) = a.carrying_add(b, c)),
-        "subb_co_u32" | "sub_co_ci_u32" => op!((a: u32, b: u32, c: bool) -> (u32, bool) = a.borrowing_sub(b, c)),
-        "subbrev_co_u32" | "subrev_co_ci_u32" => op!((a: u32, b: u32, c: bool) -> (u32, bool) = b.borrowing_sub(a, c)),
+        "addc_co_u32" | "add_co_ci_u32" => {
+            op!((a: u32, b: u32, c: bool) -> (u32, bool) = a.carrying_add(b, c))
+        }
+        "subb_co_u32" | "sub_co_ci_u32" => {
+            op!((a: u32, b: u32, c: bool) -> (u32, bool) = a.borrowing_sub(b, c))
+        }
+        "subbrev_co_u32" | "subrev_co_ci_u32" => {
+            op!((a: u32, b: u32, c: bool) -> (u32, bool) = b.borrowing_sub(a, c))
+        }
         "add3_u32" => op!((a: u32, b: u32, c: u32) -> u32 = a.wrapping_add(b).wrapping_add(c)),
         "xad_u32" => op!((a: u32, b: u32, c: u32) -> u32 = (a ^ b).wrapping_add(c)),
         "lshl_add_u32" => op!((a: u32, b: u32, c: u32) -> u32 = (a << (b & 31)).wrapping_add(c)),
@@ -96,12 +122,20 @@ fn integer(name: &str) -> Option<VectorOp> {
         "mul_i32_i24" => op!((a: i32, b: i32) -> u32 = product_i24(a, b) as u32),
         "mul_hi_u32_u24" => op!((a: u32, b: u32) -> u32 = (product_u24(a, b) >> 32) as u32),
         "mul_hi_i32_i24" => op!((a: i32, b: i32) -> u32 = (product_i24(a, b) >> 32) as u32),
-        "mad_u32_u24" => op!((a: u32, b: u32, c: u32) -> u32 = (product_u24(a, b) as u32).wrapping_add(c)),
-        "mad_i32_i24" => op!((a: i32, b: i32, c: u32) -> u32 = (product_i24(a, b) as u32).wrapping_add(c)),
-        "mad_u32" | "mad_i32" => op!((a: u32, b: u32, c: u32) -> u32 = a.wrapping_mul(b).wrapping_add(c)),
+        "mad_u32_u24" => {
+            op!((a: u32, b: u32, c: u32) -> u32 = (product_u24(a, b) as u32).wrapping_add(c))
+        }
+        "mad_i32_i24" => {
+            op!((a: i32, b: i32, c: u32) -> u32 = (product_i24(a, b) as u32).wrapping_add(c))
+        }
+        "mad_u32" | "mad_i32" => {
+            op!((a: u32, b: u32, c: u32) -> u32 = a.wrapping_mul(b).wrapping_add(c))
+        }
         "mad_u32_u16" => integer("mad_u32")?.typed(B32, &[U16, U16, B32]),
         "mad_i32_i16" => integer("mad_u32")?.typed(B32, &[I16, I16, B32]),
-        "mad_u64_u32" | "mad_co_u64_u32" => op!((a: u32, b: u32, c: u64) -> (u64, bool) = (a as u64 * b as u64).overflowing_add(c)),
+        "mad_u64_u32" | "mad_co_u64_u32" => {
+            op!((a: u32, b: u32, c: u64) -> (u64, bool) = (a as u64 * b as u64).overflowing_add(c))
+        }
         "mad_i64_i32" | "mad_co_i64_i32" => op!((a: i32, b: i32, c: i64) -> (i64, bool) = {
             let sum = a as i128 * b as i128 + c as i128;
             (sum as i64, sum < 0)
@@ -131,8 +165,12 @@ fn integer(name: &str) -> Option<VectorOp> {
         "add_max_u32" => op!((a: u32, b: u32, c: u32) -> u32 = a.saturating_add(b).max(c)),
         "add_min_i32" => op!((a: i32, b: i32, c: i32) -> i32 = a.saturating_add(b).min(c)),
         "add_max_i32" => op!((a: i32, b: i32, c: i32) -> i32 = a.saturating_add(b).max(c)),
-        "dot4_i32_i8" => op!((a: u32, b: u32, c: i32) -> i32 = c.wrapping_add(dot4(a, b, |byte| (byte as i8).into()))),
-        "dot4_u32_u8" => op!((a: u32, b: u32, c: i32) -> i32 = c.wrapping_add(dot4(a, b, i32::from))),
+        "dot4_i32_i8" => {
+            op!((a: u32, b: u32, c: i32) -> i32 = c.wrapping_add(dot4(a, b, |byte| (byte as i8).into())))
+        }
+        "dot4_u32_u8" => {
+            op!((a: u32, b: u32, c: i32) -> i32 = c.wrapping_add(dot4(a, b, i32::from)))
+        }
         _ => return None,
     })
 }
@@ -145,15 +183,29 @@ fn single_precision(name: &str) -> Option<VectorOp> {
         "sub_f32" => op!((a: f32, b: f32) -> f32 = a - b),
         "subrev_f32" => op!((a: f32, b: f32) -> f32 = b - a),
         "mul_f32" => op!((a: f32, b: f32) -> f32 = a * b),
-        "mul_legacy_f32" | "mul_dx9_zero_f32" => op!((a: f32, b: f32) -> f32 = if a == 0.0 || b == 0.0 { 0.0 } else { a * b }),
-        "fma_f32" | "fmaak_f32" | "fmamk_f32" => op!((a: f32, b: f32, c: f32) -> f32 = a.mul_add(b, c)),
-        "mad_f32" | "madak_f32" | "madmk_f32" => op!((a: f32, b: f32, c: f32) -> f32 = flush(flush(flush(a) * flush(b)) + flush(c))),
+        "mul_legacy_f32" | "mul_dx9_zero_f32" => {
+            op!((a: f32, b: f32) -> f32 = if a == 0.0 || b == 0.0 { 0.0 } else { a * b })
+        }
+        "fma_f32" | "fmaak_f32" | "fmamk_f32" => {
+            op!((a: f32, b: f32, c: f32) -> f32 = a.mul_add(b, c))
+        }
+        "mad_f32" | "madak_f32" | "madmk_f32" => {
+            op!((a: f32, b: f32, c: f32) -> f32 = flush(flush(flush(a) * flush(b)) + flush(c)))
+        }
         "min_f32" => op!((a: f32, b: f32, x: Context) -> f32 = min(a, b, x.is_ieee())),
         "max_f32" => op!((a: f32, b: f32, x: Context) -> f32 = max(a, b, x.is_ieee())),
-        "min3_f32" => op!((a: f32, b: f32, c: f32, x: Context) -> f32 = min(min(a, b, x.is_ieee()), c, x.is_ieee())),
-        "max3_f32" => op!((a: f32, b: f32, c: f32, x: Context) -> f32 = max(max(a, b, x.is_ieee()), c, x.is_ieee())),
-        "minmax_f32" => op!((a: f32, b: f32, c: f32, x: Context) -> f32 = max(min(a, b, x.is_ieee()), c, x.is_ieee())),
-        "maxmin_f32" => op!((a: f32, b: f32, c: f32, x: Context) -> f32 = min(max(a, b, x.is_ieee()), c, x.is_ieee())),
+        "min3_f32" => {
+            op!((a: f32, b: f32, c: f32, x: Context) -> f32 = min(min(a, b, x.is_ieee()), c, x.is_ieee()))
+        }
+        "max3_f32" => {
+            op!((a: f32, b: f32, c: f32, x: Context) -> f32 = max(max(a, b, x.is_ieee()), c, x.is_ieee()))
+        }
+        "minmax_f32" => {
+            op!((a: f32, b: f32, c: f32, x: Context) -> f32 = max(min(a, b, x.is_ieee()), c, x.is_ieee()))
+        }
+        "maxmin_f32" => {
+            op!((a: f32, b: f32, c: f32, x: Context) -> f32 = min(max(a, b, x.is_ieee()), c, x.is_ieee()))
+        }
         "med3_f32" => op!((a: f32, b: f32, c: f32, x: Context) -> f32 = {
             let least = min(a, b, x.is_ieee());
             if a.is_nan() || b.is_nan() || c.is_nan() { min(least, c, x.is_ieee()) } else { maximum(least, minimum(maximum(a, b), c)) }
@@ -180,9 +232,13 @@ fn single_precision(name: &str) -> Option<VectorOp> {
         "sin_f32" => op!((a: f32) -> f32 = (f64::from(a.fract()) * TAU).sin() as f32),
         "cos_f32" => op!((a: f32) -> f32 = (f64::from(a.fract()) * TAU).cos() as f32),
         "tanh_f32" => op!((a: f32) -> f32 = f64::from(a).tanh() as f32),
-        "div_scale_f32" => op!((a: f32, b: f32, c: f32) -> (f32, bool) = single::div_scale(a, b, c)),
+        "div_scale_f32" => {
+            op!((a: f32, b: f32, c: f32) -> (f32, bool) = single::div_scale(a, b, c))
+        }
         "div_fixup_f32" => op!((a: f32, b: f32, c: f32) -> f32 = single::div_fixup(a, b, c)),
-        "div_fmas_f32" => op!((a: f32, b: f32, c: f32, scaled: bool) -> f32 = single::div_fmas(a, b, c, scaled)),
+        "div_fmas_f32" => {
+            op!((a: f32, b: f32, c: f32, scaled: bool) -> f32 = single::div_fmas(a, b, c, scaled))
+        }
         "dot2_f32_f16" => op!((a: u32, b: u32, c: f32) -> f32 = dot2(a, b, c, from_f16)),
         "dot2_f32_bf16" => op!((a: u32, b: u32, c: f32) -> f32 = dot2(a, b, c, from_bf16)),
         _ => return None,
@@ -193,7 +249,9 @@ fn double_precision(name: &str) -> Option<VectorOp> {
     Some(match name {
         "add_f64" => op!((a: f64, b: f64) -> f64 = a + b),
         "mul_f64" => op!((a: f64, b: f64) -> f64 = a * b),
-        "fma_f64" | "fmaak_f64" | "fmamk_f64" => op!((a: f64, b: f64, c: f64) -> f64 = a.mul_add(b, c)),
+        "fma_f64" | "fmaak_f64" | "fmamk_f64" => {
+            op!((a: f64, b: f64, c: f64) -> f64 = a.mul_add(b, c))
+        }
         "min_f64" => op!((a: f64, b: f64, x: Context) -> f64 = double::min(a, b, x.is_ieee())),
         "max_f64" => op!((a: f64, b: f64, x: Context) -> f64 = double::max(a, b, x.is_ieee())),
         "minimum_f64" => op!((a: f64, b: f64) -> f64 = double::minimum(a, b)),
@@ -209,9 +267,13 @@ fn double_precision(name: &str) -> Option<VectorOp> {
         "rcp_f64" => op!((a: f64) -> f64 = estimate(a.recip())),
         "rsq_f64" => op!((a: f64) -> f64 = estimate(a.sqrt().recip())),
         "sqrt_f64" => op!((a: f64) -> f64 = estimate(a.sqrt())),
-        "div_scale_f64" => op!((a: f64, b: f64, c: f64) -> (f64, bool) = double::div_scale(a, b, c)),
+        "div_scale_f64" => {
+            op!((a: f64, b: f64, c: f64) -> (f64, bool) = double::div_scale(a, b, c))
+        }
         "div_fixup_f64" => op!((a: f64, b: f64, c: f64) -> f64 = double::div_fixup(a, b, c)),
-        "div_fmas_f64" => op!((a: f64, b: f64, c: f64, scaled: bool) -> f64 = double::div_fmas(a, b, c, scaled)),
+        "div_fmas_f64" => {
+            op!((a: f64, b: f64, c: f64, scaled: bool) -> f64 = double::div_fmas(a, b, c, scaled))
+        }
         _ => return None,
     })
 }
@@ -269,7 +331,8 @@ fn comparison(name: &str) -> Option<VectorOp> {
     let (predicate, ty) = name.strip_prefix("cmp_")?.split_once('_')?;
     if predicate == "class" {
         let op = match ty {
-            "f16" => op!((a: u32, b: u32) -> bool = float::class(a.into(), 5, 10) & b != 0).narrowed(B32, RawF16),
+            "f16" => op!((a: u32, b: u32) -> bool = float::class(a.into(), 5, 10) & b != 0)
+                .narrowed(B32, RawF16),
             "f32" => op!((a: u32, b: u32) -> bool = float::class(a.into(), 8, 23) & b != 0),
             "f64" => op!((a: f64, b: u32) -> bool = float::class(a.to_bits(), 11, 52) & b != 0),
             _ => return None,
@@ -293,7 +356,8 @@ fn comparison(name: &str) -> Option<VectorOp> {
 
 /// Most 16-bit instructions are their 32-bit namesakes on narrower operands.
 fn sixteen_bit(name: &str) -> Option<VectorOp> {
-    let (stem, ty) = name.rsplit_once('_').filter(|(_, ty)| matches!(*ty, "f16" | "u16" | "i16" | "b16"))?;
+    let (stem, ty) =
+        name.rsplit_once('_').filter(|(_, ty)| matches!(*ty, "f16" | "u16" | "i16" | "b16"))?;
     let op = match name {
         "lshlrev_b16" => op!((a: u32, b: u32) -> u32 = b << (a & 15)),
         "lshrrev_b16" => op!((a: u32, b: u32) -> u32 = b >> (a & 15)),
@@ -302,9 +366,13 @@ fn sixteen_bit(name: &str) -> Option<VectorOp> {
             op!((a: f32, b: f32, c: f32) -> f32 = float::round_to_odd(f64::from(a).mul_add(b.into(), c.into())))
         }
         "ldexp_f16" => return Some(single_precision("ldexp_f32")?.typed(F16, &[F16, I16])),
-        "frexp_exp_i16_f16" => return Some(single_precision("frexp_exp_i32_f32")?.typed(I16, &[F16])),
+        "frexp_exp_i16_f16" => {
+            return Some(single_precision("frexp_exp_i32_f32")?.typed(I16, &[F16]));
+        }
         _ if stem.contains(['1', '8']) || stem.starts_with("cvt") => return None,
-        _ => [bitwise, integer, single_precision].iter().find_map(|table| table(&format!("{stem}_{}32", &ty[..1])))?,
+        _ => [bitwise, integer, single_precision]
+            .iter()
+            .find_map(|table| table(&format!("{stem}_{}32", &ty[..1])))?,
     };
     Some(narrow(op, ty))
 }
@@ -340,7 +408,9 @@ fn pick(bytes: u64, selector: u32) -> u32 {
 
 fn truth_table(table: u32, a: u32, b: u32, c: u32) -> u32 {
     let literal = |value: u32, is_set: u32| if is_set != 0 { value } else { !value };
-    (0..8).filter(|row| table >> row & 1 == 1).fold(0, |sum, row| sum | literal(a, row & 4) & literal(b, row & 2) & literal(c, row & 1))
+    (0..8)
+        .filter(|row| table >> row & 1 == 1)
+        .fold(0, |sum, row| sum | literal(a, row & 4) & literal(b, row & 2) & literal(c, row & 1))
 }
 
 #[inline(always)]
@@ -373,5 +443,10 @@ fn from_fp8(byte: u32, context: Context) -> f32 {
 
 fn to_fp8(value: f32, context: Context) -> u32 {
     let format = context.fp8[context.immediate as usize];
-    if context.saturates() && value.is_finite() { format.encode_saturating(value) } else { format.encode(value) }.into()
+    if context.saturates() && value.is_finite() {
+        format.encode_saturating(value)
+    } else {
+        format.encode(value)
+    }
+    .into()
 }

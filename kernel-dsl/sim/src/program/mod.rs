@@ -6,7 +6,9 @@ mod layout;
 
 pub use descriptor::Descriptor;
 pub(crate) use descriptor::UserSgprs;
-pub use instruction::{Class, Counter, File, Instruction, MatrixInput, MatrixShape, Registers, Waits};
+pub use instruction::{
+    Class, Counter, File, Instruction, MatrixInput, MatrixShape, Registers, Waits,
+};
 
 use crate::decode::{Context, Layouts, decode};
 use crate::syntax::Source;
@@ -57,17 +59,29 @@ impl Program {
 
     fn read(text: &str, symbol: &str, reading: Reading) -> Result<Self> {
         if text.len() > MAX_TEXT {
-            return Err(Error::Program(format!("the assembly has {} bytes; the limit is 256 MiB", text.len())));
+            return Err(Error::Program(format!(
+                "the assembly has {} bytes; the limit is 256 MiB",
+                text.len()
+            )));
         }
         match Self::read_directly(text, symbol, reading) {
             Err(need @ Error::NeedsAssembler { .. }) => {
-                let arch = Source::target(text).map(str::parse).transpose()?.or(reading.default_arch).ok_or_else(no_target)?;
-                let (listing, lines) = llvm::expand(text, arch).map_err(|cause| Error::Llvm(format!("{need}: {cause}")))?;
+                let arch = Source::target(text)
+                    .map(str::parse)
+                    .transpose()?
+                    .or(reading.default_arch)
+                    .ok_or_else(no_target)?;
+                let (listing, lines) = llvm::expand(text, arch)
+                    .map_err(|cause| Error::Llvm(format!("{need}: {cause}")))?;
                 let original = |line: u32| lines.get(line as usize - 1).copied().unwrap_or(line);
-                let mut program = Self::read_directly(&listing, symbol, reading).map_err(|error| match error {
-                    Error::Assembly { line, text, message } => Error::Assembly { line: original(line), text, message },
-                    other => other,
-                })?;
+                let mut program = Self::read_directly(&listing, symbol, reading).map_err(
+                    |error| match error {
+                        Error::Assembly { line, text, message } => {
+                            Error::Assembly { line: original(line), text, message }
+                        }
+                        other => other,
+                    },
+                )?;
                 for instruction in &mut program.instructions {
                     instruction.line = original(instruction.line);
                     instruction.comment.clear();
@@ -78,33 +92,57 @@ impl Program {
         }
     }
 
-    fn read_directly(text: &str, symbol: &str, Reading { lenient, default_arch }: Reading) -> Result<Self> {
+    fn read_directly(
+        text: &str,
+        symbol: &str,
+        Reading { lenient, default_arch }: Reading,
+    ) -> Result<Self> {
         let text = Source::blank_block_comments(text);
         let source = Source::parse(&text)?;
-        let arch = Source::target(&text).map(str::parse).transpose()?.or(default_arch).ok_or_else(no_target)?;
+        let arch = Source::target(&text)
+            .map(str::parse)
+            .transpose()?
+            .or(default_arch)
+            .ok_or_else(no_target)?;
         let kernel = match &source.kernels[..] {
             [only] if symbol.is_empty() => Some(only),
             kernels => kernels.iter().find(|kernel| kernel.name == symbol),
         };
         let (symbol, descriptor, range) = match kernel {
-            Some(kernel) => (kernel.name, Descriptor::new(&kernel.fields, arch)?, source.function(kernel.name)),
+            Some(kernel) => {
+                (kernel.name, Descriptor::new(&kernel.fields, arch)?, source.function(kernel.name))
+            }
             None if lenient && source.kernels.is_empty() => {
-                let range = if symbol.is_empty() { Some(0..source.statements.len()) } else { source.function(symbol) };
+                let range = if symbol.is_empty() {
+                    Some(0..source.statements.len())
+                } else {
+                    source.function(symbol)
+                };
                 (symbol, Descriptor::default(), range)
             }
             None => return Err(no_kernel(&source, symbol)),
         };
-        let range = range.filter(|range| !range.is_empty()).ok_or_else(|| Error::Program(format!("no code follows a label `{symbol}:`")))?;
+        let range = range
+            .filter(|range| !range.is_empty())
+            .ok_or_else(|| Error::Program(format!("no code follows a label `{symbol}:`")))?;
         let statements = &source.statements[range.clone()];
         let targets = layout::branch_targets(&source, range);
         let settings = layout::vgpr_msb_settings(statements, &targets);
         let mut layouts = Layouts::default();
-        let instructions = statements.iter().zip(targets).zip(settings).map(|((statement, target), vgpr_msb)| {
-            let context = Context { arch, vgpr_msb, target, layouts: &mut layouts, lenient };
-            decode(statement, context).map_err(|problem| problem.at(statement.line, statement.text))
-        });
+        let instructions =
+            statements.iter().zip(targets).zip(settings).map(|((statement, target), vgpr_msb)| {
+                let context = Context { arch, vgpr_msb, target, layouts: &mut layouts, lenient };
+                decode(statement, context)
+                    .map_err(|problem| problem.at(statement.line, statement.text))
+            });
         let instructions = instructions.collect::<Result<_>>()?;
-        Ok(Self { arch, symbol: symbol.to_owned(), entry: layout::entry(statements, &descriptor, arch), descriptor, instructions })
+        Ok(Self {
+            arch,
+            symbol: symbol.to_owned(),
+            entry: layout::entry(statements, &descriptor, arch),
+            descriptor,
+            instructions,
+        })
     }
 }
 
@@ -113,10 +151,16 @@ fn no_target() -> Error {
 }
 
 fn no_kernel(source: &Source, symbol: &str) -> Error {
-    let names: Vec<_> = source.kernels.iter().take(8).map(|kernel| format!("`{}`", kernel.name)).collect();
+    let names: Vec<_> =
+        source.kernels.iter().take(8).map(|kernel| format!("`{}`", kernel.name)).collect();
     Error::Program(match (names.join(", "), symbol) {
         (names, _) if names.is_empty() => "the assembly has no `.amdhsa_kernel` descriptor".into(),
-        (names, "") => format!("the assembly has {} kernels, so name one, such as {names}", source.kernels.len()),
-        (names, _) => format!("the assembly has no kernel with the symbol `{symbol}`; it has {names}"),
+        (names, "") => format!(
+            "the assembly has {} kernels, so name one, such as {names}",
+            source.kernels.len()
+        ),
+        (names, _) => {
+            format!("the assembly has no kernel with the symbol `{symbol}`; it has {names}")
+        }
     })
 }

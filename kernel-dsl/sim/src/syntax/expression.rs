@@ -9,8 +9,24 @@ const MAX_DEPTH: u32 = 64;
 
 /// Longer spellings come first. As in the GNU assembler, `&` binds tighter than `+`.
 const OPERATORS: [(&str, u8); 18] = [
-    ("||", 1), ("&&", 2), ("==", 3), ("!=", 3), ("<=", 3), (">=", 3), ("<<", 6), (">>", 6), ("<", 3), (">", 3),
-    ("+", 4), ("-", 4), ("|", 5), ("^", 5), ("&", 5), ("*", 6), ("/", 6), ("%", 6),
+    ("||", 1),
+    ("&&", 2),
+    ("==", 3),
+    ("!=", 3),
+    ("<=", 3),
+    (">=", 3),
+    ("<<", 6),
+    (">>", 6),
+    ("<", 3),
+    (">", 3),
+    ("+", 4),
+    ("-", 4),
+    ("|", 5),
+    ("^", 5),
+    ("&", 5),
+    ("*", 6),
+    ("/", 6),
+    ("%", 6),
 ];
 
 /// A position in one statement.
@@ -58,7 +74,8 @@ impl<'a, 's> Cursor<'a, 's> {
     fn binary(&mut self, lowest: u8) -> Parsed<i64> {
         let mut left = self.primary()?;
         while !matches!(self.peek(), 0 | b',' | b']' | b':' | b')' | b'a'..=b'z')
-            && let Some(&(operator, precedence)) = OPERATORS.iter().find(|(operator, _)| self.rest.starts_with(operator))
+            && let Some(&(operator, precedence)) =
+                OPERATORS.iter().find(|(operator, _)| self.rest.starts_with(operator))
             && precedence >= lowest
         {
             self.rest = &self.rest[operator.len()..];
@@ -102,7 +119,8 @@ impl<'a, 's> Cursor<'a, 's> {
                 b'0'..=b'9' => integer(cursor.word()),
                 _ => match cursor.word() {
                     "" => Err("expected an operand".into()),
-                    name => (cursor.symbols.get(name).copied()).ok_or_else(|| Problem::NeedsAssembler(format!("the symbol `{name}`"))),
+                    name => (cursor.symbols.get(name).copied())
+                        .ok_or_else(|| Problem::NeedsAssembler(format!("the symbol `{name}`"))),
                 },
             }
         })
@@ -122,7 +140,9 @@ impl<'a, 's> Cursor<'a, 's> {
 
 pub(super) fn split_word(text: &str) -> (&str, &str) {
     let (bytes, mut end) = (text.as_bytes(), 0);
-    while end < bytes.len() && matches!(bytes[end], b'a'..=b'z' | b'0'..=b'9' | b'_' | b'A'..=b'Z' | b'.' | b'$') {
+    while end < bytes.len()
+        && matches!(bytes[end], b'a'..=b'z' | b'0'..=b'9' | b'_' | b'A'..=b'Z' | b'.' | b'$')
+    {
         end += 1;
     }
     text.split_at(end)
@@ -135,7 +155,9 @@ fn integer(word: &str) -> Parsed<i64> {
         [b'0', _, ..] => (&word[1..], 8),
         _ => (word, 10),
     };
-    u64::from_str_radix(digits, radix).map(|value| value as i64).map_err(|_| format!("`{word}` is not an integer").into())
+    u64::from_str_radix(digits, radix)
+        .map(|value| value as i64)
+        .map_err(|_| format!("`{word}` is not an integer").into())
 }
 
 /// The value of a text that is one whole expression.

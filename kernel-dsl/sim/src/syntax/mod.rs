@@ -23,7 +23,9 @@ impl<T: Into<String>> From<T> for Problem {
 impl Problem {
     pub fn at(self, line: u32, text: &str) -> crate::Error {
         match self {
-            Self::Invalid(message) => crate::Error::Assembly { line, text: text.chars().take(200).collect(), message },
+            Self::Invalid(message) => {
+                crate::Error::Assembly { line, text: text.chars().take(200).collect(), message }
+            }
             Self::NeedsAssembler(feature) => crate::Error::NeedsAssembler { line, feature },
         }
     }

@@ -6,8 +6,27 @@ use crate::program::{File, Registers};
 
 /// Modifiers that are a bare word, and so could be taken for a symbol.
 const FLAGS: [&str; 21] = [
-    "offen", "idxen", "lds", "glc", "slc", "dlc", "sc0", "sc1", "nt", "nv", "gds", "tfe", "clamp", "row_mirror",
-    "row_half_mirror", "scale_offset", "matrix_a_reuse", "matrix_b_reuse", "noglc", "noslc", "high",
+    "offen",
+    "idxen",
+    "lds",
+    "glc",
+    "slc",
+    "dlc",
+    "sc0",
+    "sc1",
+    "nt",
+    "nv",
+    "gds",
+    "tfe",
+    "clamp",
+    "row_mirror",
+    "row_half_mirror",
+    "scale_offset",
+    "matrix_a_reuse",
+    "matrix_b_reuse",
+    "noglc",
+    "noslc",
+    "high",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,7 +76,9 @@ impl<'a> Arguments<'a> {
             let named = matches!(start.as_bytes()[0], b'a'..=b'z');
             let modifier = match cursor.peek() {
                 b':' if named => Some(modifier_value(&mut cursor, symbols)?),
-                b'(' if named && !matches!(name, "neg" | "abs" | "sext" | "lit" | "lit64") => Some(call(&mut cursor, symbols)?),
+                b'(' if named && !matches!(name, "neg" | "abs" | "sext" | "lit" | "lit64") => {
+                    Some(call(&mut cursor, symbols)?)
+                }
                 b',' | b'[' if name.len() < 2 || name.as_bytes()[1].is_ascii_digit() => None,
                 _ => FLAGS.contains(&name).then_some(Modifier::Number(1)),
             };
@@ -86,7 +107,10 @@ fn call<'a>(cursor: &mut Cursor<'a, '_>, symbols: &Symbols) -> Parsed<Modifier<'
     let end = cursor.rest.find(closes).ok_or("expected `)`")?;
     let inside = &cursor.rest[1..end];
     cursor.rest = &cursor.rest[end + 1..];
-    Ok(evaluate(inside, symbols).map_or_else(|_| Modifier::Call(inside.split(',').map(str::trim).collect()), Modifier::Number))
+    Ok(evaluate(inside, symbols).map_or_else(
+        |_| Modifier::Call(inside.split(',').map(str::trim).collect()),
+        Modifier::Number,
+    ))
 }
 
 fn modifier_value<'a>(cursor: &mut Cursor<'a, '_>, symbols: &Symbols) -> Parsed<Modifier<'a>> {
@@ -101,7 +125,11 @@ fn modifier_value<'a>(cursor: &mut Cursor<'a, '_>, symbols: &Symbols) -> Parsed<
     let (word, rest) = split_word(cursor.rest);
     if word.starts_with(|c: char| c.is_ascii_alphabetic()) && !symbols.contains_key(word) {
         cursor.rest = rest;
-        return if cursor.peek() == b'(' { call(cursor, symbols) } else { Ok(Modifier::Word(word)) };
+        return if cursor.peek() == b'(' {
+            call(cursor, symbols)
+        } else {
+            Ok(Modifier::Word(word))
+        };
     }
     cursor.expression().map(Modifier::Number)
 }
@@ -119,7 +147,8 @@ fn operand(cursor: &mut Cursor, in_bars: bool) -> Parsed<Operand> {
     let start = cursor.rest;
     if cursor.eat(b'-') {
         let after_sign = cursor.rest;
-        if cursor.peek() == b'|' || cursor.rest.starts_with("abs(") || registers(cursor)?.is_some() {
+        if cursor.peek() == b'|' || cursor.rest.starts_with("abs(") || registers(cursor)?.is_some()
+        {
             cursor.rest = after_sign;
             return Ok(Operand { neg: true, ..cursor.nested(|cursor| operand(cursor, in_bars))? });
         }
@@ -135,7 +164,10 @@ fn operand(cursor: &mut Cursor, in_bars: bool) -> Parsed<Operand> {
         "abs" if cursor.eat(b'(') => return Ok(Operand { abs: true, ..inner(cursor, b')')? }),
         "sext" if cursor.eat(b'(') => return Ok(Operand { sext: true, ..inner(cursor, b')')? }),
         "lit" | "lit64" if cursor.eat(b'(') => return inner(cursor, b')'),
-        name if name.starts_with("src_") || name.starts_with("flat_scratch") || name.starts_with("xnack_mask") => {
+        name if name.starts_with("src_")
+            || name.starts_with("flat_scratch")
+            || name.starts_with("xnack_mask") =>
+        {
             return Err(format!("the register `{name}` is not simulated").into());
         }
         _ => cursor.rest = start,
@@ -147,7 +179,10 @@ fn operand(cursor: &mut Cursor, in_bars: bool) -> Parsed<Operand> {
 }
 
 fn float(cursor: &mut Cursor) -> Option<f64> {
-    let end = cursor.rest.find(|c| !matches!(c, '0'..='9' | '.' | 'e' | 'E' | '+' | '-')).unwrap_or(cursor.rest.len());
+    let end = cursor
+        .rest
+        .find(|c| !matches!(c, '0'..='9' | '.' | 'e' | 'E' | '+' | '-'))
+        .unwrap_or(cursor.rest.len());
     let (number, rest) = cursor.rest.split_at(end);
     let value = number.contains(['.', 'e', 'E']).then(|| number.parse().ok())??;
     cursor.rest = rest;
@@ -157,9 +192,11 @@ fn float(cursor: &mut Cursor) -> Option<f64> {
 /// Registers and whether `.h` follows them, if the text names any. The cursor moves in either case.
 fn registers(cursor: &mut Cursor) -> Parsed<Option<(Registers, bool)>> {
     let word = cursor.word();
-    let (prefix, number) = word.split_at(word.find(|c: char| c.is_ascii_digit()).unwrap_or(word.len()));
+    let (prefix, number) =
+        word.split_at(word.find(|c: char| c.is_ascii_digit()).unwrap_or(word.len()));
     let (file, base, size) = match prefix {
-        "v" => (File::Vector, 0, 256),
+        // On gfx1250 a tuple may run past v255, into the next bank.
+        "v" => (File::Vector, 0, 256 + 31),
         "a" | "acc" => (File::Accumulator, 0, 256),
         "s" => (File::Scalar, 0, Registers::VCC.first),
         "ttmp" => (File::Scalar, Registers::TTMP.first, Registers::TTMP.count),
@@ -178,10 +215,17 @@ fn registers(cursor: &mut Cursor) -> Parsed<Option<(Registers, bool)>> {
         let Ok(index) = digits.parse() else { return Ok(None) };
         (index, index, suffix)
     };
-    if first < 0 || last < first || last >= i64::from(size) || !matches!(suffix, "" | ".l" | ".h") {
+    if !(0..256).contains(&first)
+        || last < first
+        || last >= i64::from(size)
+        || !matches!(suffix, "" | ".l" | ".h")
+    {
         return Err(format!("there are no registers {prefix}[{first}:{last}]{suffix}").into());
     }
-    Ok(Some((Registers { file, first: base + first as u16, count: (last - first + 1) as u16 }, suffix == ".h")))
+    Ok(Some((
+        Registers { file, first: base + first as u16, count: (last - first + 1) as u16 },
+        suffix == ".h",
+    )))
 }
 
 fn special(name: &str) -> Option<Registers> {

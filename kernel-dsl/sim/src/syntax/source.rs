@@ -64,7 +64,13 @@ impl<'a> Source<'a> {
 
     /// The processor that `.amdgcn_target` names.
     pub fn target(text: &str) -> Option<&str> {
-        let triple = text.lines().find_map(|line| line.trim_start_matches(['\u{feff}', ' ', '\t']).strip_prefix(".amdgcn_target"))?.split('"').nth(1)?;
+        let triple = text
+            .lines()
+            .find_map(|line| {
+                line.trim_start_matches(['\u{feff}', ' ', '\t']).strip_prefix(".amdgcn_target")
+            })?
+            .split('"')
+            .nth(1)?;
         Some(triple.find("gfx").map_or(triple, |at| &triple[at..]))
     }
 
@@ -74,7 +80,11 @@ impl<'a> Source<'a> {
         while let Some((before, after)) = rest.split_once("/*") {
             result.push_str(before);
             let line = &result[result.rfind('\n').map_or(0, |at| at + 1)..];
-            if line.contains(';') || line.contains("//") || line.contains('"') || line.trim_start().starts_with('#') {
+            if line.contains(';')
+                || line.contains("//")
+                || line.contains('"')
+                || line.trim_start().starts_with('#')
+            {
                 let (remainder, next) = after.split_at(after.find('\n').unwrap_or(after.len()));
                 result.extend(["/*", remainder]);
                 rest = next;
@@ -97,15 +107,23 @@ impl<'a> Source<'a> {
     }
 
     fn line(&mut self, line: u32, mut code: &'a str, comment: &str) -> Parsed<()> {
-        let address = comment.split_once(": ").filter(|(digits, _)| digits.len() == 12).and_then(|(digits, _)| u64::from_str_radix(digits, 16).ok());
+        let address = comment
+            .split_once(": ")
+            .filter(|(digits, _)| digits.len() == 12)
+            .and_then(|(digits, _)| u64::from_str_radix(digits, 16).ok());
         if address.is_none() && !comment.is_empty() {
             self.comment.extend([if self.comment.is_empty() { "" } else { "\n" }, comment]);
         }
-        if let Some((_, label)) = code.strip_suffix(">:").and_then(|heading| heading.split_once('<')) {
+        if let Some((_, label)) =
+            code.strip_suffix(">:").and_then(|heading| heading.split_once('<'))
+        {
             self.labels.insert(label, self.statements.len());
             return Ok(());
         }
-        if code == "..." || code.starts_with("Disassembly of section") || code.ends_with("file format elf64-amdgpu") {
+        if code == "..."
+            || code.starts_with("Disassembly of section")
+            || code.ends_with("file format elf64-amdgpu")
+        {
             return Ok(());
         }
         loop {
@@ -114,7 +132,9 @@ impl<'a> Source<'a> {
             match (word.as_bytes(), tail.as_bytes()) {
                 ([], []) => return Ok(()),
                 ([], _) => return Err("expected an instruction, a label or a directive".into()),
-                ([b'0'..=b'9', ..], [b':', ..]) => return Err(Problem::NeedsAssembler("a numbered label".into())),
+                ([b'0'..=b'9', ..], [b':', ..]) => {
+                    return Err(Problem::NeedsAssembler("a numbered label".into()));
+                }
                 (_, [b':', ..]) => {
                     if self.labels.insert(word, self.statements.len()).is_some() {
                         return Err(format!("the label `{word}` is defined twice").into());
@@ -132,7 +152,8 @@ impl<'a> Source<'a> {
     }
 
     fn statement(&mut self, line: u32, text: &'a str, address: Option<u64>) {
-        let (first, second) = text.split_once("::").map_or((text, None), |(first, second)| (first, Some(second)));
+        let (first, second) =
+            text.split_once("::").map_or((text, None), |(first, second)| (first, Some(second)));
         let (mnemonic, tail) = split_word(first);
         let dual = second.map(|second| split_word(second.trim_ascii_start()));
         self.statements.push(Statement {
@@ -144,7 +165,8 @@ impl<'a> Source<'a> {
             tail: tail.trim_ascii(),
             arguments: Arguments::parse(tail, &self.symbols),
             dual: dual.map(|(mnemonic, tail)| (mnemonic, Arguments::parse(tail, &self.symbols))),
-            aligned: std::mem::take(&mut self.aligned) || address.is_some_and(|address| address % 256 == 0),
+            aligned: std::mem::take(&mut self.aligned)
+                || address.is_some_and(|address| address % 256 == 0),
         });
     }
 
@@ -157,7 +179,8 @@ impl<'a> Source<'a> {
     }
 
     fn directive(&mut self, name: &str, tail: &'a str) -> Parsed<()> {
-        let (first, second) = tail.split_once(',').map_or((tail, ""), |(first, second)| (first.trim_ascii(), second));
+        let (first, second) =
+            tail.split_once(',').map_or((tail, ""), |(first, second)| (first.trim_ascii(), second));
         match name {
             ".set" | ".equ" | ".equiv" => self.define(first, second),
             ".amdhsa_kernel" => self.kernels.push(Kernel { name: tail, fields: HashMap::new() }),
@@ -166,13 +189,22 @@ impl<'a> Source<'a> {
             ".section" => self.in_data = !first.trim_matches('"').starts_with(".text"),
             ".p2align" | ".p2alignl" => self.aligned |= first == "8" && !self.in_data,
             ".size" => drop(self.ends.insert(first, self.statements.len())),
-            ".include" | ".incbin" => return Err("the assembly must be complete in one file".into()),
-            ".macro" | ".rept" | ".irp" | ".irpc" => return Err(Problem::NeedsAssembler(format!("`{name}`"))),
-            _ if name.starts_with(".if") => return Err(Problem::NeedsAssembler(format!("`{name}`"))),
+            ".include" | ".incbin" => {
+                return Err("the assembly must be complete in one file".into());
+            }
+            ".macro" | ".rept" | ".irp" | ".irpc" => {
+                return Err(Problem::NeedsAssembler(format!("`{name}`")));
+            }
+            _ if name.starts_with(".if") => {
+                return Err(Problem::NeedsAssembler(format!("`{name}`")));
+            }
             ".amdhsa_code_object_version" | ".amdhsa_inst_pref_size" => {}
             _ => {
-                if let Some((field, kernel)) = name.strip_prefix(".amdhsa_").zip(self.kernels.last_mut()) {
-                    let value = u32::try_from(evaluate(tail, &self.symbols)?).map_err(|_| "the value is out of range")?;
+                if let Some((field, kernel)) =
+                    name.strip_prefix(".amdhsa_").zip(self.kernels.last_mut())
+                {
+                    let value = u32::try_from(evaluate(tail, &self.symbols)?)
+                        .map_err(|_| "the value is out of range")?;
                     kernel.fields.insert(field.to_owned(), value);
                 }
             }

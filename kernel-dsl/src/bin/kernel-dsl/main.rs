@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod run;
 mod source;
 
 use clap::Parser;
@@ -15,12 +16,14 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 enum Command {
     Build(build::Arguments),
     Check(check::Arguments),
+    Run(run::Arguments),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Build(arguments) => build::run(arguments),
         Command::Check(arguments) => check::run(arguments),
+        Command::Run(arguments) => run::run(arguments),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error}");
