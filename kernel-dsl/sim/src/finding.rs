@@ -53,7 +53,7 @@ pub struct SourceLine {
     pub text: String,
 }
 
-/// One fault. However often the same lines commit it, it is reported once.
+/// One fault. However often its first line commits it, it is reported once.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
     /// The kind of fault.

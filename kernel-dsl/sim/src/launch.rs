@@ -49,6 +49,9 @@ pub struct Options<'a> {
     pub threads: usize,
     /// The order of waves between barriers.
     pub wave_order: WaveOrder,
+    /// Whether each load and LDS write takes effect only when a wait demands it, rather than at once.
+    /// A sound kernel gives the same bits, and one that lacks a wait shows what it could compute.
+    pub completes_late: bool,
     /// How much work a workgroup may do without touching new memory before it counts as a runaway,
     /// in scalar instructions. The work that it did up to then is allowed on top.
     pub loop_limit: u64,
@@ -58,7 +61,13 @@ pub struct Options<'a> {
 
 impl Default for Options<'_> {
     fn default() -> Self {
-        Self { threads: 0, wave_order: WaveOrder::Forward, loop_limit: 1 << 24, progress: None }
+        Self {
+            threads: 0,
+            wave_order: WaveOrder::Forward,
+            completes_late: false,
+            loop_limit: 1 << 24,
+            progress: None,
+        }
     }
 }
 
@@ -143,9 +152,8 @@ impl<'a> Dispatcher<'a> {
         let mut watchdog = Watchdog::default();
         while !self.is_aborted.load(Relaxed) {
             if let Some(id) = (resident.len() < MAX_RESIDENT).then(|| self.take()).flatten() {
-                let mut workgroup = spare
-                    .pop()
-                    .unwrap_or_else(|| Workgroup::new(self.setup, self.options.wave_order));
+                let mut workgroup =
+                    spare.pop().unwrap_or_else(|| Workgroup::new(self.setup, self.options));
                 workgroup.start(id);
                 resident.push_front(workgroup);
             }

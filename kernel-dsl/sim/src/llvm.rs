@@ -7,9 +7,12 @@ use crate::{Arch, Error, Result};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
 
 const VERSION: u32 = 22;
+/// A macro can ask the assembler for any amount of work.
+const TIME_LIMIT: Duration = Duration::from_secs(30);
 const SOURCE: &str = "kernel.s";
 const OBJECT: &str = "kernel.o";
 const LINKED: &str = "kernel.co";
@@ -52,20 +55,41 @@ impl Workshop {
         arguments: impl IntoIterator<Item = S>,
     ) -> Result<String> {
         let program = tool(name)?;
-        let output = Command::new(&program)
+        let [output, messages] = ["output", "messages"].map(|name| self.0.path().join(name));
+        let create = |path: &PathBuf| fs::File::create(path).map_err(Error::file(path));
+        let mut command = Command::new(&program);
+        command
             .args(arguments)
             .current_dir(&self.0)
             .stdin(Stdio::null())
-            .output();
-        let output = output.map_err(Error::file(program))?;
-        if !output.status.success() {
-            let messages = String::from_utf8_lossy(&output.stderr);
+            .stdout(create(&output)?)
+            .stderr(create(&messages)?);
+        let (mut child, start) = (command.spawn().map_err(Error::file(&program))?, Instant::now());
+        let status = loop {
+            match child.try_wait().map_err(Error::file(&program))? {
+                Some(status) => break status,
+                None if start.elapsed() < TIME_LIMIT => thread::sleep(Duration::from_millis(1)),
+                None => {
+                    child.kill().and_then(|()| child.wait()).map_err(Error::file(&program))?;
+                    return Err(Error::Llvm(format!(
+                        "{name} was stopped after {} s",
+                        TIME_LIMIT.as_secs()
+                    )));
+                }
+            }
+        };
+        let read = |path: &PathBuf| {
+            fs::read(path)
+                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+                .map_err(Error::file(path))
+        };
+        if !status.success() {
             return Err(Error::Llvm(format!(
                 "{name} failed:\n{}",
-                messages.lines().take(12).collect::<Vec<_>>().join("\n")
+                read(&messages)?.lines().take(12).collect::<Vec<_>>().join("\n")
             )));
         }
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        read(&output)
     }
 
     fn assembled(text: &str, arch: Arch, with_lines: bool) -> Result<Self> {
@@ -88,15 +112,25 @@ impl Workshop {
             (!arch.is_cdna() && text.as_bytes().windows(4).any(names_halves))
                 .then_some("+real-true16"),
         );
-        let options = [format!("-mcpu={arch}"), format!("-mattr={}", features.join(","))];
-        let fixed = ["-triple=amdgcn-amd-amdhsa", "-filetype=obj", SOURCE, "-o", OBJECT];
-        workshop.run(
-            "llvm-mc",
-            fixed
-                .into_iter()
-                .chain(options.iter().map(String::as_str))
-                .chain(with_lines.then_some("-g")),
-        )?;
+        let cpu = format!("-mcpu={arch}");
+        let common = [&cpu, SOURCE, "-o", OBJECT].into_iter().chain(with_lines.then_some("-g"));
+        // Some ROCm packages have only the compiler.
+        if tool("llvm-mc").is_err() && tool("clang").is_ok() {
+            let features = features
+                .iter()
+                .flat_map(|feature| ["-Xclangas", "-target-feature", "-Xclangas", feature]);
+            workshop
+                .run("clang", common.chain(["-c", "--target=amdgcn-amd-amdhsa"]).chain(features))?;
+        } else {
+            workshop.run(
+                "llvm-mc",
+                common.chain([
+                    "-triple=amdgcn-amd-amdhsa",
+                    "-filetype=obj",
+                    &format!("-mattr={}", features.join(",")),
+                ]),
+            )?;
+        }
         workshop.run("ld.lld", ["-shared", "--no-undefined", OBJECT, "-o", LINKED])?;
         Ok(workshop)
     }
@@ -175,6 +209,14 @@ pub fn disassemble(code_object: &[u8]) -> Result<String> {
 
 /// Expands macros by assembling and disassembling. Also gives the line of `text` behind each line of the result.
 pub(crate) fn expand(text: &str, arch: Arch) -> Result<(String, Vec<u32>)> {
+    if [".include", ".incbin"]
+        .iter()
+        .any(|directive| text.lines().any(|line| line.trim_start().starts_with(directive)))
+    {
+        return Err(Error::Program(
+            "the assembly must be complete in one file, with no `.include` or `.incbin`".into(),
+        ));
+    }
     let listing = Workshop::assembled(text, arch, true)?.listing(arch, true)?;
     let mut current = 1;
     let lines = listing.lines().map(|line| {

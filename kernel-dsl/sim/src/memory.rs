@@ -14,19 +14,51 @@ const HIGHEST_ADDRESS: u64 = 1 << 47;
 /// An allocation starts as zeros, and takes host memory only where it is written. Allocations lie
 /// far apart, so that no 32-bit offset leads from one into another, and each of 512 bytes or more
 /// straddles a multiple of 4 GiB, so that a lost carry in address arithmetic shows.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Memory {
     allocations: BTreeMap<u64, Allocation>,
 }
 
-#[derive(Debug)]
-pub(crate) struct Allocation {
-    pub name: String,
-    pub base: u64,
-    pub size: u64,
-    /// A page is empty until it is first written.
-    pages: Vec<RwLock<Vec<u8>>>,
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Allocation {
+    name: String,
+    base: u64,
+    size: u64,
+    pages: Vec<Page>,
 }
+
+/// Empty until it is first written.
+#[derive(Debug, Default)]
+struct Page(RwLock<Vec<u8>>);
+
+impl Page {
+    fn read(&self) -> RwLockReadGuard<'_, Vec<u8>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self, size: usize) -> RwLockWriteGuard<'_, Vec<u8>> {
+        let mut bytes = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if bytes.is_empty() {
+            *bytes = vec![0; size];
+        }
+        bytes
+    }
+}
+
+impl Clone for Page {
+    fn clone(&self) -> Self {
+        Self(RwLock::new(self.read().clone()))
+    }
+}
+
+impl PartialEq for Page {
+    fn eq(&self, other: &Self) -> bool {
+        let (mine, theirs) = (self.read(), other.read());
+        *mine == *theirs || mine.iter().chain(&*theirs).all(|&byte| byte == 0)
+    }
+}
+
+impl Eq for Page {}
 
 impl Memory {
     /// The largest allocation, in bytes.
@@ -49,7 +81,7 @@ impl Memory {
         let base = (self.find_gap(size, 1 << 33).map(|boundary| boundary - below_boundary))
             .or_else(|| self.find_gap(size, 1 << 16))
             .ok_or_else(|| Error::Memory(format!("no addresses are left for buffer `{name}`")))?;
-        let pages = (0..size.div_ceil(PAGE)).map(|_| RwLock::default()).collect();
+        let pages = (0..size.div_ceil(PAGE)).map(|_| Page::default()).collect();
         self.allocations.insert(base, Allocation { name: name.to_owned(), base, size, pages });
         Ok(base)
     }
@@ -158,7 +190,7 @@ impl<'a, Guard> Cursor<'a, Guard> {
         &mut self,
         address: u64,
         length: usize,
-        lock: impl Fn(&'a RwLock<Vec<u8>>, usize) -> Guard,
+        lock: impl Fn(&'a Page, usize) -> Guard,
         mut visit: impl FnMut(&mut Guard, usize, Range<usize>),
     ) -> bool {
         if let Some((span, page)) = &mut self.held
@@ -193,7 +225,7 @@ impl Reader<'_> {
         self.visit(
             address,
             bytes.len(),
-            |page, _| page.read().unwrap_or_else(PoisonError::into_inner),
+            |page, _| page.read(),
             |page, at, part| match page.get(at..at + part.len()) {
                 Some(stored) => bytes[part].copy_from_slice(stored),
                 None => bytes[part].fill(0),
@@ -217,18 +249,9 @@ impl Writer<'_> {
         length: usize,
         mut change: impl FnMut(&mut [u8], Range<usize>),
     ) -> bool {
-        self.visit(
-            address,
-            length,
-            |page, size| {
-                let mut page = page.write().unwrap_or_else(PoisonError::into_inner);
-                if page.is_empty() {
-                    *page = vec![0; size];
-                }
-                page
-            },
-            |page, at, part| change(&mut page[at..at + part.len()], part),
-        )
+        self.visit(address, length, Page::write, |page, at, part| {
+            change(&mut page[at..at + part.len()], part)
+        })
     }
 }
 

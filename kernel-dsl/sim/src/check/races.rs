@@ -206,10 +206,16 @@ fn compare(
         || first.ticket.counter == second.ticket.counter
             && matches!(first.ticket.counter, Counter::Lds | Counter::Vector);
     let commutes = first.touch == second.touch && first.touch != Touch::Write;
+    // Triton's ping-pong GEMMs rely on a read that was issued before a barrier being served before a
+    // direct-to-LDS load that was issued after it comes back from memory.
+    let outruns = first.touch == Touch::Read
+        && old.phase < new.phase
+        && second.ticket.counter == Counter::Vector;
     let kind = if is_own { FindingKind::MissingWait } else { FindingKind::LdsRace };
     if old.bounds.start >= new.bounds.end
         || new.bounds.start >= old.bounds.end
         || commutes
+        || outruns
         || is_own && (in_order || first.ticket.is_within(completed))
         || !report.is_new(kind, Some(first.pc), second.pc)
     {

@@ -1,4 +1,4 @@
-//! Collects findings, once for each kind and set of lines.
+//! Collects findings, once for each kind and cause: a load that lacks its wait is one finding, however many use it.
 
 use crate::{Finding, FindingKind, Program, SourceLine};
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ pub(crate) struct Report<'a> {
     /// Who is running.
     pub workgroup: [u32; 3],
     pub wave: usize,
-    found: BTreeMap<(u32, FindingKind, Option<u32>), Finding>,
+    found: BTreeMap<(u32, FindingKind), Finding>,
 }
 
 impl<'a> Report<'a> {
@@ -23,7 +23,7 @@ impl<'a> Report<'a> {
     pub fn is_new(&self, kind: FindingKind, cause: Option<u32>, pc: u32) -> bool {
         let has_room = self.found.len() < MAX_FINDINGS
             || matches!(kind, FindingKind::Runaway | FindingKind::Deadlock);
-        has_room && !self.found.contains_key(&(pc, kind, cause))
+        has_room && !self.found.contains_key(&(cause.unwrap_or(pc), kind))
     }
 
     /// Records a fault of the instruction at `pc`, and of an earlier one that caused it.
@@ -48,7 +48,7 @@ impl<'a> Report<'a> {
                 })
                 .collect();
             self.found.insert(
-                (pc, kind, cause),
+                (cause.unwrap_or(pc), kind),
                 Finding {
                     kind,
                     message: message(),

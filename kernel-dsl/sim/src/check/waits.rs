@@ -198,11 +198,12 @@ impl Scoreboard {
 
     /// A memory operation that faults is replayed from its source registers, so they must outlive its
     /// address translation. Translations finish in order, and the hardware drains them by itself
-    /// before control flow, a change of mode, and a switch between scalar and vector accesses.
+    /// before control flow, a change of mode, and a switch between scalar and vector accesses. LLVM
+    /// does not count copies between memory and LDS.
     fn check_replay(&mut self, pc: u32, instruction: &Instruction, report: &mut Report) {
-        let translated = instruction
-            .counter
-            .filter(|counter| !matches!(counter, Counter::Lds | Counter::Tensor));
+        let translated = instruction.counter.filter(|counter| {
+            matches!(counter, Counter::Vector | Counter::Store | Counter::Scalar)
+        });
         let is_scalar = translated == Some(Counter::Scalar);
         let drains = matches!(
             instruction.class,

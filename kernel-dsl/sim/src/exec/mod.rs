@@ -6,6 +6,7 @@
 mod address;
 mod alu;
 mod cross_lane;
+mod late;
 mod matrix;
 mod products;
 mod setup;
@@ -53,6 +54,8 @@ pub(crate) struct Executor<'a> {
     /// Without checks, only control flow and addresses are wanted: nothing is undefined, and
     /// matrix instructions give zeros.
     checks: Option<Checks<'a>>,
+    /// Where the current instruction's writes to LDS go, if they are to complete late.
+    held_back: Option<late::Effects>,
 }
 
 impl<'a> Executor<'a> {
@@ -75,6 +78,7 @@ impl<'a> Executor<'a> {
             frames: Box::new([frame.clone(), frame]),
             tiles: matrix::Tiles::default(),
             checks,
+            held_back: None,
         }
     }
 

@@ -24,9 +24,23 @@ impl Lds {
         self.bytes.fill(0xff);
         self.undefined.fill(u16::MAX);
     }
+
+    /// The lanes must lie within the allocation.
+    pub fn write(&mut self, lanes: &Lanes, data: &Data) {
+        let (bytes, undefined): (&mut [u8], &mut [u16]) = (&mut self.bytes, &mut self.undefined);
+        for_lanes!(lane in lanes.active => {
+            let (address, length) = (lanes.addresses[lane] as usize, lanes.lengths[lane]);
+            bytes[address..address + length as usize].copy_from_slice(&data.values[lane][..length as usize]);
+            let (granule, written) = (address / 16, low_bits(length) << (address % 16));
+            let old = undefined[granule] as u32 | (undefined[granule + 1] as u32) << 16;
+            let new = old & !written | (data.undefined[lane] as u32) << (address % 16) & written;
+            (undefined[granule], undefined[granule + 1]) = (new as u16, (new >> 16) as u16);
+        });
+    }
 }
 
 /// Up to 16 bytes for each lane, on their way.
+#[derive(Clone)]
 pub(super) struct Data {
     values: [[u8; 16]; 64],
     /// A bit for each undefined byte.
@@ -306,16 +320,12 @@ impl Executor<'_> {
 
     pub(super) fn write_lds(&mut self, wave: &Wave, lanes: &mut Lanes, data: &Data, touch: Touch) {
         self.touch_lds(wave, lanes, touch, data);
-        let (bytes, undefined): (&mut [u8], &mut [u16]) =
-            (&mut self.lds.bytes, &mut self.lds.undefined);
-        for_lanes!(lane in lanes.active => {
-            let (address, length) = (lanes.addresses[lane] as usize, lanes.lengths[lane]);
-            bytes[address..address + length as usize].copy_from_slice(&data.values[lane][..length as usize]);
-            let (granule, written) = (address / 16, low_bits(length) << (address % 16));
-            let old = undefined[granule] as u32 | (undefined[granule + 1] as u32) << 16;
-            let new = old & !written | (data.undefined[lane] as u32) << (address % 16) & written;
-            (undefined[granule], undefined[granule + 1]) = (new as u16, (new >> 16) as u16);
-        });
+        match &mut self.held_back {
+            Some(effects) if touch == Touch::Write => {
+                effects.lds.push((lanes.clone(), data.clone()))
+            }
+            _ => self.lds.write(lanes, data),
+        }
     }
 
     /// Reports the lanes that missed every buffer, and tells the runaway check of one that did not.

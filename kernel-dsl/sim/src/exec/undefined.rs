@@ -28,7 +28,7 @@ struct Saved {
 }
 
 impl Wave {
-    fn values(&self, register: Registers) -> Row {
+    pub(super) fn values(&self, register: Registers) -> Row {
         if register.is_scalar() {
             [self.scalars[register.index()]; 64]
         } else {
@@ -69,7 +69,7 @@ impl Wave {
     }
 }
 
-fn each_register(all: &[Registers]) -> impl Iterator<Item = Registers> {
+pub(super) fn each_register(all: &[Registers]) -> impl Iterator<Item = Registers> {
     all.iter().flat_map(|&registers| (0..registers.count).map(move |index| registers.nth(index)))
 }
 

@@ -1,10 +1,11 @@
 //! Gives the waves of a workgroup their turns, with every check watching.
 
+use super::late::InFlight;
 use super::wave::Wave;
 use super::{Executor, Setup};
 use crate::check::Checks;
 use crate::program::Class;
-use crate::{FindingKind, Result, WaveOrder};
+use crate::{FindingKind, Options, Result, WaveOrder};
 
 /// The work, in scalar instructions, after which a wave lets the others run.
 const TURN: u64 = 1 << 16;
@@ -39,6 +40,8 @@ struct Turn {
     state: State,
     /// Whether it has signalled the barrier that is next to complete.
     has_signalled: bool,
+    /// Its operations in flight, if they complete late.
+    in_flight: Option<InFlight>,
 }
 
 /// Roughly the host's time for an instruction, so that the runaway limit takes a steady time to reach.
@@ -52,15 +55,16 @@ fn work(class: &Class) -> u64 {
 }
 
 impl<'a> Workgroup<'a> {
-    pub fn new(setup: &'a Setup<'a>, order: WaveOrder) -> Self {
+    pub fn new(setup: &'a Setup<'a>, options: &Options) -> Self {
         let mut waves: Vec<_> = (0..setup.waves)
             .map(|id| Turn {
                 wave: Wave::new(setup, id),
                 state: State::Ended,
                 has_signalled: false,
+                in_flight: options.completes_late.then(InFlight::default),
             })
             .collect();
-        if order == WaveOrder::Reverse {
+        if options.wave_order == WaveOrder::Reverse {
             waves.reverse();
         }
         Self { executor: Executor::new(setup, Some(Checks::new(setup))), waves, instructions: 0 }
@@ -77,6 +81,7 @@ impl<'a> Workgroup<'a> {
         for turn in &mut self.waves {
             turn.wave.poison(setup);
             turn.wave.start(setup, id);
+            turn.in_flight.iter_mut().flatten().for_each(|queue| queue.clear());
             (turn.state, turn.has_signalled) = (State::Running, false);
         }
     }
@@ -162,7 +167,10 @@ impl Turn {
                 instruction,
                 if wave.skips_vectors { 0 } else { wave.exec() },
             );
-            executor.step(wave, instruction)?;
+            match &mut self.in_flight {
+                None => executor.step(wave, instruction)?,
+                Some(in_flight) => executor.step_late(wave, instruction, in_flight)?,
+            }
             match instruction.class {
                 Class::Branch { .. } if wave.pc != pc + 1 => {
                     executor.checks().jump(wave.id, pc, wave.pc)

@@ -33,6 +33,9 @@ pub struct Arguments {
     /// Runs the last wave of each workgroup first.
     #[arg(long)]
     reverse_waves: bool,
+    /// Holds each load back until a wait demands it, to show what a missing wait could do.
+    #[arg(long)]
+    late: bool,
     /// The work, in scalar instructions, that a workgroup may do without touching new memory.
     #[arg(long, value_name = "N", default_value_t = Options::default().loop_limit)]
     loop_limit: u64,
@@ -110,7 +113,7 @@ fn replay(path: &Path, arguments: &Arguments) -> Result<Verdict> {
     let verdict = capture.run(&Options {
         threads: arguments.threads.unwrap_or(0),
         wave_order: if arguments.reverse_waves { WaveOrder::Reverse } else { WaveOrder::Forward },
-        loop_limit: arguments.loop_limit,
+        completes_late: arguments.late, loop_limit: arguments.loop_limit,
         progress: Some(&show),
     });
     bar.finish_and_clear();
