@@ -59,6 +59,9 @@ pub enum Error {
         /// The system's reason.
         cause: std::io::Error,
     },
+    /// The timing model cannot time this kernel or chip.
+    #[error("{0}")]
+    Timing(String),
     /// An LLVM tool is missing, or refused its input.
     #[error("{0}")]
     Llvm(String),

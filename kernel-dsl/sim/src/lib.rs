@@ -18,6 +18,8 @@ mod launch;
 pub mod llvm;
 mod memory;
 pub mod program;
+pub mod report;
+pub mod timing;
 mod syntax;
 
 pub use arch::Arch;

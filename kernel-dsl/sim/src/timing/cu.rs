@@ -1,0 +1,320 @@
+//! One CU, turn by turn.
+//!
+//! In its turn a SIMD issues at most one instruction from each wave, and one of each kind. Waves
+//! are asked in order of priority, then of age.
+
+use super::chip::*;
+use super::cost::{COUNTER_LIMIT, COUNTERS, LGKMCNT, Op, VMCNT};
+use super::flow::Flow;
+use super::ledger::{Ledger, Slot};
+use super::pipes::{Lds, MemoryShare, VectorMemory};
+use super::record::{Stage, Step, WaveTrace};
+use super::summary::Cause;
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+
+const NEVER: u64 = u64::MAX;
+
+struct Wave<'a> {
+    /// The order in which it was launched.
+    id: usize,
+    group: usize,
+    /// Whether it is the first of its workgroup, whose progress stands for the others'.
+    leads: bool,
+    steps: &'a [Step],
+    /// The stage and the loop of its last instruction.
+    stage: (Stage, Option<usize>),
+    priority: u8,
+    ready_at: u64,
+    /// Why it is not ready, and the instruction that is to blame.
+    held_by: (Cause, u32),
+    /// When each operation in flight completes, in order.
+    in_flight: [VecDeque<u64>; COUNTERS],
+}
+
+impl Wave<'_> {
+    /// When no more than `limit` operations are left on a counter.
+    fn drained_at(&self, counter: usize, limit: u8) -> u64 {
+        let queue = &self.in_flight[counter];
+        queue.len().checked_sub(usize::from(limit) + 1).map_or(0, |index| queue[index])
+    }
+
+    fn start(&mut self, counter: usize, completes: u64) -> u64 {
+        let queue = &mut self.in_flight[counter];
+        let completes = completes.max(queue.back().copied().unwrap_or(0));
+        if queue.len() > usize::from(COUNTER_LIMIT[counter]) {
+            queue.pop_front();
+        }
+        queue.push_back(completes);
+        completes
+    }
+}
+
+#[derive(Default)]
+struct Simd<'a> {
+    /// In the order in which they are asked.
+    waves: Vec<Wave<'a>>,
+    matrix_free: u64,
+    valu_free: u64,
+    /// No wave can issue before this.
+    wakes: u64,
+    /// Why the matrix pipe is idle when it is, and the instruction to blame.
+    blame: (Cause, u32),
+}
+
+#[derive(Default)]
+struct Group {
+    running: usize,
+    at_barrier: usize,
+    first_simd: usize,
+}
+
+/// A CU that runs copies of one workgroup.
+pub(super) struct Cu<'a> {
+    chip: &'a Chip,
+    flow: &'a Flow,
+    trace: &'a [WaveTrace],
+    share: &'a MemoryShare,
+    simds: [Simd<'a>; SIMDS],
+    groups: Vec<Group>,
+    lds: Lds,
+    memory: VectorMemory,
+    now: u64,
+    /// Workgroups in which a wave has reached a barrier or ended during this turn.
+    stirred: Vec<usize>,
+    stage_changed: bool,
+    ledger: Ledger,
+}
+
+impl<'a> Cu<'a> {
+    pub fn new(chip: &'a Chip, flow: &'a Flow, trace: &'a [WaveTrace], share: &'a MemoryShare, ledger: Ledger) -> Self {
+        Self {
+            chip,
+            flow,
+            trace,
+            share,
+            simds: Default::default(),
+            groups: Vec::new(),
+            lds: Lds::default(),
+            memory: VectorMemory::default(),
+            now: 0,
+            stirred: Vec::new(),
+            stage_changed: false,
+            ledger,
+        }
+    }
+
+    /// Runs `total` workgroups, `resident` at a time.
+    pub fn run(mut self, resident: usize, total: usize) -> Ledger {
+        (0..resident).for_each(|slot| self.launch(slot * self.trace.len()));
+        while self.simds.iter().any(|simd| !simd.waves.is_empty()) {
+            // Who is first at the shared queues rotates, so that no SIMD is favoured.
+            let first = (self.now / TURN) as usize;
+            for simd in (first..first + SIMDS).map(|simd| simd % SIMDS) {
+                if self.simds[simd].wakes <= self.now {
+                    self.turn(simd);
+                }
+            }
+            while let Some(group) = self.stirred.pop() {
+                self.settle(group, total);
+            }
+            if std::mem::take(&mut self.stage_changed) {
+                self.ledger.window = self.steady_loop();
+            }
+            let wakes = self.simds.iter().map(|simd| simd.wakes).filter(|&at| at != NEVER).min();
+            let next = wakes.unwrap_or(0).max(self.now + TURN).next_multiple_of(TURN);
+            let pipes = self.simds.each_ref().map(|simd| (simd.matrix_free, simd.blame));
+            self.ledger.spend(self.now..next, pipes);
+            self.now = next;
+        }
+        self.ledger
+    }
+
+    fn launch(&mut self, first_simd: usize) {
+        let (group, waves) = (self.groups.len(), self.trace.len());
+        self.groups.push(Group { running: waves, at_barrier: 0, first_simd });
+        for (index, trace) in self.trace.iter().enumerate() {
+            let simd = (first_simd + index) % SIMDS;
+            self.ledger.add_wave(group, simd);
+            self.simds[simd].wakes = self.now;
+            self.simds[simd].waves.push(Wave {
+                id: group * waves + index,
+                group,
+                leads: index == 0,
+                steps: &trace.steps,
+                stage: (Stage::Outside, None),
+                priority: 0,
+                ready_at: self.now,
+                held_by: (Cause::NoWave, 0),
+                in_flight: Default::default(),
+            });
+        }
+    }
+
+    /// Opens a workgroup's barrier if all its waves are there, or replaces it if it has ended.
+    fn settle(&mut self, index: usize, total: usize) {
+        let group = &mut self.groups[index];
+        if group.running == 0 {
+            let first_simd = group.first_simd;
+            self.stirred.retain(|&other| other != index);
+            if self.groups.len() < total {
+                self.launch(first_simd);
+            }
+        } else if group.at_barrier == group.running {
+            group.at_barrier = 0;
+            for simd in &mut self.simds {
+                for wave in simd.waves.iter_mut().filter(|wave| wave.group == index) {
+                    wave.ready_at = self.now + TURN;
+                    simd.wakes = simd.wakes.min(wave.ready_at);
+                }
+            }
+        }
+    }
+
+    /// The loop that the oldest workgroup is steadily in, provided that all others are looping.
+    fn steady_loop(&self) -> Option<usize> {
+        let leaders = self.simds.iter().flat_map(|simd| &simd.waves).filter(|wave| wave.leads);
+        let (stage, index) = leaders.clone().min_by_key(|wave| wave.id)?.stage;
+        let looping = leaders.into_iter().all(|wave| wave.stage.0 != Stage::Outside);
+        index.filter(|_| stage == Stage::Steady && looping)
+    }
+
+    fn turn(&mut self, simd: usize) {
+        let mut waves = std::mem::take(&mut self.simds[simd].waves);
+        let (mut ports, mut reorder) = (0, false);
+        waves.retain_mut(|wave| {
+            if wave.ready_at > self.now {
+                return true;
+            }
+            // A wave whose trace was cut short ends as if at `s_endpgm`.
+            let op = wave.steps.first().map_or(Op::End, |step| self.flow.ops[step.pc as usize]);
+            let (at, cause) = self.earliest(simd, wave, op);
+            if at > self.now || ports & port(op) != 0 {
+                wave.ready_at = at.max(self.now + TURN);
+                wave.held_by = (cause, wave.steps.first().map_or(wave.held_by.1, |step| step.pc));
+                return true;
+            }
+            ports |= port(op);
+            reorder |= matches!(op, Op::Priority(_));
+            self.issue(simd, wave, op);
+            op != Op::End
+        });
+        if reorder {
+            waves.sort_by_key(|wave| (Reverse(wave.priority), wave.id));
+        }
+        let simd = &mut self.simds[simd];
+        simd.wakes = waves.iter().map(|wave| wave.ready_at).min().unwrap_or(NEVER);
+        // A wave at a barrier is only waiting for the one that is really late.
+        let late = waves.iter().min_by_key(|wave| wave.ready_at);
+        simd.blame = late.map_or((Cause::NoWave, 0), |wave| wave.held_by);
+        simd.waves = waves;
+    }
+
+    /// When `op` can issue as far as is known now, and what holds it until then.
+    fn earliest(&self, simd: usize, wave: &Wave, op: Op) -> (u64, Cause) {
+        let Simd { matrix_free, valu_free, .. } = self.simds[simd];
+        let later = |a: (u64, Cause), b: (u64, Cause)| if b.0 > a.0 { b } else { a };
+        let counter_room = |counter: usize| wave.drained_at(counter, COUNTER_LIMIT[counter] - 1);
+        let drained = |limits: [u8; COUNTERS]| {
+            let lds = (wave.drained_at(LGKMCNT, limits[LGKMCNT]), Cause::LdsWait);
+            later(lds, (wave.drained_at(VMCNT, limits[VMCNT]), Cause::MemoryWait))
+        };
+        match op {
+            Op::Matrix { .. } | Op::Valu { overlaps: false, .. } => {
+                later((matrix_free, Cause::MatrixPipe), (valu_free, Cause::Valu))
+            }
+            Op::Valu { .. } => (valu_free, Cause::Valu),
+            Op::Lds { .. } => (self.lds.room_at(simd).max(counter_room(LGKMCNT)), Cause::LdsQueue),
+            Op::Vector { .. } => (self.memory.room_at().max(counter_room(VMCNT)), Cause::MemoryQueue),
+            Op::Wait(limits) => drained(limits),
+            Op::End => drained([0; COUNTERS]),
+            _ => (0, Cause::Scalar),
+        }
+    }
+
+    fn issue(&mut self, simd: usize, wave: &mut Wave<'a>, op: Op) {
+        let (now, chip) = (self.now, self.chip);
+        if op == Op::End {
+            self.groups[wave.group].running -= 1;
+            self.stirred.push(wave.group);
+            self.stage_changed = true;
+            self.ledger.end_wave(wave.id, now + TURN);
+        }
+        let Some(step) = wave.steps.split_off_first() else { return };
+        let (mut holds, mut completes) = (TURN, 0);
+        let cause = match op {
+            Op::Matrix { cycles, exclusive } => {
+                completes = now + u64::from(cycles);
+                self.simds[simd].matrix_free = completes;
+                self.simds[simd].valu_free = now + u64::from(exclusive);
+                Cause::MatrixPipe
+            }
+            Op::Valu { cycles, .. } => {
+                completes = now + u64::from(cycles);
+                self.simds[simd].valu_free = completes;
+                Cause::Valu
+            }
+            Op::Lds { writes } => {
+                completes = wave.start(LGKMCNT, self.lds.issue(now, simd, step, writes, chip));
+                holds += u64::from(writes) * u64::from(step.dwords) * LDS_WRITE_HOLD;
+                if writes { Cause::LdsWrite } else { Cause::LdsRead }
+            }
+            Op::Vector { writes, to_lds } => {
+                completes = wave.start(VMCNT, self.memory.issue(now, step, writes, self.share, chip));
+                if to_lds {
+                    self.lds.fill(now, step.bytes.into());
+                }
+                Cause::MemoryIssue
+            }
+            Op::ScalarMemory => {
+                completes = wave.start(LGKMCNT, now + L1_LATENCY);
+                Cause::Scalar
+            }
+            Op::Branch => {
+                if wave.steps.first().is_some_and(|next| next.pc != step.pc + 1) {
+                    holds = TAKEN_BRANCH;
+                }
+                Cause::Branch
+            }
+            Op::Pause { cycles } => {
+                holds = cycles.into();
+                Cause::Nop
+            }
+            Op::Barrier => {
+                self.groups[wave.group].at_barrier += 1;
+                self.stirred.push(wave.group);
+                Cause::Barrier
+            }
+            Op::Priority(level) => {
+                wave.priority = level;
+                Cause::Scalar
+            }
+            Op::Scalar | Op::Wait(_) | Op::End => Cause::Scalar,
+        };
+        if wave.leads {
+            let index = if step.stage == Stage::Outside { None } else { self.flow.loop_at(step.pc) };
+            if wave.stage != (step.stage, index) {
+                self.ledger.cross(wave.group, now, wave.stage.1, index);
+                wave.stage = (step.stage, index);
+                self.stage_changed = true;
+            }
+            self.ledger.progress(index, op.work());
+        }
+        let end = completes.max(now + holds);
+        self.ledger.issued(wave.id, || Slot::new(step, now..end, now + holds, wave.held_by.0));
+        wave.ready_at = if op == Op::Barrier { NEVER } else { now + holds };
+        wave.held_by = (cause, step.pc);
+    }
+}
+
+/// The issue port that an instruction takes for a turn, as a bit.
+fn port(op: Op) -> u8 {
+    match op {
+        Op::Matrix { .. } | Op::Valu { .. } => 1,
+        Op::Lds { .. } => 2,
+        Op::Vector { .. } => 4,
+        Op::Scalar | Op::ScalarMemory => 8,
+        Op::Branch => 16,
+        _ => 0,
+    }
+}

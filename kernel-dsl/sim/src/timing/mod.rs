@@ -1,0 +1,68 @@
+//! A timing model of CDNA chips, for any compiler's kernels. Every figure it gives is modelled.
+//!
+//! [`model`] times a whole launch without running most of it:
+//!
+//! 1. It finds the instructions that decide branches and addresses, and executes only those.
+//! 2. It surveys the grid for each workgroup's length, and for the lines that workgroups on one die
+//!    share in L2.
+//! 3. It records a short, a typical and a long workgroup, with their real bank conflicts and cache
+//!    lines, and with long loops cut short.
+//! 4. It plays each on one CU, turn by turn, and scales the steady trips back up.
+//! 5. It deals the grid out to the CUs.
+//!
+//! [`hot_loop`] does steps 1, 3 and 4 for a kernel that comes without a launch.
+
+mod banks;
+mod cache;
+mod chip;
+mod cost;
+mod cu;
+mod flow;
+mod grid;
+mod hot_loop;
+mod launch;
+mod ledger;
+mod liveness;
+mod pipes;
+mod profile;
+mod record;
+mod slice;
+mod summary;
+mod survey;
+mod walk;
+
+pub use chip::Chip;
+pub use hot_loop::hot_loop;
+pub(crate) use ledger::{Slot, Timeline};
+pub use summary::{Cause, Idle, IdleCause, IdleLine, SteadyLoop, Timing, Traffic, Workgroup};
+
+use crate::{Launch, Program, Result};
+
+/// A buffer of a modelled launch.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Buffer<'a> {
+    /// Where its address goes in the kernel arguments. The model chooses the address.
+    pub kernarg_offset: usize,
+    /// Its size.
+    pub bytes: u64,
+    /// Its first bytes, needed only if branches or addresses depend on them. The rest are zeros.
+    pub data: &'a [u8],
+}
+
+/// Models a launch on `chip`, which is usually [`Chip::of`] the program's architecture.
+pub fn model(program: &Program, launch: &Launch, buffers: &[Buffer], chip: &Chip) -> Result<Timing> {
+    Ok(launch::model(program, launch, buffers, chip, ledger::Detail::Gaps)?.0)
+}
+
+/// [`model`], with what a report draws: the waves of one CU, and the VGPRs and AGPRs that are live
+/// at each instruction.
+pub(crate) fn schedule(
+    program: &Program,
+    launch: &Launch,
+    buffers: &[Buffer],
+    chip: &Chip,
+) -> Result<(Timing, Vec<Timeline>, Vec<[u32; 2]>)> {
+    let (timing, timelines) = launch::model(program, launch, buffers, chip, ledger::Detail::Timelines)?;
+    let pressure = liveness::Liveness::new(program, &flow::Flow::new(program, chip)).pressure();
+    Ok((timing, timelines, pressure))
+}

@@ -1,0 +1,90 @@
+//! Finds the few instructions that decide branches or addresses. The rest need not be executed.
+//!
+//! This is liveness, run backwards from the branches and addresses, in which an instruction's
+//! inputs count only if its outputs do.
+
+use super::cost::Op;
+use super::flow::Flow;
+use super::liveness::Liveness;
+use crate::Program;
+use crate::program::{Class, File, Instruction, Registers};
+
+/// What must come out right.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Goal {
+    Branches,
+    BranchesAndAddresses,
+}
+
+/// The instructions to execute.
+pub(super) struct Slice {
+    pub needed: Vec<bool>,
+    /// The needed instructions of each block.
+    pub of_block: Vec<Vec<u32>>,
+    /// Whether a value can pass from one wave or workgroup to another.
+    pub communicates: bool,
+    /// Whether it can pass between workgroups.
+    pub uses_atomics: bool,
+}
+
+impl Slice {
+    pub fn new(program: &Program, flow: &Flow, goal: Goal) -> Self {
+        let code = &program.instructions;
+        let liveness = Liveness::new(program, flow);
+        let mut needed: Vec<bool> = flow.ops.iter().map(|&op| op == Op::Branch).collect();
+        loop {
+            liveness.solve(|pc, live| {
+                let instruction = &code[pc];
+                if needed[pc] || live.meets(&instruction.writes) {
+                    if !matches!(flow.ops[pc], Op::Matrix { .. }) {
+                        needed[pc] = true;
+                        liveness.step_back(pc, live);
+                        if matches!(flow.ops[pc], Op::Valu { .. } | Op::Lds { .. } | Op::Vector { .. }) {
+ live.add(&[Registers::EXEC]);
+}
+                    } else if !instruction.writes.iter().all(|d| instruction.reads.contains(d)) {
+                        // Products count as zero, so only a fresh accumulator changes.
+                        needed[pc] = true;
+                        live.remove(&instruction.writes);
+                    }
+                } else if goal == Goal::BranchesAndAddresses
+                    && matches!(flow.ops[pc], Op::Lds { .. } | Op::Vector { .. })
+                    && instruction.class != Class::LdsPermute
+                {
+                    live.add(&instruction.address_reads);
+live.add(&[Registers::EXEC]);
+                }
+            });
+            let stores = stores_seen(code, flow, &needed);
+            if stores.is_empty() {
+                break;
+            }
+            stores.into_iter().for_each(|pc| needed[pc] = true);
+        }
+        let uses = |class| code.iter().zip(&needed).any(|(each, &needed)| needed && each.class == class);
+        let uses_atomics = uses(Class::Atomic);
+        let communicates = uses_atomics || uses(Class::LdsRead);
+        let of_block = (flow.blocks.iter())
+            .map(|block| block.code.clone().filter(|&pc| needed[pc]).map(|pc| pc as u32).collect())
+            .collect();
+        Self { needed, of_block, communicates, uses_atomics }
+    }
+}
+
+/// The further stores whose values a needed load may see: spills, and flags passed through LDS.
+/// Wide LDS writes and those in matrix loops are taken to carry tiles.
+fn stores_seen(code: &[Instruction], flow: &Flow, needed: &[bool]) -> Vec<usize> {
+    let mut loads = code.iter().zip(needed).filter(|pair| *pair.1).map(|pair| pair.0);
+    let spills = loads.clone().any(|load| load.mnemonic.starts_with("scratch_load"));
+    let flags = loads.any(|load| load.class == Class::LdsRead);
+    let seen = |&pc: &usize| {
+        let store = &code[pc];
+        let flag = || {
+            store.class == Class::LdsWrite
+                && store.reads.iter().all(|range| range.file == File::Scalar || range.count == 1)
+                && flow.loop_at(pc as u32).is_none_or(|index| flow.flops(&flow.loops[index]) == 0)
+        };
+        !needed[pc] && (flags && flag() || spills && store.mnemonic.starts_with("scratch_store"))
+    };
+    (0..code.len()).filter(seen).collect()
+}

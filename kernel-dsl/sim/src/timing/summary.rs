@@ -1,0 +1,241 @@
+//! What the model reports.
+
+use super::Chip;
+use serde::Serialize;
+use std::fmt;
+
+/// Why a matrix pipe is idle: what the next wave due on its SIMD is doing or waiting for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// The SIMD has no wave.
+    #[default]
+    NoWave,
+    /// Waiting for an earlier matrix instruction.
+    MatrixPipe,
+    /// Issuing vector arithmetic, or waiting for the VALU.
+    Valu,
+    /// Issuing scalar instructions and waits that are already met.
+    Scalar,
+    /// A branch.
+    Branch,
+    /// `s_nop` or `s_sleep`.
+    Nop,
+    /// Issuing LDS reads.
+    LdsRead,
+    /// Sending an LDS write's data.
+    LdsWrite,
+    /// The LDS queue is full.
+    LdsQueue,
+    /// Waiting on `lgkmcnt`, for LDS or a scalar load.
+    LdsWait,
+    /// Issuing vector loads and stores.
+    MemoryIssue,
+    /// The vector memory queue is full.
+    MemoryQueue,
+    /// Waiting on `vmcnt`, or for the last stores.
+    MemoryWait,
+    /// Waiting for other waves at a barrier.
+    Barrier,
+}
+
+impl Cause {
+/// Every cause.
+pub const ALL: [Self; 14] = [Self::NoWave, Self::MatrixPipe, Self::Valu, Self::Scalar, Self::Branch, Self::Nop, Self::LdsRead, Self::LdsWrite, Self::LdsQueue, Self::LdsWait, Self::MemoryIssue, Self::MemoryQueue, Self::MemoryWait, Self::Barrier];
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::NoWave => "no wave",
+            Self::MatrixPipe => "matrix pipe",
+            Self::Valu => "VALU",
+            Self::Scalar => "scalar issue",
+            Self::Branch => "branch",
+            Self::Nop => "no-op",
+            Self::LdsRead => "LDS read issue",
+            Self::LdsWrite => "LDS write issue",
+            Self::LdsQueue => "LDS queue full",
+            Self::LdsWait => "lgkmcnt wait",
+            Self::MemoryIssue => "memory issue",
+            Self::MemoryQueue => "memory queue full",
+            Self::MemoryWait => "vmcnt wait",
+            Self::Barrier => "barrier",
+        })
+    }
+}
+
+/// Idle cycles with one cause.
+#[derive(Clone, Debug, Serialize)]
+pub struct IdleCause {
+    /// The cause.
+    pub cause: Cause,
+    /// Its share of all cycles, from 0 to 1.
+    pub share: f64,
+}
+
+/// Idle cycles at one line of assembly.
+#[derive(Clone, Debug, Serialize)]
+pub struct IdleLine {
+    /// The line's number.
+    pub line: u32,
+    /// Its instruction.
+    pub text: String,
+    /// The cause.
+    pub cause: Cause,
+    /// Its share of all cycles, from 0 to 1.
+    pub share: f64,
+}
+
+/// Where a matrix pipe's idle cycles went, largest first.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Idle {
+    /// By cause.
+    pub causes: Vec<IdleCause>,
+    /// By line and cause.
+    pub lines: Vec<IdleLine>,
+}
+
+/// The hottest loop, once its queues have settled.
+#[derive(Clone, Debug, Serialize)]
+pub struct SteadyLoop {
+    /// Its first and last lines.
+    pub lines: [u32; 2],
+    /// The trips that a typical workgroup makes.
+    pub trips: u64,
+    /// The CU's cycles for each trip of one workgroup.
+    pub cycles_per_trip: f64,
+    /// The share of cycles for which the matrix pipes are busy, from 0 to 1.
+    pub matrix_use: f64,
+    /// LDS cycles that bank conflicts add to each trip of a workgroup.
+    pub bank_conflict_cycles: f64,
+    /// Where the other cycles went.
+    pub idle: Idle,
+}
+
+/// A typical workgroup, on a busy chip.
+#[derive(Clone, Debug, Serialize)]
+pub struct Workgroup {
+    /// Cycles before the hottest loop, or all of them if there is no loop.
+    pub prologue: f64,
+    /// Cycles in it.
+    pub main_loop: f64,
+    /// Cycles after it.
+    pub epilogue: f64,
+    /// The share of its CU's cycles for which the matrix pipes are busy, from 0 to 1.
+    pub matrix_use: f64,
+    /// LDS cycles that bank conflicts add.
+    pub bank_conflict_cycles: f64,
+    /// Where its CU's other cycles went.
+    pub idle: Idle,
+}
+
+/// The bytes that a whole launch moves.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Traffic {
+    /// Read from and written to LDS.
+    pub lds: f64,
+    /// Between the CUs and L2.
+    pub l2: f64,
+    /// Between the L2s and memory.
+    pub fabric: f64,
+    /// To and from HBM, which holds every input at the start.
+    pub hbm: f64,
+}
+
+/// A modelled launch.
+#[derive(Clone, Debug, Serialize)]
+pub struct Timing {
+    /// The chip.
+    pub chip: Chip,
+    /// Cycles from the first workgroup's start to the last one's end.
+    pub cycles: f64,
+    /// The same at the chip's clock. The cost of dispatching a kernel is not in it.
+    pub microseconds: f64,
+    /// The share of those cycles for which the chip's matrix pipes are busy, from 0 to 1.
+    pub matrix_use: f64,
+    /// Operations of the matrix instructions issued, those on padding included.
+    pub flops: f64,
+    /// Workgroups in the grid.
+    pub workgroups: u64,
+    /// Workgroups that a CU holds at once.
+    pub resident: u32,
+    /// The grid's size as a multiple of what the chip holds at once.
+    pub rounds: f64,
+    /// The bytes moved.
+    pub traffic: Traffic,
+    /// LDS bytes for each matrix operation.
+    pub lds_bytes_per_flop: f64,
+    /// L2 bytes for each matrix operation.
+    pub l2_bytes_per_flop: f64,
+    /// A typical workgroup.
+    pub workgroup: Workgroup,
+    /// Its hottest loop, if that makes enough trips to settle.
+    pub steady: Option<SteadyLoop>,
+}
+
+impl fmt::Display for Idle {
+    /// The causes that take a thousandth or more, then the five worst lines.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let causes = self.causes.iter().filter(|each| each.share >= 0.001);
+        let causes: Vec<_> = causes.map(|each| format!("{} {:.1}%", each.cause, 100.0 * each.share)).collect();
+        if !causes.is_empty() {
+            write!(f, "\n  idle: {}", causes.join(", "))?;
+        }
+        let worst = self.lines.iter().take(f.precision().unwrap_or(5));
+        for IdleLine { line, text, cause, share } in worst.filter(|each| each.share >= 0.002) {
+            write!(f, "\n  {:5.1}%  {cause:17} line {line}: {text}", 100.0 * share)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for SteadyLoop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "steady loop, lines {} to {}: matrix pipe {:.1}% busy, {:.0} cycles a trip, {:.0} \
+             bank-conflict cycles",
+            self.lines[0],
+            self.lines[1],
+            100.0 * self.matrix_use,
+            self.cycles_per_trip,
+            self.bank_conflict_cycles,
+        )?;
+        self.idle.fmt(f)
+    }
+}
+
+impl fmt::Display for Timing {
+    /// A precision, as in `{:.20}`, is the number of lines to list for each part.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { chip, cycles, microseconds, workgroups, resident, rounds, traffic, .. } = self;
+        writeln!(
+            f,
+            "modelled on {} ({} CUs, {} GHz): {cycles:.0} cycles, {microseconds:.1} µs, matrix pipe {:.1}% busy",
+            chip.name,
+            chip.cus,
+            chip.ghz,
+            100.0 * self.matrix_use
+        )?;
+        writeln!(f, "grid: {workgroups} workgroups, {resident} to a CU, {rounds:.2} rounds")?;
+        let [lds, l2, fabric, hbm] = [traffic.lds, traffic.l2, traffic.fabric, traffic.hbm].map(|bytes| bytes / 1e6);
+        write!(f, "traffic in MB: LDS {lds:.1}, L2 {l2:.1}, beyond L2 {fabric:.1}, HBM {hbm:.1}")?;
+        if self.flops > 0.0 {
+            let [lds, l2] = [self.lds_bytes_per_flop, self.l2_bytes_per_flop].map(|bytes| bytes * 1e3);
+            write!(f, "; bytes per 1000 FLOPs: LDS {lds:.1}, L2 {l2:.1}")?;
+        }
+        let Workgroup { prologue, main_loop, epilogue, matrix_use, bank_conflict_cycles, idle } = &self.workgroup;
+        write!(
+            f,
+            "\nworkgroup: prologue {prologue:.0}, loop {main_loop:.0}, epilogue {epilogue:.0} cycles; \
+             matrix pipe {:.1}% busy, {bank_conflict_cycles:.0} bank-conflict cycles",
+            100.0 * matrix_use
+        )?;
+        idle.fmt(f)?;
+        self.steady.iter().try_for_each(|steady| {
+            writeln!(f)?;
+            steady.fmt(f)
+        })
+    }
+}

@@ -1,0 +1,167 @@
+//! Follows a workgroup's waves through the control flow, executing only a slice.
+
+use super::cost::Op;
+use super::flow::Flow;
+use super::slice::Slice;
+use crate::exec::{Setup, Stepper};
+use crate::program::Class;
+use crate::exec::Access;
+use crate::{Error, Launch, Memory, Program, Result};
+
+/// Blocks that one workgroup may pass before it counts as a runaway.
+const BLOCK_LIMIT: u64 = 1 << 25;
+
+/// What to do with the block that a wave has reached.
+pub(super) enum Visit {
+    /// Execute its slice.
+    Pass,
+    /// Also report its memory accesses.
+    Inspect,
+    /// End the wave before it.
+    Stop,
+}
+
+/// Watches a walk.
+pub(super) trait Observer {
+    /// `wave` has reached `block`.
+    fn enter(&mut self, wave: usize, block: usize) -> Visit;
+
+    /// Whether to report the accesses of such an instruction.
+    fn wants(&self, op: Op) -> bool {
+        matches!(op, Op::Lds { .. } | Op::Vector { .. })
+    }
+
+    /// The accesses of an instruction in a block that is being inspected.
+    fn access(&mut self, _wave: usize, _pc: usize, _accesses: &[Access]) {}
+
+    /// The block that follows `from`, where the program chose `to`.
+    fn steer(&mut self, _wave: usize, _from: usize, to: usize) -> usize {
+        to
+    }
+}
+
+/// Memory as it was before a walk's atomics changed it.
+#[derive(Clone, Default)]
+pub(super) struct Undo(Vec<(u64, Vec<u8>)>);
+
+impl Undo {
+    pub fn restore(&self, memory: &Memory) -> Result<()> {
+        self.0.iter().rev().try_for_each(|(address, bytes)| memory.write(*address, bytes))
+    }
+}
+
+/// Walks the workgroups of one launch.
+pub(super) struct Walker<'a> {
+    pub program: &'a Program,
+    pub flow: &'a Flow,
+    pub launch: &'a Launch,
+    pub memory: &'a Memory,
+    stepper: Stepper<'a>,
+}
+
+impl<'a> Walker<'a> {
+    pub fn new(setup: &'a Setup<'a>, flow: &'a Flow) -> Self {
+        let Setup { program, launch, memory, .. } = *setup;
+        Self { program, flow, launch, memory, stepper: Stepper::new(setup, [0; 3]) }
+    }
+
+    pub fn waves(&self) -> usize {
+        self.stepper.waves()
+    }
+
+    /// Runs the first `waves` waves of the workgroup that is dispatched `group`th. Returns the
+    /// instructions executed, and how to take back what they did to memory.
+    pub fn walk(
+        &mut self,
+        group: u64,
+        waves: usize,
+        slice: &Slice,
+        observer: &mut impl Observer,
+    ) -> Result<(u64, Undo)> {
+        let Self { program, flow, launch, memory, ref mut stepper } = *self;
+        let [x, y, _] = launch.grid.map(u64::from);
+        let id = [group % x, group / x % y, group / x / y].map(|n| n as u32);
+        stepper.restart(id);
+        let mut positions = vec![Some(program.entry as usize); waves];
+        let mut at_barrier = vec![false; waves];
+        let (mut blocks, mut steps, mut undo) = (0, 0, Undo::default());
+        while positions.iter().any(Option::is_some) {
+            if (0..waves).all(|wave| at_barrier[wave] || positions[wave].is_none()) {
+                at_barrier.fill(false);
+            }
+            // Waves advance a block at a time, so that they meet the caches in a likely order.
+            for wave in 0..waves {
+                let Some(start) = positions[wave].filter(|_| !at_barrier[wave]) else { continue };
+                let index = *flow.block_of.get(start).ok_or_else(ran_off_the_end)?;
+                let (code, last) = (start..flow.blocks[index].code.end, flow.blocks[index].code.end - 1);
+                blocks += 1;
+                if blocks > BLOCK_LIMIT {
+                    return Err(Error::Timing(format!(
+                        "workgroup {id:?} is still looping at line {} after {BLOCK_LIMIT} blocks; \
+                         the model cannot time a runaway loop, or a wait for a later workgroup",
+                        program.instructions[last].line
+                    )));
+                }
+                let mut step = |stepper: &mut Stepper, pc: usize| {
+                    stepper.set_pc(wave, pc as u32);
+                    if program.instructions[pc].class == Class::Atomic {
+                        undo.save(memory, &stepper.accesses(wave)?);
+                    }
+                    steps += 1;
+                    stepper.step(wave)
+                };
+                match observer.enter(wave, index) {
+                    Visit::Stop => {
+                        positions[wave] = None;
+                        continue;
+                    }
+                    Visit::Pass => {
+                        for &pc in slice.of_block[index].iter().filter(|&&pc| pc as usize >= start) {
+                            step(stepper, pc as usize)?;
+                        }
+                    }
+                    Visit::Inspect => {
+                        for pc in code {
+                            if observer.wants(flow.ops[pc]) {
+                                stepper.set_pc(wave, pc as u32);
+                                observer.access(wave, pc, &stepper.accesses(wave)?);
+                            }
+                            if slice.needed[pc] {
+                                step(stepper, pc)?;
+                            }
+                        }
+                    }
+                }
+                at_barrier[wave] = flow.ops[last] == Op::Barrier;
+                positions[wave] = match flow.ops[last] {
+                    Op::End => None,
+                    Op::Branch => {
+                        let pc = stepper.pc(wave) as usize;
+                        let chosen = *flow.block_of.get(pc).ok_or_else(ran_off_the_end)?;
+                        let steered = observer.steer(wave, index, chosen);
+                        Some(if steered == chosen { pc } else { flow.blocks[steered].code.start })
+                    }
+                    _ => Some(last + 1),
+                };
+            }
+        }
+        Ok((steps, undo))
+    }
+}
+
+impl Undo {
+    fn save(&mut self, memory: &Memory, accesses: &[Access]) {
+        for access in accesses {
+            for (_, address) in access.active() {
+                let mut bytes = vec![0; access.bytes as usize];
+                if memory.read(address, &mut bytes).is_ok() {
+                    self.0.push((address, bytes));
+                }
+            }
+        }
+    }
+}
+
+fn ran_off_the_end() -> Error {
+    Error::Timing("a wave runs past the last instruction".into())
+}

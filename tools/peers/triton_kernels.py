@@ -1,0 +1,153 @@
+"""The Triton peers, with the hints that Triton's AMD back end needs."""
+
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+
+@triton.jit
+def tile_origin(M, N, BM: tl.constexpr, BN: tl.constexpr, DIES: tl.constexpr):
+    """This workgroup's first row and column, in an order that is kind to each die's L2 cache."""
+    down, across = tl.cdiv(M, BM), tl.cdiv(N, BN)
+    # Workgroups are dealt to the dies in turn. Renumber them so that each die gets one run.
+    die, turn, tiles = tl.program_id(0) % DIES, tl.program_id(0) // DIES, down * across
+    tile = die * (tiles // DIES) + tl.minimum(die, tiles % DIES) + turn
+    # Walk bands that are four tiles high, column by column.
+    top, step = tile // (4 * across) * 4, tile % (4 * across)
+    height = tl.minimum(down - top, 4)
+    row, column = top + step % height, step // height
+    tl.assume(row >= 0)
+    tl.assume(column >= 0)
+    return row * BM, column * BN
+
+
+@triton.jit
+def gemm(a, b, up, bias, d, M, N, K, lda, ldb, ldd, a_batch, b_batch,
+         BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, DIES: tl.constexpr,
+         A_K_CONTIGUOUS: tl.constexpr, B_K_CONTIGUOUS: tl.constexpr, PRECISION: tl.constexpr,
+         EDGE_MN: tl.constexpr, EDGE_K: tl.constexpr, MANY_TRIPS: tl.constexpr):  # fmt: skip
+    """d = a @ b; gelu(a @ b + bias) if there is a bias; silu(a @ b) * (a @ up + bias) with both.
+
+    With batch strides, the grid's second axis picks a product of a batch, or a slice of a split K.
+    """
+    tl.assume(lda > 0)
+    tl.assume(ldb > 0)
+    tl.assume(ldd > 0)
+    if a_batch is not None:
+        tl.assume(a_batch > 0)
+        tl.assume(b_batch > 0)
+        a += tl.program_id(1) * a_batch
+        b += tl.program_id(1) * b_batch
+        d += tl.program_id(1) * M * ldd
+    row, column = tile_origin(M, N, BM, BN, DIES)
+    m, n, k = row + tl.arange(0, BM), column + tl.arange(0, BN), tl.arange(0, BK)
+    # Rows and columns past the edge wrap around, which keeps their masks out of the loop.
+    m_in, n_in = (m % M, n % N) if EDGE_MN else (m, n)
+    a_k, a_m = (1, lda) if A_K_CONTIGUOUS else (lda, 1)
+    b_k, b_n = (1, ldb) if B_K_CONTIGUOUS else (ldb, 1)
+    # The offsets stay fixed and the bases move, so the loop's address arithmetic is all scalar.
+    a_at = m_in[:, None] * a_m + k[None, :] * a_k
+    b_at = k[:, None] * b_k + n_in[None, :] * b_n
+
+    acc = tl.zeros((BM, BN), tl.int32 if a.dtype.element_ty == tl.int8 else tl.float32)
+    acc_up = acc
+    trips = K // BK
+    if MANY_TRIPS:  # lets the pipeliner drop the guards on its first and last stages
+        tl.assume(trips > 3)
+    for _ in range(trips):
+        x = tl.load(a + a_at)
+        acc = tl.dot(x, tl.load(b + b_at), acc, PRECISION, out_dtype=acc.dtype)
+        if up is not None:
+            acc_up = tl.dot(x, tl.load(up + b_at), acc_up, PRECISION)
+            up += BK * b_k
+        a += BK * a_k
+        b += BK * b_k
+    if EDGE_K:
+        tl.static_assert(up is None)
+        left = k < K % BK
+        x, y = tl.load(a + a_at, left[None, :], 0.0), tl.load(b + b_at, left[:, None], 0.0)
+        acc = tl.dot(x, y, acc, PRECISION, out_dtype=acc.dtype)
+
+    if up is not None:
+        silu = libdevice.fast_dividef(acc, 1 + tl.exp2(acc * -1.442695))
+        acc = silu * (acc_up + tl.load(bias + n_in)[None, :])
+    elif bias is not None:  # the tanh form of gelu, as one exponential and one reciprocal
+        acc += tl.load(bias + n_in)[None, :]
+        acc = libdevice.fast_dividef(acc, 1 + tl.exp2(acc * (-2.3022082 - 0.10294324 * acc * acc)))
+    inside = (m[:, None] < M) & (n[None, :] < N) if EDGE_MN else None
+    tl.store(d + (m[:, None] * ldd + n[None, :]), acc.to(d.dtype.element_ty), inside)
+
+
+@triton.jit
+def add_slices(slices, d, COUNT: tl.constexpr, SIZE: tl.constexpr, BLOCK: tl.constexpr):
+    """The second launch of a split K: d = the sum of COUNT slices, a power of two."""
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    parts = tl.load(slices + tl.arange(0, COUNT)[:, None] * SIZE + at[None, :])
+    tl.store(d + at, tl.sum(parts, 0).to(d.dtype.element_ty))
+
+
+@triton.jit
+def gemm_tdm(a, b, d, M, N, K, lda, ldb, ldd,
+             BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, DIES: tl.constexpr,
+             MANY_TRIPS: tl.constexpr):  # fmt: skip
+    """d = a @ b through tensor descriptors, which handle the edges. Both are k-contiguous."""
+    row, column = tile_origin(M, N, BM, BN, DIES)
+    a_tiles = tl.make_tensor_descriptor(a, (M, K), (lda, 1), (BM, BK))
+    b_tiles = tl.make_tensor_descriptor(b, (N, K), (ldb, 1), (BN, BK))
+    d_tiles = tl.make_tensor_descriptor(d, (M, N), (ldd, 1), (BM, BN))
+    acc = tl.zeros((BM, BN), tl.float32)
+    trips = tl.cdiv(K, BK)
+    if MANY_TRIPS:
+        tl.assume(trips > 3)
+    for trip in range(trips):
+        acc = tl.dot(a_tiles.load((row, trip * BK)), b_tiles.load((column, trip * BK)).T, acc)
+    d_tiles.store((row, column), acc.to(d.dtype.element_ty))
+
+
+@triton.jit
+def attend(state, queries, k, v, m, first, end, scale,
+           BN: tl.constexpr, D: tl.constexpr, MASK: tl.constexpr):  # fmt: skip
+    """Fold keys first..end into each row's running maximum, sum of weights and output."""
+    top, total, acc = state
+    n, d = tl.arange(0, BN), tl.arange(0, D)
+    k_at, v_at = n[None, :] * D + d[:, None], n[:, None] * D + d[None, :]
+    k += first * D
+    v += first * D
+    for key in range(first, end, BN):
+        scores = tl.dot(queries, tl.load(k + k_at))
+        if MASK:
+            scores = tl.where(key + n[None, :] <= m[:, None], scores, float("-inf"))
+        new_top = tl.maximum(top, tl.max(scores, 1) * scale)
+        weights, decay = tl.exp2(scores * scale - new_top[:, None]), tl.exp2(top - new_top)
+        top, total = new_top, total * decay + tl.sum(weights, 1)
+        acc = tl.dot(weights.to(queries.dtype), tl.load(v + v_at), acc * decay[:, None])
+        k += BN * D
+        v += BN * D
+    return top, total, acc
+
+
+@triton.jit
+def attention(q, k, v, o, M, N, scale,
+              BM: tl.constexpr, BN: tl.constexpr, D: tl.constexpr, CAUSAL: tl.constexpr,
+              HEADS_FIRST: tl.constexpr, MANY_TRIPS: tl.constexpr):  # fmt: skip
+    """o = softmax(scale * q @ k.T) @ v for each head: M queries and N keys, in whole tiles."""
+    tl.assume(M > 0)
+    tl.assume(N > (3 * BN if MANY_TRIPS else 0))
+    if HEADS_FIRST:  # keeps each head on one die, and starts the longest causal rows first
+        row, head = M - BM - tl.program_id(1) * BM, tl.program_id(0)
+        tl.assume(row >= 0)
+    else:
+        row, head = tl.program_id(0) * BM, tl.program_id(1)
+    m = row + tl.arange(0, BM)
+    rows = (head * M + m)[:, None] * D + tl.arange(0, D)[None, :]
+    queries = tl.load(q + rows)
+    k += head * N * D
+    v += head * N * D
+    scale *= 1.4426950408889634  # so that exp2 can stand in for exp
+    zero = tl.zeros((BM,), tl.float32)
+    state = (zero - float("inf"), zero, tl.zeros((BM, D), tl.float32))
+    state = attend(state, queries, k, v, m, 0, row if CAUSAL else N, scale, BN, D, False)
+    if CAUSAL:  # only the tiles on the diagonal pay for a mask
+        state = attend(state, queries, k, v, m, row, row + BM, scale, BN, D, True)
+    _, total, acc = state
+    tl.store(o + rows, (acc * (1 / total)[:, None]).to(o.dtype.element_ty))
