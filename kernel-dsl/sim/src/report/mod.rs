@@ -29,16 +29,26 @@ pub struct Report {
 
 impl Report {
     /// Models a launch as [`timing::model`] does. `asm`, the program's text, gives the comments.
-    pub fn new(program: &Program, asm: &str, launch: &Launch, buffers: &[Buffer], chip: &Chip) -> Result<Self> {
+    pub fn new(
+        program: &Program,
+        asm: &str,
+        launch: &Launch,
+        buffers: &[Buffer],
+        chip: &Chip,
+    ) -> Result<Self> {
         let (timing, mut waves, pressure) = timing::schedule(program, launch, buffers, chip)?;
         waves.retain(|wave| wave.group < timing.resident as usize);
         waves.truncate(WAVES);
         let rows = listing::rows(program, asm, &pressure);
         let trip = timing.steady.as_ref().and_then(|steady| {
             let lines = steady.lines[0]..=steady.lines[1];
-            let in_loop = |slot: &&Slot| slot.steady && lines.contains(&rows[slot.pc as usize].line);
+            let in_loop =
+                |slot: &&Slot| slot.steady && lines.contains(&rows[slot.pc as usize].line);
             let first = waves[0].slots.iter().find(in_loop)?;
-            let again = waves[0].slots.iter().find(|slot| slot.pc == first.pc && slot.issued > first.issued)?;
+            let again = waves[0]
+                .slots
+                .iter()
+                .find(|slot| slot.pc == first.pc && slot.issued > first.issued)?;
             Some(first.issued..again.issued)
         });
         let (symbol, registers) = (program.symbol.clone(), program.descriptor.next_free_vgpr);

@@ -24,7 +24,10 @@ impl fmt::Display for Report {
         let live = slots.iter().map(|slot| &self.rows[slot.pc as usize]);
         if let Some(row) = live.max_by_key(|row| row.live[0] + row.live[1]) {
             let ([vgprs, agprs], line, declared) = (row.live, row.line, self.registers);
-            writeln!(f, "registers: {vgprs} VGPRs and {agprs} AGPRs live at line {line}, of {declared} declared")?;
+            writeln!(
+                f,
+                "registers: {vgprs} VGPRs and {agprs} AGPRs live at line {line}, of {declared} declared"
+            )?;
         }
         self.idle_by_source(f)?;
 
@@ -35,12 +38,19 @@ impl fmt::Display for Report {
         for (kind, name) in LANES {
             let mut counts = [0; COLUMNS as usize];
             for slot in slots.iter().filter(|slot| span.contains(&slot.issued)) {
-                counts[((slot.issued - span.start) / width) as usize] += u32::from(self.rows[slot.pc as usize].kind == kind);
+                counts[((slot.issued - span.start) / width) as usize] +=
+                    u32::from(self.rows[slot.pc as usize].kind == kind);
             }
-            let mark = |&count: &u32| if count == 0 { '·' } else { char::from_digit(count, 10).unwrap_or('#') };
+            let mark = |&count: &u32| {
+                if count == 0 { '·' } else { char::from_digit(count, 10).unwrap_or('#') }
+            };
             let total: u32 = counts.iter().sum();
             if total > 0 {
-                write!(f, "\n  {name:12} {total:4} {}", counts.iter().map(mark).collect::<String>())?;
+                write!(
+                    f,
+                    "\n  {name:12} {total:4} {}",
+                    counts.iter().map(mark).collect::<String>()
+                )?;
             }
         }
         Ok(())
@@ -59,7 +69,10 @@ impl Report {
         }
         let mut shares: Vec<_> = shares.into_iter().collect();
         shares.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let worst = shares.iter().take(4).map(|((file, line), share)| format!("{file}:{line} {:.1}%", 100.0 * share));
+        let worst = shares
+            .iter()
+            .take(4)
+            .map(|((file, line), share)| format!("{file}:{line} {:.1}%", 100.0 * share));
         if shares.is_empty() {
             return Ok(());
         }

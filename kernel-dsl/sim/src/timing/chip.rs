@@ -126,10 +126,17 @@ impl Chip {
         Self::of(arch)?;
         let refuse = |message| Err(Error::Timing(message));
         if self.arch != arch {
-            return refuse(format!("{} is a {}, but the kernel is for {arch}", self.name, self.arch));
+            return refuse(format!(
+                "{} is a {}, but the kernel is for {arch}",
+                self.name, self.arch
+            ));
         }
-        if self.dies == 0 || !(1..=4096).contains(&self.cus) || !self.cus.is_multiple_of(self.dies) {
-            return refuse(format!("{} CUs do not spread evenly over {} dies", self.cus, self.dies));
+        if self.dies == 0 || !(1..=4096).contains(&self.cus) || !self.cus.is_multiple_of(self.dies)
+        {
+            return refuse(format!(
+                "{} CUs do not spread evenly over {} dies",
+                self.cus, self.dies
+            ));
         }
         if !(0.1..=10.0).contains(&self.ghz) {
             return refuse(format!("a clock of {} GHz is not between 0.1 and 10", self.ghz));

@@ -15,17 +15,30 @@ pub(super) const COUNTER_LIMIT: [u8; COUNTERS] = [63, 15];
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Op {
     /// Holds the matrix pipe for `cycles`, and shuts other VALU work out for the first `exclusive`.
-    Matrix { cycles: u32, exclusive: u32 },
+    Matrix {
+        cycles: u32,
+        exclusive: u32,
+    },
     /// Holds the VALU for `cycles`. Some instructions cannot overlap an MFMA.
-    Valu { cycles: u32, overlaps: bool },
-    Lds { writes: bool },
-    Vector { writes: bool, to_lds: bool },
+    Valu {
+        cycles: u32,
+        overlaps: bool,
+    },
+    Lds {
+        writes: bool,
+    },
+    Vector {
+        writes: bool,
+        to_lds: bool,
+    },
     ScalarMemory,
     Scalar,
     Branch,
     Wait([u8; COUNTERS]),
     /// Occupies only its own wave.
-    Pause { cycles: u32 },
+    Pause {
+        cycles: u32,
+    },
     Barrier,
     Priority(u8),
     End,
@@ -65,7 +78,9 @@ impl Op {
                 Self::Wait([limit(Counter::Vector), limit(Counter::Lds)])
             }
             Class::Nop(states) => Self::Pause { cycles: states * turn },
-            Class::Sleep(units) => Self::Pause { cycles: turn + (units & 127) * super::chip::SLEEP as u32 },
+            Class::Sleep(units) => {
+                Self::Pause { cycles: turn + (units & 127) * super::chip::SLEEP as u32 }
+            }
             Class::Hint | Class::BarrierSignal => Self::Pause { cycles: turn },
             Class::Barrier | Class::BarrierWait => Self::Barrier,
             Class::SetPriority(level) => Self::Priority(level as u8 & 3),

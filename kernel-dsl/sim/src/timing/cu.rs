@@ -87,7 +87,13 @@ pub(super) struct Cu<'a> {
 }
 
 impl<'a> Cu<'a> {
-    pub fn new(chip: &'a Chip, flow: &'a Flow, trace: &'a [WaveTrace], share: &'a MemoryShare, ledger: Ledger) -> Self {
+    pub fn new(
+        chip: &'a Chip,
+        flow: &'a Flow,
+        trace: &'a [WaveTrace],
+        share: &'a MemoryShare,
+        ledger: Ledger,
+    ) -> Self {
         Self {
             chip,
             flow,
@@ -225,7 +231,9 @@ impl<'a> Cu<'a> {
             }
             Op::Valu { .. } => (valu_free, Cause::Valu),
             Op::Lds { .. } => (self.lds.room_at(simd).max(counter_room(LGKMCNT)), Cause::LdsQueue),
-            Op::Vector { .. } => (self.memory.room_at().max(counter_room(VMCNT)), Cause::MemoryQueue),
+            Op::Vector { .. } => {
+                (self.memory.room_at().max(counter_room(VMCNT)), Cause::MemoryQueue)
+            }
             Op::Wait(limits) => drained(limits),
             Op::End => drained([0; COUNTERS]),
             _ => (0, Cause::Scalar),
@@ -260,7 +268,8 @@ impl<'a> Cu<'a> {
                 if writes { Cause::LdsWrite } else { Cause::LdsRead }
             }
             Op::Vector { writes, to_lds } => {
-                completes = wave.start(VMCNT, self.memory.issue(now, step, writes, self.share, chip));
+                completes =
+                    wave.start(VMCNT, self.memory.issue(now, step, writes, self.share, chip));
                 if to_lds {
                     self.lds.fill(now, step.bytes.into());
                 }
@@ -292,7 +301,8 @@ impl<'a> Cu<'a> {
             Op::Scalar | Op::Wait(_) | Op::End => Cause::Scalar,
         };
         if wave.leads {
-            let index = if step.stage == Stage::Outside { None } else { self.flow.loop_at(step.pc) };
+            let index =
+                if step.stage == Stage::Outside { None } else { self.flow.loop_at(step.pc) };
             if wave.stage != (step.stage, index) {
                 self.ledger.cross(wave.group, now, wave.stage.1, index);
                 wave.stage = (step.stage, index);

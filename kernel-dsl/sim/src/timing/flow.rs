@@ -86,7 +86,8 @@ impl Flow {
 
     /// Each edge that a depth-first walk finds leading back into its own path, as (header, latch).
     fn back_edges(&self, entry: usize) -> Vec<(usize, usize)> {
-        let (mut seen, mut on_path) = (vec![false; self.blocks.len()], vec![false; self.blocks.len()]);
+        let (mut seen, mut on_path) =
+            (vec![false; self.blocks.len()], vec![false; self.blocks.len()]);
         let mut edges = Vec::new();
         for root in self.block_of.get(entry).copied().into_iter().chain(0..self.blocks.len()) {
             let mut path = if seen[root] { Vec::new() } else { vec![(root, 0)] };
@@ -109,7 +110,8 @@ impl Flow {
     /// The fewest edges from each block to one of `goals`, by paths that avoid `fence`.
     pub fn distances(&self, goals: &[usize], fence: Option<usize>) -> Vec<Option<u32>> {
         let mut distances = vec![None; self.blocks.len()];
-        let mut queue: std::collections::VecDeque<_> = goals.iter().map(|&goal| (goal, 0)).collect();
+        let mut queue: std::collections::VecDeque<_> =
+            goals.iter().map(|&goal| (goal, 0)).collect();
         while let Some((block, distance)) = queue.pop_front() {
             if distances[block].is_none() {
                 distances[block] = Some(distance);
@@ -123,7 +125,8 @@ impl Flow {
 
     fn choose_loops(&mut self, entry: usize) {
         let natural_loop = |edges: &[(usize, usize)]| {
-            let (header, latches) = (edges[0].0, edges.iter().map(|edge| edge.1).collect::<Vec<_>>());
+            let (header, latches) =
+                (edges[0].0, edges.iter().map(|edge| edge.1).collect::<Vec<_>>());
             let mut leads_back = self.distances(&latches, Some(header));
             // Keep only what the header reaches: a loop may have a second way in.
             let (mut blocks, mut pending) = (Vec::new(), vec![header]);

@@ -41,7 +41,10 @@ impl Grid<'_> {
     fn pace(&self, done: f64, on_cu: u32, load: f64) -> (f64, f64) {
         let index = self.samples.iter().position(|sample| done < sample.work);
         let index = index.unwrap_or(self.samples.len() - 1);
-        let (from, to) = (index.checked_sub(1).map(|i| self.samples[i]).unwrap_or_default(), self.samples[index]);
+        let (from, to) = (
+            index.checked_sub(1).map(|i| self.samples[i]).unwrap_or_default(),
+            self.samples[index],
+        );
         let company = f64::from(on_cu - 1) / f64::from(self.resident - 1).max(1.0);
         let cycles = |s: Sample| (s.alone + (s.full_cu - s.alone) * company).max(s.crowded * load);
         (((cycles(to) - cycles(from)) / (to.work - from.work)).max(1e-6), to.work)
@@ -94,7 +97,10 @@ impl Grid<'_> {
                 (pace, until.min(each.work))
             };
             let stretches: Vec<(f64, f64)> = running.iter().map(stretch).collect();
-            let left = running.iter().zip(&stretches).map(|(each, (pace, until))| (until - each.done) * pace);
+            let left = running
+                .iter()
+                .zip(&stretches)
+                .map(|(each, (pace, until))| (until - each.done) * pace);
             let Some(first) = left.clone().reduce(f64::min) else { return now };
             let step = left.filter(|&cycles| cycles <= first + least_step).fold(first, f64::max);
             now += step;

@@ -41,7 +41,11 @@ impl Observer for Guide<'_> {
     fn enter(&mut self, wave: usize, block: usize) -> Visit {
         self.visits[block] += 1;
         let visit = self.recorder.enter(wave, block);
-        if self.hot_loop(block).is_some() && self.recorder.is_skipping(wave) { Visit::Stop } else { visit }
+        if self.hot_loop(block).is_some() && self.recorder.is_skipping(wave) {
+            Visit::Stop
+        } else {
+            visit
+        }
     }
 
     fn access(&mut self, wave: usize, pc: usize, accesses: &[Access]) {
@@ -67,11 +71,15 @@ impl Observer for Guide<'_> {
 /// work of the largest.
 pub fn hot_loop(program: &Program, block: u32, resident: u32, chip: &Chip) -> Result<SteadyLoop> {
     chip.check(program.arch)?;
-    let kernarg = ARGUMENT.to_le_bytes().repeat(program.descriptor.kernarg_bytes.clamp(1024, 1 << 16) as usize / 4);
+    let kernarg = ARGUMENT
+        .to_le_bytes()
+        .repeat(program.descriptor.kernarg_bytes.clamp(1024, 1 << 16) as usize / 4);
     let mut launch = Launch { grid: [1; 3], block: [block, 1, 1], dynamic_lds: 0, kernarg };
     let room = super::launch::occupancy(program, &launch)?;
     if !(1..=room).contains(&resident) {
-        return Err(Error::Launch(format!("a CU has room for 1 to {room} workgroups, not {resident}")));
+        return Err(Error::Launch(format!(
+            "a CU has room for 1 to {room} workgroups, not {resident}"
+        )));
     }
     launch.dynamic_lds = program.arch.max_lds() - program.descriptor.lds_bytes;
 
@@ -84,9 +92,11 @@ pub fn hot_loop(program: &Program, block: u32, resident: u32, chip: &Chip) -> Re
         )));
     };
     let hot: Vec<bool> = flops.iter().map(|&flops| 4 * flops >= most).collect();
-    let headers: Vec<usize> = flow.loops.iter().zip(&hot).filter(|pair| *pair.1).map(|pair| pair.0.header).collect();
-    let memory = Memory::new(); let setup = Setup::new(program, &launch, &memory)?;
- let mut walker = Walker::new(&setup, &flow);
+    let headers: Vec<usize> =
+        flow.loops.iter().zip(&hot).filter(|pair| *pair.1).map(|pair| pair.0.header).collect();
+    let memory = Memory::new();
+    let setup = Setup::new(program, &launch, &memory)?;
+    let mut walker = Walker::new(&setup, &flow);
     let mut guide = Guide {
         flow: &flow,
         recorder: Recorder::new(&flow, chip, walker.waves(), None),
@@ -94,11 +104,19 @@ pub fn hot_loop(program: &Program, block: u32, resident: u32, chip: &Chip) -> Re
         distances: flow.distances(&headers, None),
         visits: vec![0; flow.blocks.len()],
     };
-    walker.walk(0, walker.waves(), &Slice::new(program, &flow, Goal::BranchesAndAddresses), &mut guide)?;
+    walker.walk(
+        0,
+        walker.waves(),
+        &Slice::new(program, &flow, Goal::BranchesAndAddresses),
+        &mut guide,
+    )?;
     let trace = guide.recorder.finish();
     let share = MemoryShare::among(1.0, chip, &[Reach { fabric: 0.0, hbm: 0.0 }]);
     let cu = Cu::new(chip, &flow, &trace, &share, Ledger::new(flow.loops.len(), Detail::Gaps));
     let ledger = cu.run(resident as usize, resident as usize);
-    let steady = Profile { program, flow: &flow, trace: &trace, ledger: &ledger, resident }.steady_loop();
-    steady.ok_or_else(|| Error::Timing("no wave reaches the matrix loop; model a capture instead".into()))
+    let steady =
+        Profile { program, flow: &flow, trace: &trace, ledger: &ledger, resident }.steady_loop();
+    steady.ok_or_else(|| {
+        Error::Timing("no wave reaches the matrix loop; model a capture instead".into())
+    })
 }

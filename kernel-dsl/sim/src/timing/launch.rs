@@ -1,5 +1,6 @@
 //! Models a whole launch: survey the grid, time a few workgroups in detail, deal out the rest.
 
+use super::Buffer;
 use super::cache::{Buffers, Caches};
 use super::chip::{Chip, REGISTER_GRANULE, REGISTERS, SIMDS, WAVE_SLOTS};
 use super::cu::Cu;
@@ -13,7 +14,6 @@ use super::slice::{Goal, Slice};
 use super::summary::{Timing, Traffic};
 use super::survey::{self, Kind, Lengths};
 use super::walk::Walker;
-use super::Buffer;
 use crate::exec::Setup;
 use crate::{Error, Launch, Memory, Program, Result};
 
@@ -29,7 +29,8 @@ pub(super) fn occupancy(program: &Program, launch: &Launch) -> Result<u32> {
     let waves = (items as u32).div_ceil(64);
     let registers = program.descriptor.next_free_vgpr.max(1).next_multiple_of(REGISTER_GRANULE);
     let by_waves = (REGISTERS / registers).min(WAVE_SLOTS) * SIMDS as u32 / waves;
-    let (lds, most) = (program.descriptor.lds_bytes.saturating_add(launch.dynamic_lds), program.arch.max_lds());
+    let (lds, most) =
+        (program.descriptor.lds_bytes.saturating_add(launch.dynamic_lds), program.arch.max_lds());
     match by_waves.min(most / lds.max(1)) {
         0 => Err(Error::Launch(format!(
             "a CU has no room for {waves} waves of {registers} registers with {lds} bytes of LDS"
@@ -49,8 +50,9 @@ fn place(launch: &Launch, buffers: &[Buffer]) -> Result<(Launch, Memory, Buffers
         memory.write(address, buffer.data)?;
         let offset = buffer.kernarg_offset;
         let slot = launch.kernarg.get_mut(offset..).and_then(|rest| rest.first_chunk_mut());
-        *slot.ok_or_else(|| Error::Launch(format!("an address at {offset} lies outside `kernarg`")))? =
-            address.to_le_bytes();
+        *slot.ok_or_else(|| {
+            Error::Launch(format!("an address at {offset} lies outside `kernarg`"))
+        })? = address.to_le_bytes();
         ranges.push(address..address + buffer.bytes);
     }
     Ok((launch, memory, Buffers(ranges)))
@@ -59,7 +61,8 @@ fn place(launch: &Launch, buffers: &[Buffer]) -> Result<(Launch, Memory, Buffers
 /// The typical, the shortest and the longest kind, in order of work, less those that are alike.
 fn kinds_to_time(lengths: &Lengths) -> Vec<&Kind> {
     let (typical, all) = (lengths.typical(), &lengths.kinds);
-    let differs = |kind: &&Kind| kind.work.abs_diff(typical.work) as f64 > SAME_WORK * typical.work as f64;
+    let differs =
+        |kind: &&Kind| kind.work.abs_diff(typical.work) as f64 > SAME_WORK * typical.work as f64;
     let [shortest, longest] = [all.first(), all.last()].map(|kind| kind.filter(differs));
     [shortest, Some(typical), longest].into_iter().flatten().collect()
 }
@@ -86,7 +89,8 @@ fn traffic(totals: &Totals, misses: &[f64], buffers: &[Buffer]) -> (Vec<Reach>, 
         let size = buffers.get(index).map_or(0.0, |buffer| buffer.bytes as f64);
         let (read, written) = (totals.read[index], totals.written[index]);
         // What the launch wrote itself is still in the last-level cache.
-        let from_hbm = if written > 0.0 && read <= written * 1.01 { 0.0 } else { size.min(read * fabric) };
+        let from_hbm =
+            if written > 0.0 && read <= written * 1.01 { 0.0 } else { size.min(read * fabric) };
         traffic.fabric += read * fabric + written;
         traffic.hbm += from_hbm + size.min(written);
         Reach { fabric, hbm: from_hbm / read.max(1.0) }
@@ -107,17 +111,19 @@ pub(super) fn model(
     let groups = groups.filter(|groups| (1..=1 << 48).contains(groups)).ok_or_else(|| {
         Error::Launch(format!("a grid of {:?} has no workgroups, or more than 2^48", launch.grid))
     })?;
-    let resident = u64::from(occupancy(program, launch)?).min(groups.div_ceil(chip.cus.into())) as u32;
+    let resident =
+        u64::from(occupancy(program, launch)?).min(groups.div_ceil(chip.cus.into())) as u32;
     let slots = u64::from(resident * chip.cus);
     let together = slots.min(groups);
 
     let (launch, memory, ranges) = place(launch, buffers)?;
     let flow = Flow::new(program, chip);
     let setup = Setup::new(program, &launch, &memory)?;
- let mut walker = Walker::new(&setup, &flow);
+    let mut walker = Walker::new(&setup, &flow);
     let addresses = Slice::new(program, &flow, Goal::BranchesAndAddresses);
     let misses = survey::l2_miss_shares(&mut walker, &addresses, chip, &ranges, together)?;
-    let lengths = Lengths::measure(&mut walker, &Slice::new(program, &flow, Goal::Branches), groups)?;
+    let lengths =
+        Lengths::measure(&mut walker, &Slice::new(program, &flow, Goal::Branches), groups)?;
 
     let kinds = kinds_to_time(&lengths);
     let record = |kind: &&Kind| {
@@ -154,8 +160,10 @@ pub(super) fn model(
     let (mut samples, mut ledger) = (Vec::new(), Ledger::default());
     for (index, (kind, trace)) in kinds.iter().zip(&traces).enumerate() {
         let detail = if index == typical { detail } else { Detail::Cycles };
-        let (crowded, books) = run(trace, together as f64 / f64::from(resident), resident, rounds, detail);
-        let uncrowded = |resident, rounds| run(trace, 1.0, resident, rounds, Detail::Cycles).0.min(crowded);
+        let (crowded, books) =
+            run(trace, together as f64 / f64::from(resident), resident, rounds, detail);
+        let uncrowded =
+            |resident, rounds| run(trace, 1.0, resident, rounds, Detail::Cycles).0.min(crowded);
         let full_cu = if always_crowded { crowded } else { uncrowded(resident, rounds) };
         let alone = if always_crowded || resident == 1 { full_cu } else { uncrowded(1, 1) };
         samples.push(Sample { work: kind.work as f64, crowded, full_cu, alone });
@@ -165,9 +173,12 @@ pub(super) fn model(
     }
     let longest = kinds[kinds.len() - 1].work;
     let grid = Grid { chip, groups, resident, samples: &samples };
-    let cycles = grid.cycles(|group| lengths.of(group).min(longest) as f64).max(traffic.hbm / chip.hbm_bytes());
+    let cycles = grid
+        .cycles(|group| lengths.of(group).min(longest) as f64)
+        .max(traffic.hbm / chip.hbm_bytes());
 
-    let profile = Profile { program, flow: &flow, trace: &traces[typical], ledger: &ledger, resident };
+    let profile =
+        Profile { program, flow: &flow, trace: &traces[typical], ledger: &ledger, resident };
     let mut one = Totals::new(buffers.len());
     one.add(program, &flow, &traces[typical], 1.0);
     let per_flop = |bytes: f64| if totals.flops > 0.0 { bytes / totals.flops } else { 0.0 };

@@ -22,7 +22,8 @@ pub(crate) struct Slot {
 
 impl Slot {
     pub(super) fn new(step: &Step, span: Range<u64>, released: u64, stall: Cause) -> Self {
-        let (pc, conflicts, steady) = (step.pc, step.conflicts, step.stage == super::record::Stage::Steady);
+        let (pc, conflicts, steady) =
+            (step.pc, step.conflicts, step.stage == super::record::Stage::Steady);
         Self { pc, issued: span.start, released, completed: span.end, stall, conflicts, steady }
     }
 }
@@ -134,7 +135,9 @@ impl Ledger {
         for ((gaps, cycles), (_, (cause, pc))) in self.gaps.iter_mut().zip(idle).zip(pipes) {
             match gaps.last_mut() {
                 _ if cycles == 0 => {}
-                Some(gap) if (gap.window, gap.cause, gap.pc) == (self.window, cause, pc) => gap.cycles += cycles,
+                Some(gap) if (gap.window, gap.cause, gap.pc) == (self.window, cause, pc) => {
+                    gap.cycles += cycles
+                }
                 _ => gaps.push(Gap { window: self.window, cause, pc, cycles }),
             }
         }

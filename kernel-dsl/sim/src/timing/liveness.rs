@@ -16,7 +16,8 @@ impl Live {
                 File::Vector => 256,
                 File::Accumulator => 512,
             };
-            (range.first..range.end().min(256)).map(move |n| ((base + n as usize) / 64, 1 << (n % 64)))
+            (range.first..range.end().min(256))
+                .map(move |n| ((base + n as usize) / 64, 1 << (n % 64)))
         })
     }
 
@@ -59,14 +60,17 @@ impl<'a> Liveness<'a> {
         while let Some(index) = stale.pop_last() {
             let block = &flow.blocks[index];
             let start = if block.jumps_anywhere { anywhere } else { Live::default() };
-            let mut live = block.successors.iter().fold(start, |live, &next| live.join(&live_in[next]));
+            let mut live =
+                block.successors.iter().fold(start, |live, &next| live.join(&live_in[next]));
             block.code.clone().rev().for_each(|pc| transfer(pc, &mut live));
             if live != live_in[index] {
                 live_in[index] = live;
                 stale.extend(&flow.predecessors[index]);
                 if anywhere.join(&live) != anywhere {
                     anywhere = anywhere.join(&live);
-                    stale.extend((0..flow.blocks.len()).filter(|&each| flow.blocks[each].jumps_anywhere));
+                    stale.extend(
+                        (0..flow.blocks.len()).filter(|&each| flow.blocks[each].jumps_anywhere),
+                    );
                 }
             }
         }
@@ -76,7 +80,8 @@ impl<'a> Liveness<'a> {
     pub fn step_back(&self, pc: usize, live: &mut Live) {
         let instruction = &self.code[pc];
         let whole = || !self.masked[pc] && !keeps_some_lanes(instruction);
-        for range in instruction.writes.iter().filter(|range| range.file == File::Scalar || whole()) {
+        for range in instruction.writes.iter().filter(|range| range.file == File::Scalar || whole())
+        {
             live.remove(&[*range]);
         }
         live.add(&instruction.reads);
@@ -87,7 +92,8 @@ impl<'a> Liveness<'a> {
         let mut pressure = vec![[0; 2]; self.code.len()];
         self.solve(|pc, live| {
             self.step_back(pc, live);
-            pressure[pc] = [4, 8].map(|first| live.0[first..first + 4].iter().map(|word| word.count_ones()).sum());
+            pressure[pc] = [4, 8]
+                .map(|first| live.0[first..first + 4].iter().map(|word| word.count_ones()).sum());
         });
         pressure
     }
@@ -100,7 +106,8 @@ fn keeps_some_lanes(instruction: &Instruction) -> bool {
 
 /// Whether EXEC may be partial at each instruction, following saves and restores in text order.
 fn masked_by_exec(code: &[Instruction]) -> Vec<bool> {
-    let has_exec = |ranges: &[Registers]| ranges.iter().any(|range| range.overlaps(Registers::EXEC));
+    let has_exec =
+        |ranges: &[Registers]| ranges.iter().any(|range| range.overlaps(Registers::EXEC));
     let mut full_masks: Vec<Registers> = Vec::new();
     let mut masked = false;
     let step = |instruction: &Instruction| {
@@ -108,10 +115,12 @@ fn masked_by_exec(code: &[Instruction]) -> Vec<bool> {
         let Instruction { reads, writes, mnemonic, text, .. } = instruction;
         if has_exec(writes) {
             let restores = matches!(&**mnemonic, "s_mov_b64" | "s_or_b64");
-            masked = !(restores && (text.ends_with("-1") || reads.iter().any(|r| full_masks.contains(r))));
+            masked = !(restores
+                && (text.ends_with("-1") || reads.iter().any(|r| full_masks.contains(r))));
         }
         full_masks.retain(|mask| !writes.iter().any(|range| range.overlaps(*mask)));
-        if !before && has_exec(reads) && (mnemonic == "s_mov_b64" || mnemonic.contains("saveexec")) {
+        if !before && has_exec(reads) && (mnemonic == "s_mov_b64" || mnemonic.contains("saveexec"))
+        {
             full_masks.extend(writes.iter().filter(|range| range.end() <= Registers::VCC.end()));
         }
         before

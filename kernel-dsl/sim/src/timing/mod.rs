@@ -36,7 +36,7 @@ pub use hot_loop::hot_loop;
 pub(crate) use ledger::{Slot, Timeline};
 pub use summary::{Cause, Idle, IdleCause, IdleLine, SteadyLoop, Timing, Traffic, Workgroup};
 
-use crate::{Launch, Program, Result};
+use crate::{Capture, Launch, Program, Result};
 
 /// A buffer of a modelled launch.
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,8 +49,25 @@ pub struct Buffer<'a> {
     pub data: &'a [u8],
 }
 
+impl<'a> Buffer<'a> {
+    /// The buffers of a capture whose data may be left out, as by [`Capture::load_shapes`].
+    pub fn of(capture: &'a Capture, sizes: &[u64]) -> Vec<Self> {
+        let buffer = |(buffer, &bytes): (&'a crate::capture::Buffer, _)| Self {
+            kernarg_offset: buffer.kernarg_offset,
+            bytes,
+            data: &buffer.data,
+        };
+        capture.buffers.iter().zip(sizes).map(buffer).collect()
+    }
+}
+
 /// Models a launch on `chip`, which is usually [`Chip::of`] the program's architecture.
-pub fn model(program: &Program, launch: &Launch, buffers: &[Buffer], chip: &Chip) -> Result<Timing> {
+pub fn model(
+    program: &Program,
+    launch: &Launch,
+    buffers: &[Buffer],
+    chip: &Chip,
+) -> Result<Timing> {
     Ok(launch::model(program, launch, buffers, chip, ledger::Detail::Gaps)?.0)
 }
 
@@ -62,7 +79,8 @@ pub(crate) fn schedule(
     buffers: &[Buffer],
     chip: &Chip,
 ) -> Result<(Timing, Vec<Timeline>, Vec<[u32; 2]>)> {
-    let (timing, timelines) = launch::model(program, launch, buffers, chip, ledger::Detail::Timelines)?;
+    let (timing, timelines) =
+        launch::model(program, launch, buffers, chip, ledger::Detail::Timelines)?;
     let pressure = liveness::Liveness::new(program, &flow::Flow::new(program, chip)).pressure();
     Ok((timing, timelines, pressure))
 }

@@ -94,7 +94,8 @@ impl MemoryShare {
     /// For a CU that is one of `cus` equally busy ones.
     pub fn among(cus: f64, chip: &Chip, reach: &[Reach]) -> Self {
         let on_die = (cus / f64::from(chip.dies)).max(1.0);
-        let cycles_per_byte = [on_die / L2_BYTES, cus / chip.fabric_bytes(), cus / chip.hbm_bytes()];
+        let cycles_per_byte =
+            [on_die / L2_BYTES, cus / chip.fabric_bytes(), cus / chip.hbm_bytes()];
         Self { cycles_per_byte, reach: reach.to_vec() }
     }
 }
@@ -116,7 +117,14 @@ impl VectorMemory {
     }
 
     /// Returns when the operation completes.
-    pub fn issue(&mut self, now: u64, step: &Step, writes: bool, share: &MemoryShare, chip: &Chip) -> u64 {
+    pub fn issue(
+        &mut self,
+        now: u64,
+        step: &Step,
+        writes: bool,
+        share: &MemoryShare,
+        chip: &Chip,
+    ) -> u64 {
         let bytes = u32::from(step.l2_bytes);
         let mut at = now;
         while self.bytes_in_flight + bytes > BYTES_IN_FLIGHT
@@ -131,12 +139,19 @@ impl VectorMemory {
             return self.address_unit + if writes { L2_LATENCY } else { L1_LATENCY };
         }
         // Stores end in the last-level cache; what HBM takes for them bounds the launch as a whole.
-        let reach = if writes { Reach { fabric: 1.0, hbm: 0.0 } } else { share.reach[step.buffer as usize] };
+        let reach = if writes {
+            Reach { fabric: 1.0, hbm: 0.0 }
+        } else {
+            share.reach[step.buffer as usize]
+        };
         let far = f64::from(step.far_bytes);
         let mut served = self.address_unit;
-        for (level, bytes) in [bytes.into(), far * reach.fabric, far * reach.hbm].into_iter().enumerate() {
+        for (level, bytes) in
+            [bytes.into(), far * reach.fabric, far * reach.hbm].into_iter().enumerate()
+        {
             if bytes > 0.0 {
-                let start = self.levels[level].max((self.address_unit - u64::from(step.cycles)) as f64);
+                let start =
+                    self.levels[level].max((self.address_unit - u64::from(step.cycles)) as f64);
                 self.levels[level] = start + bytes * share.cycles_per_byte[level];
                 served = served.max(self.levels[level] as u64);
             }

@@ -1,12 +1,12 @@
 //! Turns the books of a CU's run into figures.
 
+use super::Cause;
 use super::chip::SIMDS;
 use super::cost::{self, Op};
 use super::flow::Flow;
 use super::ledger::{Gap, Ledger};
 use super::record::{Stage, WaveTrace};
 use super::summary::{Idle, IdleCause, IdleLine, SteadyLoop, Workgroup};
-use super::Cause;
 use crate::Program;
 use std::collections::BTreeMap;
 
@@ -35,7 +35,8 @@ impl Totals {
             match flow.ops[step.pc as usize] {
                 Op::Matrix { cycles, .. } => {
                     self.matrix_cycles += times(cycles as u16);
-                    self.flops += cost::flops(&program.instructions[step.pc as usize]) as f64 * times(1);
+                    self.flops +=
+                        cost::flops(&program.instructions[step.pc as usize]) as f64 * times(1);
                 }
                 Op::Lds { .. } => {
                     self.lds_bytes += times(step.bytes);
@@ -69,7 +70,10 @@ impl Profile<'_> {
         let heat = |&index: &usize| {
             let totals = self.trace[0].loops[index];
             let each = &self.flow.loops[index];
-            (totals.trips * self.flow.flops(each), totals.trips * each.blocks.len() as u64 + totals.skipped)
+            (
+                totals.trips * self.flow.flops(each),
+                totals.trips * each.blocks.len() as u64 + totals.skipped,
+            )
         };
         let entered = |&index: &usize| self.ledger.passages[0].loops[index].is_some();
         (0..self.flow.loops.len()).filter(entered).max_by_key(heat)
@@ -91,7 +95,11 @@ impl Profile<'_> {
         };
         let mut idle = Idle {
             causes: causes.into_iter().map(|(cause, share)| IdleCause { cause, share }).collect(),
-            lines: lines.into_iter().filter(|((_, cause), _)| *cause != Cause::NoWave).map(line).collect(),
+            lines: lines
+                .into_iter()
+                .filter(|((_, cause), _)| *cause != Cause::NoWave)
+                .map(line)
+                .collect(),
         };
         idle.causes.sort_by(|a, b| b.share.total_cmp(&a.share));
         idle.lines.sort_by(|a, b| b.share.total_cmp(&a.share));
@@ -104,13 +112,21 @@ impl Profile<'_> {
         if window.work == 0 {
             return None;
         }
-        let blocks = self.flow.loops[index].blocks.iter().map(|&block| &self.flow.blocks[block].code);
-        let ends = [blocks.clone().map(|code| code.start).min()?, blocks.map(|code| code.end - 1).max()?];
+        let blocks =
+            self.flow.loops[index].blocks.iter().map(|&block| &self.flow.blocks[block].code);
+        let ends =
+            [blocks.clone().map(|code| code.start).min()?, blocks.map(|code| code.end - 1).max()?];
         let conflicts = |wave: &WaveTrace| {
             // Waves that run a loop of their own beside the first wave's are counted in theirs.
-            let own = (0..wave.loops.len()).max_by_key(|&i| (i == index && wave.loops[i].steady > 0, wave.loops[i].steady))?;
-            let steps = wave.steps.iter().filter(|step| step.stage == Stage::Steady && self.flow.loop_at(step.pc) == Some(own));
-            Some(steps.map(|step| f64::from(step.conflicts)).sum::<f64>() / wave.loops[own].steady_trips.max(1) as f64)
+            let own = (0..wave.loops.len())
+                .max_by_key(|&i| (i == index && wave.loops[i].steady > 0, wave.loops[i].steady))?;
+            let steps = wave.steps.iter().filter(|step| {
+                step.stage == Stage::Steady && self.flow.loop_at(step.pc) == Some(own)
+            });
+            Some(
+                steps.map(|step| f64::from(step.conflicts)).sum::<f64>()
+                    / wave.loops[own].steady_trips.max(1) as f64,
+            )
         };
         let trips = window.work as f64 * totals.steady_trips as f64 / totals.steady as f64;
         Some(SteadyLoop {
@@ -131,9 +147,13 @@ impl Profile<'_> {
             let (start, end) = (passage.span.start, passage.span.end);
             let inside = hottest.and_then(|index| passage.loops[index].clone()).unwrap_or(end..end);
             let cycles = [inside.start - start, inside.end - inside.start, end - inside.end];
-            phases.iter_mut().zip(cycles).for_each(|(phase, cycles)| *phase += cycles as f64 / copies);
+            phases
+                .iter_mut()
+                .zip(cycles)
+                .for_each(|(phase, cycles)| *phase += cycles as f64 / copies);
         }
-        let start_of = |index: usize| ledger.passages[0].loops[index].as_ref().map(|span| span.start);
+        let start_of =
+            |index: usize| ledger.passages[0].loops[index].as_ref().map(|span| span.start);
         for (index, cycles) in ledger.skipped_cycles(self.trace).into_iter().enumerate() {
             let order = start_of(index).cmp(&hottest.and_then(start_of));
             phases[(order as isize + 1) as usize] += cycles * f64::from(self.resident) / copies;

@@ -95,15 +95,29 @@ pub(super) struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(flow: &'a Flow, chip: &'a Chip, waves: usize, memory: Option<(&'a Buffers, Caches)>) -> Self {
+    pub fn new(
+        flow: &'a Flow,
+        chip: &'a Chip,
+        waves: usize,
+        memory: Option<(&'a Buffers, Caches)>,
+    ) -> Self {
         // Short bodies need more trips before their queues reach a steady state.
         let kept = |each: &super::flow::Loop| {
-            let length: usize = each.blocks.iter().map(|&block| flow.blocks[block].code.len()).sum();
+            let length: usize =
+                each.blocks.iter().map(|&block| flow.blocks[block].code.len()).sum();
             (3000 / length).clamp(6, 48).next_multiple_of(6)
         };
-        let trace = WaveTrace { steps: Vec::new(), loops: vec![LoopTotals::default(); flow.loops.len()] };
+        let trace =
+            WaveTrace { steps: Vec::new(), loops: vec![LoopTotals::default(); flow.loops.len()] };
         let waves = vec![WaveState { trace, ..WaveState::default() }; waves];
-        Self { flow, chip, memory, kept_trips: flow.loops.iter().map(kept).collect(), waves, lines: Vec::new() }
+        Self {
+            flow,
+            chip,
+            memory,
+            kept_trips: flow.loops.iter().map(kept).collect(),
+            waves,
+            lines: Vec::new(),
+        }
     }
 
     /// Whether a wave has recorded all the trips that it will of its current loop.
@@ -121,7 +135,7 @@ impl<'a> Recorder<'a> {
         let bytes = access.bytes * access.lanes.count_ones();
         let base = VECTOR_CYCLES[usize::from(access.bytes > 4)];
         // Scratch memory is interleaved by lane, so spills coalesce.
-let (Some((buffers, caches)), Space::Global) = (&mut self.memory, access.space) else {
+        let (Some((buffers, caches)), Space::Global) = (&mut self.memory, access.space) else {
             let bytes = (access.bytes * 64) as u16;
             *step = Step { cycles: base as u16, bytes, l2_bytes: bytes, ..*step };
             return;

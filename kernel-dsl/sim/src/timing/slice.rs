@@ -39,9 +39,12 @@ impl Slice {
                     if !matches!(flow.ops[pc], Op::Matrix { .. }) {
                         needed[pc] = true;
                         liveness.step_back(pc, live);
-                        if matches!(flow.ops[pc], Op::Valu { .. } | Op::Lds { .. } | Op::Vector { .. }) {
- live.add(&[Registers::EXEC]);
-}
+                        if matches!(
+                            flow.ops[pc],
+                            Op::Valu { .. } | Op::Lds { .. } | Op::Vector { .. }
+                        ) {
+                            live.add(&[Registers::EXEC]);
+                        }
                     } else if !instruction.writes.iter().all(|d| instruction.reads.contains(d)) {
                         // Products count as zero, so only a fresh accumulator changes.
                         needed[pc] = true;
@@ -52,7 +55,7 @@ impl Slice {
                     && instruction.class != Class::LdsPermute
                 {
                     live.add(&instruction.address_reads);
-live.add(&[Registers::EXEC]);
+                    live.add(&[Registers::EXEC]);
                 }
             });
             let stores = stores_seen(code, flow, &needed);
@@ -61,7 +64,8 @@ live.add(&[Registers::EXEC]);
             }
             stores.into_iter().for_each(|pc| needed[pc] = true);
         }
-        let uses = |class| code.iter().zip(&needed).any(|(each, &needed)| needed && each.class == class);
+        let uses =
+            |class| code.iter().zip(&needed).any(|(each, &needed)| needed && each.class == class);
         let uses_atomics = uses(Class::Atomic);
         let communicates = uses_atomics || uses(Class::LdsRead);
         let of_block = (flow.blocks.iter())

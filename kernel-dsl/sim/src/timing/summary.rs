@@ -40,8 +40,23 @@ pub enum Cause {
 }
 
 impl Cause {
-/// Every cause.
-pub const ALL: [Self; 14] = [Self::NoWave, Self::MatrixPipe, Self::Valu, Self::Scalar, Self::Branch, Self::Nop, Self::LdsRead, Self::LdsWrite, Self::LdsQueue, Self::LdsWait, Self::MemoryIssue, Self::MemoryQueue, Self::MemoryWait, Self::Barrier];
+    /// Every cause.
+    pub const ALL: [Self; 14] = [
+        Self::NoWave,
+        Self::MatrixPipe,
+        Self::Valu,
+        Self::Scalar,
+        Self::Branch,
+        Self::Nop,
+        Self::LdsRead,
+        Self::LdsWrite,
+        Self::LdsQueue,
+        Self::LdsWait,
+        Self::MemoryIssue,
+        Self::MemoryQueue,
+        Self::MemoryWait,
+        Self::Barrier,
+    ];
 }
 
 impl fmt::Display for Cause {
@@ -178,7 +193,8 @@ impl fmt::Display for Idle {
     /// The causes that take a thousandth or more, then the five worst lines.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let causes = self.causes.iter().filter(|each| each.share >= 0.001);
-        let causes: Vec<_> = causes.map(|each| format!("{} {:.1}%", each.cause, 100.0 * each.share)).collect();
+        let causes: Vec<_> =
+            causes.map(|each| format!("{} {:.1}%", each.cause, 100.0 * each.share)).collect();
         if !causes.is_empty() {
             write!(f, "\n  idle: {}", causes.join(", "))?;
         }
@@ -219,13 +235,16 @@ impl fmt::Display for Timing {
             100.0 * self.matrix_use
         )?;
         writeln!(f, "grid: {workgroups} workgroups, {resident} to a CU, {rounds:.2} rounds")?;
-        let [lds, l2, fabric, hbm] = [traffic.lds, traffic.l2, traffic.fabric, traffic.hbm].map(|bytes| bytes / 1e6);
+        let [lds, l2, fabric, hbm] =
+            [traffic.lds, traffic.l2, traffic.fabric, traffic.hbm].map(|bytes| bytes / 1e6);
         write!(f, "traffic in MB: LDS {lds:.1}, L2 {l2:.1}, beyond L2 {fabric:.1}, HBM {hbm:.1}")?;
         if self.flops > 0.0 {
-            let [lds, l2] = [self.lds_bytes_per_flop, self.l2_bytes_per_flop].map(|bytes| bytes * 1e3);
+            let [lds, l2] =
+                [self.lds_bytes_per_flop, self.l2_bytes_per_flop].map(|bytes| bytes * 1e3);
             write!(f, "; bytes per 1000 FLOPs: LDS {lds:.1}, L2 {l2:.1}")?;
         }
-        let Workgroup { prologue, main_loop, epilogue, matrix_use, bank_conflict_cycles, idle } = &self.workgroup;
+        let Workgroup { prologue, main_loop, epilogue, matrix_use, bank_conflict_cycles, idle } =
+            &self.workgroup;
         write!(
             f,
             "\nworkgroup: prologue {prologue:.0}, loop {main_loop:.0}, epilogue {epilogue:.0} cycles; \

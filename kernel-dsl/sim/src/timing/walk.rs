@@ -3,9 +3,9 @@
 use super::cost::Op;
 use super::flow::Flow;
 use super::slice::Slice;
+use crate::exec::Access;
 use crate::exec::{Setup, Stepper};
 use crate::program::Class;
-use crate::exec::Access;
 use crate::{Error, Launch, Memory, Program, Result};
 
 /// Blocks that one workgroup may pass before it counts as a runaway.
@@ -93,7 +93,8 @@ impl<'a> Walker<'a> {
             for wave in 0..waves {
                 let Some(start) = positions[wave].filter(|_| !at_barrier[wave]) else { continue };
                 let index = *flow.block_of.get(start).ok_or_else(ran_off_the_end)?;
-                let (code, last) = (start..flow.blocks[index].code.end, flow.blocks[index].code.end - 1);
+                let (code, last) =
+                    (start..flow.blocks[index].code.end, flow.blocks[index].code.end - 1);
                 blocks += 1;
                 if blocks > BLOCK_LIMIT {
                     return Err(Error::Timing(format!(
@@ -116,7 +117,8 @@ impl<'a> Walker<'a> {
                         continue;
                     }
                     Visit::Pass => {
-                        for &pc in slice.of_block[index].iter().filter(|&&pc| pc as usize >= start) {
+                        for &pc in slice.of_block[index].iter().filter(|&&pc| pc as usize >= start)
+                        {
                             step(stepper, pc as usize)?;
                         }
                     }

@@ -2,8 +2,12 @@
 
 mod build;
 mod check;
+mod dma;
+mod model;
+mod report;
 mod run;
 mod source;
+mod subject;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -17,12 +21,18 @@ enum Command {
     Build(build::Arguments),
     Check(check::Arguments),
     Run(run::Arguments),
+    Model(model::Arguments),
+    Report(report::Arguments),
+    Dma(dma::Arguments),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Build(arguments) => build::run(arguments),
         Command::Check(arguments) => check::run(arguments),
+        Command::Model(arguments) => model::run(arguments),
+        Command::Report(arguments) => report::run(arguments),
+        Command::Dma(arguments) => dma::run(arguments),
         Command::Run(arguments) => run::run(arguments),
     };
     outcome.unwrap_or_else(|error| {

@@ -1,18 +1,24 @@
 //! The arguments that pick a kernel out of a Rust file.
 
 use kernel_dsl::{Result, Source, Target};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct SourceArguments {
     /// A Rust file with a #[gemm_kernel] function
     file: PathBuf,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(clap::Args)]
+pub struct Selection {
     /// The function, if the file has several
     #[arg(long, value_name = "NAME")]
-    kernel: Option<String>,
+    pub kernel: Option<String>,
     /// The chips, in place of those in the attribute
     #[arg(long, value_delimiter = ',', value_parser = target)]
-    target: Vec<Target>,
+    pub target: Vec<Target>,
     /// Options that replace those in the attribute, such as 'tile(M = 128), lds_buffers = 2'
     #[arg(long, value_name = "OPTIONS")]
     set: Vec<String>,
@@ -29,7 +35,13 @@ pub fn target(name: &str) -> Result<Target, String> {
 
 impl SourceArguments {
     pub fn read(&self) -> Result<Source> {
-        let mut source = Source::read(&self.file, self.kernel.as_deref())?;
+        self.selection.read(&self.file)
+    }
+}
+
+impl Selection {
+    pub fn read(&self, file: &Path) -> Result<Source> {
+        let mut source = Source::read(file, self.kernel.as_deref())?;
         if self.fresh {
             source = source.unpinned();
         }
