@@ -9,7 +9,7 @@ use crate::program::Class;
 use crate::{Error, Launch, Memory, Program, Result};
 
 /// Blocks that one workgroup may pass before it counts as a runaway.
-const BLOCK_LIMIT: u64 = 1 << 25;
+const BLOCK_LIMIT: u64 = 1 << 24;
 
 /// What to do with the block that a wave has reached.
 pub(super) enum Visit {
@@ -99,7 +99,7 @@ impl<'a> Walker<'a> {
                 if blocks > BLOCK_LIMIT {
                     return Err(Error::Timing(format!(
                         "workgroup {id:?} is still looping at line {} after {BLOCK_LIMIT} blocks; \
-                         the model cannot time a runaway loop, or a wait for a later workgroup",
+                         the model cannot time a runaway loop",
                         program.instructions[last].line
                     )));
                 }
@@ -140,7 +140,11 @@ impl<'a> Walker<'a> {
                     Op::Branch => {
                         let pc = stepper.pc(wave) as usize;
                         let chosen = *flow.block_of.get(pc).ok_or_else(ran_off_the_end)?;
-                        let steered = observer.steer(wave, index, chosen);
+                        // What a polling loop waits for is taken to have happened already.
+let poll = flow.blocks[index].in_loop.filter(|&each| slice.polls[each]);
+let mut ways = flow.blocks[index].successors.iter().copied();
+let exit = poll.and_then(|_| ways.find(|&way| flow.blocks[way].in_loop != poll));
+let steered = observer.steer(wave, index, exit.unwrap_or(chosen));
                         Some(if steered == chosen { pc } else { flow.blocks[steered].code.start })
                     }
                     _ => Some(last + 1),
