@@ -4,6 +4,7 @@ use crate::error::invalid;
 use crate::ir::Role;
 use crate::{Compiled, Definition, Error, Options, Result, Target};
 use kernel_dsl_sim::{Arch, Program};
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -88,7 +89,20 @@ pub(crate) fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String 
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+/// A file's text, unless it is longer than `limit` bytes.
+pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
+    let file = std::fs::File::open(path).map_err(Error::file(path))?;
+    let text = io::read_to_string(file.take(limit + 1)).map_err(Error::file(path))?;
+    if text.len() as u64 > limit {
+        return invalid(format!("{} is larger than {} MiB", path.display(), limit >> 20));
+    }
+    Ok(text)
+}
+
 impl Source {
+    /// The largest file that [`Source::read`] takes.
+    pub const MAX_FILE_BYTES: u64 = 16 << 20;
+
     /// The only `#[gemm_kernel]` function in some Rust text.
     pub fn parse(text: &str) -> Result<Self> {
         Self::find(text, "source", None)
@@ -97,8 +111,7 @@ impl Source {
     /// The kernel with this name in a Rust file, or the only one there. Macros are not expanded.
     pub fn read(path: impl AsRef<Path>, name: Option<&str>) -> Result<Self> {
         let path = path.as_ref();
-        let text = std::fs::read_to_string(path).map_err(Error::file(path))?;
-        Self::find(&text, &path.to_string_lossy(), name)
+        Self::find(&read_text(path, Self::MAX_FILE_BYTES)?, &path.to_string_lossy(), name)
     }
 
     fn find(text: &str, file: &str, name: Option<&str>) -> Result<Self> {
@@ -235,6 +248,10 @@ impl Kernel {
     /// The code object for one target, assembled and linked by ROCm's or the system's LLVM.
     pub fn code_object(&self, target: Target) -> Result<&[u8]> {
         Ok(self.build(target)?.code.object()?)
+    }
+
+    pub(crate) fn first_build(&self) -> &Compiled {
+        &self.builds[0].compiled
     }
 
     pub(crate) fn build(&self, target: Target) -> Result<&Build> {

@@ -6,6 +6,9 @@ mod capture;
 mod check;
 mod device;
 mod error;
+mod export;
+#[cfg(feature = "import")]
+pub mod import;
 mod interpret;
 mod kernel;
 mod launch;
@@ -20,7 +23,7 @@ pub use error::{Error, Result};
 pub use interpret::Expected;
 pub use kernel::{Kernel, Source};
 pub use kernel_dsl_compiler::{
-    Class, Compiled, Group, LoopReport, Mover, Options, Precision, Preset, Report, Schedule,
+    Abi, Class, Compiled, Group, LoopReport, Mover, Options, Precision, Preset, Report, Schedule,
     Target, abi, dma, ir,
 };
 pub use kernel_dsl_macros::gemm_kernel;

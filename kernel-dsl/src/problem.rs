@@ -57,6 +57,15 @@ impl Problem {
         dims().map(extent).collect()
     }
 
+    /// The same, with each scalar that it leaves out set so that no work is skipped.
+    pub(crate) fn with_default_scalars(&self, kernel: &ir::Kernel) -> Result<Self> {
+        let largest = self.extents(kernel)?.into_iter().max().unwrap_or(1) as f64;
+        let unset = |param: &&Param| param.kind == ParamKind::Scalar && self.get(&param.name).is_none();
+        Ok(kernel.params.iter().filter(unset).fold(self.clone(), |problem, param| {
+            problem.with(&param.name, if param.element.is_integer() { largest } else { 1.0 })
+        }))
+    }
+
     /// The arguments, with `padding` elements after each row, and `scalar` for those not named.
     pub(crate) fn arguments(
         &self,
@@ -120,9 +129,8 @@ impl Kernel {
     /// A float scalar that the problem leaves out is 1, and an integer is its largest extent.
     pub fn outline(&self, target: Target, problem: &Problem) -> Result<(Capture, Vec<u64>)> {
         let ir = &self.source().kernel;
-        let largest = problem.extents(ir)?.into_iter().max().unwrap_or(1) as f64;
-        let scalar = |param: &Param| if param.element.is_integer() { largest } else { 1.0 };
-        let call = Call::new(ir, self.build(target)?, problem.arguments(ir, 0, scalar)?)?;
+        let arguments = problem.with_default_scalars(ir)?.arguments(ir, 0, |_| 0.0)?;
+        let call = Call::new(ir, self.build(target)?, arguments)?;
         call.outline().map(|(capture, sizes, _)| (capture, sizes))
     }
 }
