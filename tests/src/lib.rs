@@ -1,6 +1,8 @@
 //! What the integration tests share.
 
-use kernel_dsl::{Agreement, Device, Inputs, Result, Source};
+use kernel_dsl::{Agreement, Buffer, Device, Inputs, Number, Result, Source, Target};
+use std::path::Path;
+use std::process::Command;
 
 /// Compiles the one kernel in `source`, runs it on the simulator for each of its targets at `size`
 /// (`"M=33,N=17,K=8,beta=0"`), and compares it with the interpreter.
@@ -8,4 +10,70 @@ pub fn check(source: &str, size: &str, inputs: &Inputs) -> Result<Vec<Agreement>
     let (kernel, problem) = (Source::parse(source)?.compile()?, size.parse()?);
     let on = |&target| kernel.check(&Device::simulator(target), &problem, inputs);
     kernel.source().targets.iter().map(on).collect()
+}
+
+/// The devices that the device-independent suite runs on: the first GPU if `KERNEL_DSL_DEVICE=hip`,
+/// and otherwise a simulator of each target.
+pub fn devices() -> Vec<Device> {
+    match std::env::var("KERNEL_DSL_DEVICE").as_deref() {
+        Ok("hip") => vec![Device::hip(0).unwrap()],
+        Ok("simulator") | Err(_) => Target::ALL.iter().copied().map(Device::simulator).collect(),
+        Ok(other) => panic!("KERNEL_DSL_DEVICE is `hip` or `simulator`, not `{other}`"),
+    }
+}
+
+/// Whether a target has MFMA instructions, and with them f32 and f64 products.
+pub fn is_cdna(target: Target) -> bool {
+    matches!(target, Target::Gfx90a | Target::Gfx942 | Target::Gfx950)
+}
+
+/// The names of a target's own e4m3 and e5m2, if it has fp8.
+pub fn fp8_types(target: Target) -> Option<[&'static str; 2]> {
+    match target {
+        Target::Gfx90a | Target::Gfx1100 => None,
+        Target::Gfx942 => Some(["f8e4m3fnuz", "f8e5m2fnuz"]),
+        _ => Some(["f8e4m3", "f8e5m2"]),
+    }
+}
+
+/// The dimensions of A and of B in each of the four layouts.
+pub const LAYOUTS: [[&str; 2]; 4] =
+    [["M, K", "N, K"], ["M, K", "K, N"], ["K, M", "N, K"], ["K, M", "K, N"]];
+
+/// The text of a plain product, given the types and the dimensions of A, B and D.
+pub fn gemm_source(attribute: &str, [a, b, d]: [&str; 3], [x, y, z]: [&str; 3]) -> String {
+    let sum = match a {
+        "i8" => "i32",
+        "f64" => "f64",
+        _ => "f32",
+    };
+    format!(
+        "#[gemm_kernel({attribute})]
+fn gemm<M, N, K>(a: &Tensor<{a}, ({x})>, b: &Tensor<{b}, ({y})>, d: &mut Tensor<{d}, ({z})>) {{
+    let mut acc = zeros::<{sum}, (M, N)>();
+    for k in K::tiles() {{
+        acc += dot::<K>(a.load(k), b.load(k));
+    }}
+    d.store(acc.cast::<{d}>());
+}}"
+    )
+}
+
+/// A dense buffer whose element at each flat index is the nearest to `value`'s.
+pub fn filled<T: Number>(device: &Device, shape: &[usize], value: impl Fn(usize) -> f64) -> Buffer<T> {
+    let data: Vec<T> = (0..shape.iter().product()).map(|index| T::nearest(value(index))).collect();
+    device.upload(&data, shape).unwrap()
+}
+
+/// The top of the workspace.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// Runs a command that must succeed, and returns its standard output.
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|cause| panic!("{command:?}: {cause}; run .ci/test"));
+    let [out, errors] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success(), "{command:?} failed:\n{out}{errors}");
+    out.into_owned()
 }

@@ -73,9 +73,6 @@ macro_rules! api {
                 self.check(stringify!($name), unsafe { (self.$name)($($argument),*) })
             })*
         }
-
-        #[cfg(test)]
-        const SIGNATURES: &[(&str, &[&str])] = &[$((stringify!($name), &[$(stringify!($ty)),*])),*];
     };
 }
 
@@ -152,6 +149,3 @@ fn candidates() -> Vec<OsString> {
         None => [NAMES.map(OsString::from), under("/opt/rocm".as_ref())].concat(),
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -1,0 +1,98 @@
+//! Seeded random kernels: each is refused with a reason, or is right, has no finding, and assembles.
+//!
+//! `KERNEL_DSL_SEEDS=100..2000` tries other seeds. A failure prints the source and the sizes.
+
+mod options;
+mod programs;
+
+use fastrand::Rng;
+use kernel_dsl::{Device, Error, Inputs, Kernel, Problem, Source, Target};
+use std::ops::Range;
+
+fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
+    choices[random.usize(..choices.len())]
+}
+
+fn seeds(default: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("KERNEL_DSL_SEEDS") else { return default };
+    let (start, end) = text.split_once("..").expect("KERNEL_DSL_SEEDS is a range, such as 0..500");
+    start.parse().unwrap()..end.parse().unwrap()
+}
+
+/// An extent near a multiple of the tile, or anywhere below `tiles` of them.
+fn extent(random: &mut Rng, tile: usize, tiles: usize) -> usize {
+    match random.u8(..12) {
+        0 => random.usize(..3),
+        1..=3 => tile * random.usize(1..=tiles),
+        4..=6 => (tile * random.usize(1..=tiles) + random.usize(..5)).saturating_sub(2),
+        _ => random.usize(1..=tile * tiles),
+    }
+}
+
+fn problem(random: &mut Rng, kernel: &Kernel, target: Target) -> Problem {
+    use kernel_dsl::ir::{DimId, Role};
+    let tiles = &kernel.compiled(target).unwrap().options.tile;
+    let dims = kernel.source().kernel.dims.iter().enumerate();
+    dims.map(|(index, dim)| {
+        let tile = tiles.get(&DimId(index)).map_or(1, |&tile| tile as usize);
+        let size = match dim.role {
+            Role::Batch => random.usize(1..=3),
+            Role::Spread => extent(random, tile, if tile > 64 { 2 } else { 3 }).min(tile + 70),
+            Role::Walked => extent(random, tile, 6),
+            Role::Whole => extent(random, tile, 1).min(tile),
+        };
+        (&*dim.name, size)
+    })
+    .collect()
+}
+
+/// Tries the kernel that `write` gives for each seed, and returns the share that compiled.
+fn explore(default: Range<u64>, write: impl Fn(&mut Rng, Target) -> String) -> f64 {
+    let (mut failures, mut accepted, mut elements, mut unbounded) = (Vec::new(), 0, 0, 0);
+    let seeds = seeds(default);
+    for seed in seeds.clone() {
+        let (random, target) = (&mut Rng::with_seed(seed), Target::ALL[seed as usize % Target::ALL.len()]);
+        let text = write(random, target);
+        let mut fail = |what: String| failures.push(format!("seed {seed}: {what}\n{text}\n"));
+        let source = Source::parse(&text).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{text}"));
+        let kernel = match source.compile() {
+            Ok(kernel) => kernel,
+            Err(error) => {
+                match error.to_string() {
+                    message if message.contains("internal error") => fail(message),
+                    message => println!("seed {seed} is refused on {target}: {message}"),
+                }
+                continue;
+            }
+        };
+        accepted += 1;
+        if let Err(error) = kernel.chosen(target).and_then(|chosen| chosen.compile()) {
+            fail(format!("the options that the compiler chose are refused: {error}"));
+        }
+        if let Err(error) = round_trip(&kernel, target) {
+            fail(error.to_string());
+        }
+        for _ in 0..2 {
+            let problem = problem(random, &kernel, target);
+            let (padding, misalign) = (pick(random, &[0, 0, 1, 3, 8]), random.u8(..3) == 0);
+            let inputs = Inputs { seed, padding, misalign, capture: None };
+            match kernel.check(&Device::simulator(target), &problem, &inputs) {
+                Ok(agreement) => (elements, unbounded) = (elements + agreement.elements, unbounded + agreement.unbounded),
+                // The one launch that a kernel with several outputs refuses.
+                Err(Error::Argument { reason, .. }) if reason.contains("an empty dimension") => {}
+                Err(error) => {
+                    let misalign = if misalign { " --misalign" } else { "" };
+                    fail(format!("--size {problem} --seed {seed} --pad {padding}{misalign}\n{error}"));
+                    break;
+                }
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{} failures\n{}", failures.len(), failures.join("\n"));
+    assert!(unbounded * 50 <= elements, "{unbounded} of {elements} elements were not checked");
+    f64::from(accepted) / seeds.count() as f64
+}
+
+fn round_trip(kernel: &Kernel, target: Target) -> kernel_dsl::Result<()> {
+    kernel.code_object(target).map(drop)
+}
