@@ -6,6 +6,8 @@
 
 mod bounded;
 mod contract;
+#[cfg(test)]
+mod tests;
 mod tile;
 
 pub(crate) use bounded::distance;
