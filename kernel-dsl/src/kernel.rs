@@ -74,7 +74,7 @@ impl Code {
     }
 
     pub fn object(&self) -> Result<&Vec<u8>> {
-        cached(&self.object, || invalid("assembling has not landed yet"))
+        cached(&self.object, || Ok(kernel_dsl_sim::llvm::assemble(&self.asm, self.arch()?)?))
     }
 }
 

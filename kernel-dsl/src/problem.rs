@@ -60,7 +60,8 @@ impl Problem {
     /// The same, with each scalar that it leaves out set so that no work is skipped.
     pub(crate) fn with_default_scalars(&self, kernel: &ir::Kernel) -> Result<Self> {
         let largest = self.extents(kernel)?.into_iter().max().unwrap_or(1) as f64;
-        let unset = |param: &&Param| param.kind == ParamKind::Scalar && self.get(&param.name).is_none();
+        let unset =
+            |param: &&Param| param.kind == ParamKind::Scalar && self.get(&param.name).is_none();
         Ok(kernel.params.iter().filter(unset).fold(self.clone(), |problem, param| {
             problem.with(&param.name, if param.element.is_integer() { largest } else { 1.0 })
         }))

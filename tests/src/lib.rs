@@ -1,8 +1,10 @@
 //! What the integration tests share.
 
 use kernel_dsl::{Agreement, Buffer, Device, Inputs, Number, Result, Source, Target};
-use std::path::Path;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use tempfile::TempDir;
 
 /// Compiles the one kernel in `source`, runs it on the simulator for each of its targets at `size`
 /// (`"M=33,N=17,K=8,beta=0"`), and compares it with the interpreter.
@@ -60,7 +62,11 @@ fn gemm<M, N, K>(a: &Tensor<{a}, ({x})>, b: &Tensor<{b}, ({y})>, d: &mut Tensor<
 }
 
 /// A dense buffer whose element at each flat index is the nearest to `value`'s.
-pub fn filled<T: Number>(device: &Device, shape: &[usize], value: impl Fn(usize) -> f64) -> Buffer<T> {
+pub fn filled<T: Number>(
+    device: &Device,
+    shape: &[usize],
+    value: impl Fn(usize) -> f64,
+) -> Buffer<T> {
     let data: Vec<T> = (0..shape.iter().product()).map(|index| T::nearest(value(index))).collect();
     device.upload(&data, shape).unwrap()
 }
@@ -72,8 +78,34 @@ pub fn root() -> &'static Path {
 
 /// Runs a command that must succeed, and returns its standard output.
 pub fn output_of(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|cause| panic!("{command:?}: {cause}; run .ci/test"));
-    let [out, errors] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    let output =
+        command.output().unwrap_or_else(|cause| panic!("{command:?}: {cause}; run .ci/test"));
+    let [out, errors] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(output.status.success(), "{command:?} failed:\n{out}{errors}");
     out.into_owned()
+}
+
+/// A ROCm folder whose HIP runtime is the stand-in, which Cargo builds beside the test programs.
+pub fn fake_rocm() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let built = std::env::current_exe().unwrap().with_file_name("libfake_hip.so");
+    std::fs::create_dir(folder.path().join("lib")).unwrap();
+    for name in ["lib/libamdhip64.so", "lib/libfake_hip.so"] {
+        std::os::unix::fs::symlink(&built, folder.path().join(name)).unwrap();
+    }
+    folder
+}
+
+/// A ROCm folder with the real HIP runtime and its headers, which are installed on first use.
+pub fn real_rocm() -> PathBuf {
+    output_of(Command::new(root().join(".ci/setup")).arg("hip"));
+    root().join("target/tools/rocm")
+}
+
+/// Runs some tests of the current test program again, in a process with these variables set.
+pub fn rerun(tests: &[&str], variables: &[(&str, &OsStr)]) {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    let output = output_of(command.args(tests).arg("--exact").envs(variables.iter().copied()));
+    assert!(output.contains(&format!("ok. {} passed", tests.len())), "{output}");
 }

@@ -10,7 +10,8 @@ use crate::ir::{Element, Kernel, ParamId, ParamKind};
 pub(super) fn write(ir: &Kernel, compiled: &Compiled) -> String {
     let Compiled { abi, target, .. } = compiled;
     let prefix = format!("{}_{target}", ir.name);
-    let mut given: Vec<String> = ir.dims.iter().map(|dim| format!("uint64_t {}_extent;", dim.name)).collect();
+    let mut given: Vec<String> =
+        ir.dims.iter().map(|dim| format!("uint64_t {}_extent;", dim.name)).collect();
     for (index, param) in ir.params.iter().enumerate() {
         let (name, element) = (&param.name, param.element);
         given.push(match (param.kind, element) {
@@ -53,7 +54,8 @@ pub(super) fn write(ir: &Kernel, compiled: &Compiled) -> String {
             Source::Workspace { bytes, zeroed } => {
                 let name = format!("workspace{workspaces}");
                 workspaces += 1;
-                let contents = if *zeroed { "zeros, which the kernel restores" } else { "anything" };
+                let contents =
+                    if *zeroed { "zeros, which the kernel restores" } else { "anything" };
                 given.push(format!("void *{name}; /* {name}_bytes of {contents} */"));
                 results.push(format!("uint64_t {name}_bytes;"));
                 steps.push(format!("launch->{name}_bytes = {};", expression(ir, bytes)));
@@ -106,7 +108,9 @@ fn expression(ir: &Kernel, formula: &Formula) -> String {
         Formula::Number(n) => format!("UINT64_C({n})"),
         Formula::Extent(dim) => format!("problem->{}_extent", ir[dim].name),
         Formula::Stride(tensor, dim) if is_contiguous(ir, tensor, dim) => "UINT64_C(1)".into(),
-        Formula::Stride(tensor, dim) => format!("problem->{}_stride_{}", ir[tensor].name, ir[dim].name),
+        Formula::Stride(tensor, dim) => {
+            format!("problem->{}_stride_{}", ir[tensor].name, ir[dim].name)
+        }
         Formula::Apply(operator, ref operands) => {
             let [x, y] = operands.each_ref().map(|operand| expression(ir, operand));
             match operator {

@@ -12,7 +12,8 @@ impl Kernel {
     /// Writes `NAME.TARGET.s`, the code object `.hsaco`, and two descriptions of the arguments and
     /// the grid: `.json`, and `.h` for C and C++. Returns the paths. The code object needs LLVM.
     pub fn export(&self, target: Target, folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
-        let (folder, compiled, ir) = (folder.as_ref(), self.compiled(target)?, &self.source().kernel);
+        let (folder, compiled, ir) =
+            (folder.as_ref(), self.compiled(target)?, &self.source().kernel);
         let (header, description) = (header::write(ir, compiled), self.description(target)?);
         let files = [
             ("s", compiled.asm.as_bytes()),

@@ -8,7 +8,8 @@ use crate::ir::Element;
 use crate::{Result, Target};
 
 /// Features of a problem that the function leaves out.
-const UNSUPPORTED: [&str; 5] = ["UseE", "Gradient", "GroupedGemm", "OutputAmaxD", "StochasticRounding"];
+const UNSUPPORTED: [&str; 5] =
+    ["UseE", "Gradient", "GroupedGemm", "OutputAmaxD", "StochasticRounding"];
 
 /// The types of A and B that one of TensileLite's type codes stands for.
 fn elements(problem: &Parameters, name: &str, target: Target) -> Result<Option<[Element; 2]>> {
@@ -35,22 +36,35 @@ fn cast(expression: &str, from: Element, to: Element) -> String {
     if from == to { expression.into() } else { format!("{expression}.cast::<{to}>()") }
 }
 
-pub(super) fn write(problem: &Parameters, target: Target, index: usize) -> Result<(String, Vec<LeftOut>)> {
+pub(super) fn write(
+    problem: &Parameters,
+    target: Target,
+    index: usize,
+) -> Result<(String, Vec<LeftOut>)> {
     let unlike = ["Sparse", "SwizzleTensorA", "SwizzleTensorB", "MXBlockA", "MXBlockB"];
     if let Some(name) = unlike.into_iter().find(|name| problem.is_set(name)) {
-        return invalid(format!("`{name}` is set, and kernels here take only plain dense operands"));
+        return invalid(format!(
+            "`{name}` is set, and kernels here take only plain dense operands"
+        ));
     }
     let types = |name| elements(problem, name, target);
-    let Some(multiplied) = types("DataType")? else { return invalid("the problem type has no `DataType`") };
-    let (a, b) = (types("DataTypeA")?.unwrap_or(multiplied)[0], types("DataTypeB")?.unwrap_or(multiplied)[1]);
+    let Some(multiplied) = types("DataType")? else {
+        return invalid("the problem type has no `DataType`");
+    };
+    let (a, b) = (
+        types("DataTypeA")?.unwrap_or(multiplied)[0],
+        types("DataTypeB")?.unwrap_or(multiplied)[1],
+    );
     let (d, sum) = (types("DestDataType")?.unwrap_or(multiplied)[0], multiplied[0].widened());
     let scalar = types("ComputeDataType")?.map_or(sum, |[compute, _]| compute.widened());
     let zero = if scalar.is_integer() { "0" } else { "0.0" };
 
     let batch = if problem.is_set("Batched") { "B, " } else { "" };
-    let tensor = |name: &str, element, dims: &str| format!("{name}: &Tensor<{element}, ({batch}{dims})>");
+    let tensor =
+        |name: &str, element, dims: &str| format!("{name}: &Tensor<{element}, ({batch}{dims})>");
     let vector = |name: &str, dim: &str| format!("{name}: &Tensor<{scalar}, ({dim},)>");
-    let along = |name| Ok::<_, crate::Error>(if problem.number(name)? == Some(2) { "N" } else { "M" });
+    let along =
+        |name| Ok::<_, crate::Error>(if problem.number(name)? == Some(2) { "N" } else { "M" });
     let mut parameters = vec![
         format!("alpha: {scalar}"),
         tensor("a", a, if problem.is_set("TransposeA") { "M, K" } else { "K, M" }),
@@ -73,7 +87,8 @@ pub(super) fn write(problem: &Parameters, target: Target, index: usize) -> Resul
     if problem.number("UseBeta")? != Some(0) {
         parameters.extend([format!("beta: {scalar}"), tensor("c", d, "N, M")]);
         parameters.extend(scaled.then(|| format!("scale_c: {scalar}")));
-        let (factor, c) = (if scaled { "beta * scale_c" } else { "beta" }, cast("c.load()", d, scalar));
+        let (factor, c) =
+            (if scaled { "beta * scale_c" } else { "beta" }, cast("c.load()", d, scalar));
         steps.push(format!("if beta != {zero} {{\n        result += {factor} * {c};\n    }}"));
     }
     let mut left_out = UNSUPPORTED.to_vec();
@@ -89,7 +104,9 @@ pub(super) fn write(problem: &Parameters, target: Target, index: usize) -> Resul
             parameters.push("activation: i32".into());
             let gelu = " else if activation == 2 {\n        result = result.gelu();\n    }";
             let gelu = if scalar == Element::F32 { gelu } else { "" };
-            steps.push(format!("if activation == 1 {{\n        result = result.relu();\n    }}{gelu}"));
+            steps.push(format!(
+                "if activation == 1 {{\n        result = result.relu();\n    }}{gelu}"
+            ));
         }
     }
     if scaled {

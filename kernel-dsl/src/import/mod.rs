@@ -73,7 +73,9 @@ impl Parameters {
             None | Some(Value::Null) => Ok(None),
             Some(&Value::Bool(truth)) => Ok(Some(truth.into())),
             Some(Value::Number(number)) if number.is_i64() => Ok(number.as_i64()),
-            Some(other) => invalid(format!("`{name}` must be a whole number, not {}", shown(other))),
+            Some(other) => {
+                invalid(format!("`{name}` must be a whole number, not {}", shown(other)))
+            }
         }
     }
 
@@ -117,9 +119,12 @@ impl Library {
         let mut items = items.into_iter().skip(2);
         let architecture = items.next().unwrap_or_default();
         let name = architecture.get("Architecture").unwrap_or(&architecture);
-        let Some(target) = name.as_str().and_then(|name| Target::from_name(&name.to_lowercase())) else {
+        let Some(target) = name.as_str().and_then(|name| Target::from_name(&name.to_lowercase()))
+        else {
             let (name, known) = (shown(name), crate::kernel::listed(Target::ALL));
-            return invalid(format!("item 3, the architecture, is {name}; the targets are {known}"));
+            return invalid(format!(
+                "item 3, the architecture, is {name}; the targets are {known}"
+            ));
         };
         let Some(Value::Mapping(problem)) = items.nth(1) else {
             return invalid("item 5 must be the problem type, a mapping");
@@ -160,20 +165,28 @@ impl Library {
             let ratio = |(&x, y): (&u64, u64)| (x.max(1) as f64 / y.max(1) as f64).ln().abs();
             entry.0.iter().zip(size).map(ratio).sum()
         };
-        let Some(&(_, index)) = self.sizes.iter().min_by(|a, b| distance(a).total_cmp(&distance(b))) else {
+        let Some(&(_, index)) =
+            self.sizes.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)))
+        else {
             return invalid("the file has no table of sizes; choose a solution by its number");
         };
-        let numbered = |solution: &Parameters| solution.0.get("SolutionIndex").and_then(Value::as_u64) == Some(index);
+        let numbered = |solution: &Parameters| {
+            solution.0.get("SolutionIndex").and_then(Value::as_u64) == Some(index)
+        };
         Ok(self.solutions.iter().position(numbered).unwrap_or(index as usize))
     }
 
     /// The solution at this position, with as many of its parameters as the compiler accepts.
     pub fn import(&self, index: usize) -> Result<Imported> {
         let Some(solution) = self.solutions.get(index) else {
-            return invalid(format!("there is no solution {index}; the file has {}, from 0", self.len()));
+            return invalid(format!(
+                "there is no solution {index}; the file has {}, from 0",
+                self.len()
+            ));
         };
         let (function, mut left_out) = function::write(&self.problem, self.target, index)?;
-        let source = Source::parse(&format!("#[gemm_kernel(target = {})] {function}", self.target))?;
+        let source =
+            Source::parse(&format!("#[gemm_kernel(target = {})] {function}", self.target))?;
         let kernel = options::carry(&source, &self.problem, solution, &mut left_out)?;
         Ok(Imported { kernel, left_out, function })
     }

@@ -7,11 +7,45 @@ use serde_norway::Value;
 
 /// How the names start of what TensileLite works out from the other parameters, or only records.
 const DERIVED: &[&str] = &[
-    "_", "Assigned", "CUCount", "CodeObject", "Enable", "Guarantee", "ISA", "Kernel", "LSC", "LSP",
-    "LVC", "LVP", "LdsBytes", "LdsNum", "LdsOffset", "Loop", "MFMA_", "MIBlock", "MIInput",
-    "MIOutput", "MIReg", "MIWaveTile", "MacroTileA", "MacroTileB", "MatrixInstB", "MatrixInstK",
-    "MatrixInstM", "MatrixInstN", "NumElementsPerThread", "NumGlobal", "NumLoads", "NumThreads",
-    "Packed", "ProblemType", "Solution", "SubGroup", "ThreadTile", "UnrollMajor", "Valid",
+    "_",
+    "Assigned",
+    "CUCount",
+    "CodeObject",
+    "Enable",
+    "Guarantee",
+    "ISA",
+    "Kernel",
+    "LSC",
+    "LSP",
+    "LVC",
+    "LVP",
+    "LdsBytes",
+    "LdsNum",
+    "LdsOffset",
+    "Loop",
+    "MFMA_",
+    "MIBlock",
+    "MIInput",
+    "MIOutput",
+    "MIReg",
+    "MIWaveTile",
+    "MacroTileA",
+    "MacroTileB",
+    "MatrixInstB",
+    "MatrixInstK",
+    "MatrixInstM",
+    "MatrixInstN",
+    "NumElementsPerThread",
+    "NumGlobal",
+    "NumLoads",
+    "NumThreads",
+    "Packed",
+    "ProblemType",
+    "Solution",
+    "SubGroup",
+    "ThreadTile",
+    "UnrollMajor",
+    "Valid",
     "Workspace",
 ];
 
@@ -34,9 +68,13 @@ fn translate(solution: &Parameters) -> Result<Vec<Carried>> {
     };
     let number = |name| Ok::<_, Error>(solution.number(name)?.filter(|&n| n >= 0));
     let mut all = Vec::new();
-    let mut add = |parameters: &[&'static str], option| all.push(Carried { parameters: parameters.to_vec(), option });
+    let mut add = |parameters: &[&'static str], option| {
+        all.push(Carried { parameters: parameters.to_vec(), option })
+    };
 
-    let (Some(m), Some(n), Some(k)) = (number("MacroTile0")?, number("MacroTile1")?, number("DepthU")?) else {
+    let (Some(m), Some(n), Some(k)) =
+        (number("MacroTile0")?, number("MacroTile1")?, number("DepthU")?)
+    else {
         return invalid("a solution needs `MacroTile0`, `MacroTile1` and `DepthU`");
     };
     add(&["MacroTile0", "MacroTile1"], format!("tile(M = {m}, N = {n})"));
@@ -100,7 +138,11 @@ pub(super) fn carry(
                         Error::Source(error) => error.message,
                         other => other.to_string().replace('\n', " "),
                     };
-                    left_out.extend(parameters.iter().map(|name| solution.left_out(name, Some(refusal.clone()))));
+                    left_out.extend(
+                        parameters
+                            .iter()
+                            .map(|name| solution.left_out(name, Some(refusal.clone()))),
+                    );
                 }
             }
         }

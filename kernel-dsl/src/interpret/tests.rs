@@ -52,9 +52,15 @@ fn a_product_admits_a_plain_f32_sum_but_no_lower_precision() {
         assert!((f64::from(sum) - value).abs() <= *tolerance && *tolerance < 0.01);
     }
     let outside = |precision: &str| {
-        let (_, other) = interpret(PRODUCT, &format!("tile(M = 16, N = 32, K = 32), precision = {precision}"), size);
+        let (_, other) = interpret(
+            PRODUCT,
+            &format!("tile(M = 16, N = 32, K = 32), precision = {precision}"),
+            size,
+        );
         assert_ne!(other.values, exact.values);
-        (0..660).filter(|&i| (other.values[i] - exact.values[i]).abs() > exact.tolerances[i]).count()
+        (0..660)
+            .filter(|&i| (other.values[i] - exact.values[i]).abs() > exact.tolerances[i])
+            .count()
     };
     assert_eq!(outside("bf16x3"), 0);
     assert!(outside("tf32") > 200);
@@ -65,12 +71,17 @@ fn attention_is_near_a_direct_softmax_with_useful_tolerances() {
     let (data, got) = interpret(ATTENTION, "tile(M = 32, N = 32)", "H=2,M=100,N=100,D=20,E=3");
     for (index, (value, tolerance)) in got.values.iter().zip(&got.tolerances).enumerate() {
         let (query, column) = (index / 3, index % 3);
-        let score = |key: usize| (0..20).map(|d| data[0][query * 20 + d] * data[1][key * 20 + d]).sum::<f64>();
+        let score = |key: usize| {
+            (0..20).map(|d| data[0][query * 20 + d] * data[1][key * 20 + d]).sum::<f64>()
+        };
         let weights = (query / 100 * 100..=query).map(|key| (key, (score(key) / 4.0).exp2()));
         let (sum, total) = weights.fold((0.0, 0.0), |(sum, total), (key, weight)| {
             (sum + weight * data[2][key * 3 + column], total + weight)
         });
-        assert!((sum / total - value).abs() < 0.005 && *tolerance < 0.005, "{index}: {value} ± {tolerance}");
+        assert!(
+            (sum / total - value).abs() < 0.005 && *tolerance < 0.005,
+            "{index}: {value} ± {tolerance}"
+        );
     }
 }
 

@@ -34,7 +34,8 @@ fn no_keys_give_zeros_and_junk_past_the_keys_is_ignored() {
 fn a_query_with_every_key_masked_gives_zeros() {
     let strict = include_str!("../../../examples/src/causal.rs").replace("<= index", "< index");
     for device in devices() {
-        let o = attend(&device, &compile(&device, &Source::parse(&strict).unwrap(), ""), 13, f64::NAN);
+        let o =
+            attend(&device, &compile(&device, &Source::parse(&strict).unwrap(), ""), 13, f64::NAN);
         assert_values(&device, &o.view(0, [128], [1]).unwrap(), |_| 0.0);
         // The second query sees only the first key.
         assert_values(&device, &o.view(128, [128], [1]).unwrap(), |index| small(index + 2));

@@ -10,7 +10,13 @@ fn devices_where(keep: impl Fn(Target) -> bool) -> impl Iterator<Item = Device> 
 }
 
 /// `a · bᵀ` for operands with `k` columns.
-fn multiply<T: Number, D: Number>(device: &Device, options: &str, a: &[T], b: &[T], k: usize) -> Buffer<D> {
+fn multiply<T: Number, D: Number>(
+    device: &Device,
+    options: &str,
+    a: &[T],
+    b: &[T],
+    k: usize,
+) -> Buffer<D> {
     let types = [T::ELEMENT, T::ELEMENT, D::ELEMENT].map(|element| element.name());
     let kernel = gemm(device, types, LAYOUTS[0], options);
     let [a, b] = [a, b].map(|data| device.upload(data, [data.len() / k, k]).unwrap());
@@ -23,7 +29,8 @@ fn cast<T: Number, D: Number>(device: &Device, values: &[T]) -> Vec<D> {
     let (from, to) = (T::ELEMENT, D::ELEMENT);
     let signature = format!("fn f<N>(x: &Tensor<{from}, (N,)>, y: &mut Tensor<{to}, (N,)>)");
     let kernel = from_text(device, &format!("{signature} {{ y.store(x.load().cast::<{to}>()); }}"));
-    let (x, mut y) = (device.upload(values, [values.len()]).unwrap(), filled::<D>(device, &[values.len()], NAN));
+    let (x, mut y) =
+        (device.upload(values, [values.len()]).unwrap(), filled::<D>(device, &[values.len()], NAN));
     kernel.launch(device, &[(&x).into(), (&mut y).into()]).unwrap();
     y.to_vec().unwrap()
 }
@@ -38,7 +45,8 @@ fn scalars_reach_every_tile() {
         }";
     for device in devices_where(|target| target == Target::Gfx942) {
         let kernel: Kernel = compile(&device, &Source::parse(source).unwrap(), "");
-        let [a, b, mut c] = [[64, 64], [192, 64], [64, 192]].map(|shape| filled::<f32>(&device, &shape, |_| 1.0));
+        let [a, b, mut c] =
+            [[64, 64], [192, 64], [64, 192]].map(|shape| filled::<f32>(&device, &shape, |_| 1.0));
         let arguments = [1.2_f32.into(), (&a).into(), (&b).into(), 1.0_f32.into(), (&mut c).into()];
         kernel.launch(&device, &arguments).unwrap();
         assert_values(&device, &c, |_| 77.8_f32.into());
@@ -48,22 +56,33 @@ fn scalars_reach_every_tile() {
 #[test]
 fn bf16x3_keeps_infinities_and_nans() {
     for device in devices_where(is_cdna) {
-        let run = |a: &[f32], b: &[f32], k| multiply::<f32, f32>(&device, "precision = bf16x3", a, b, k);
-        assert_values(&device, &run(&[f32::INFINITY; 4096], &[f32::INFINITY; 4096], 64), |_| f64::INFINITY);
+        let run =
+            |a: &[f32], b: &[f32], k| multiply::<f32, f32>(&device, "precision = bf16x3", a, b, k);
+        assert_values(&device, &run(&[f32::INFINITY; 4096], &[f32::INFINITY; 4096], 64), |_| {
+            f64::INFINITY
+        });
         // f32::MAX rounds to an infinite bf16, and the NaN has only low bits.
         let a = [f32::NEG_INFINITY, f32::MAX, f32::from_bits(0x7f80_0001), 3.0];
-        assert_values(&device, &run(&a, &[0.5, 0.0], 1), |index| f64::from(a[index / 2] * [0.5, 0.0][index % 2]));
+        assert_values(&device, &run(&a, &[0.5, 0.0], 1), |index| {
+            f64::from(a[index / 2] * [0.5, 0.0][index % 2])
+        });
     }
 }
 
 #[test]
 fn bf16x3_errs_by_about_4e_6() {
     let mut random = fastrand::Rng::with_seed(3);
-    let [a, b] = [(); 2].map(|()| (0..32 * 1024).map(|_| (0..12).map(|_| random.f32()).sum::<f32>() - 6.0).collect::<Vec<_>>());
-    let exact = |index: usize| (0..1024).map(|l| a[index / 32 * 1024 + l].value() * b[index % 32 * 1024 + l].value()).sum();
+    let [a, b] = [(); 2].map(|()| {
+        (0..32 * 1024).map(|_| (0..12).map(|_| random.f32()).sum::<f32>() - 6.0).collect::<Vec<_>>()
+    });
+    let exact = |index: usize| {
+        (0..1024).map(|l| a[index / 32 * 1024 + l].value() * b[index % 32 * 1024 + l].value()).sum()
+    };
     for device in devices_where(is_cdna) {
-        let got = multiply::<f32, f32>(&device, "precision = bf16x3", &a, &b, 1024).values().unwrap();
-        let norm = |part: &dyn Fn(usize) -> f64| (0..1024).map(|i| part(i).powi(2)).sum::<f64>().sqrt();
+        let got =
+            multiply::<f32, f32>(&device, "precision = bf16x3", &a, &b, 1024).values().unwrap();
+        let norm =
+            |part: &dyn Fn(usize) -> f64| (0..1024).map(|i| part(i).powi(2)).sum::<f64>().sqrt();
         let error = norm(&|index| got[index] - exact(index)) / norm(&exact);
         assert!((2e-6..6e-6).contains(&error), "{device:?}: {error:e}");
     }
@@ -72,28 +91,53 @@ fn bf16x3_errs_by_about_4e_6() {
 #[test]
 fn tf32_rounds_and_keeps_a_nan_in_the_low_bits() {
     for device in devices_where(|target| target == Target::Gfx942) {
-        let a = [1.0 + 3.0 / 4096.0, f32::from_bits(0x7f80_0001), f32::from_bits(0x7fff_ffff), f32::INFINITY];
+        let a = [
+            1.0 + 3.0 / 4096.0,
+            f32::from_bits(0x7f80_0001),
+            f32::from_bits(0x7fff_ffff),
+            f32::INFINITY,
+        ];
         let want = [1.0 + 1.0 / 1024.0, f64::NAN, f64::NAN, f64::INFINITY];
-        assert_values(&device, &multiply::<f32, f32>(&device, "precision = tf32", &a, &[1.0], 1), |i| want[i]);
-        assert_values(&device, &multiply::<f32, f32>(&device, "precision = tf32", &[1.0], &a, 1), |i| want[i]);
+        assert_values(
+            &device,
+            &multiply::<f32, f32>(&device, "precision = tf32", &a, &[1.0], 1),
+            |i| want[i],
+        );
+        assert_values(
+            &device,
+            &multiply::<f32, f32>(&device, "precision = tf32", &[1.0], &a, 1),
+            |i| want[i],
+        );
     }
 }
 
 #[test]
 fn bf16_rounds_to_nearest_even() {
     for device in devices() {
-        let values = [0x3f80_c000, 0x3f80_8000, 0x3f81_8000, 0x7f7f_ffff, 0x7f80_0001, 0xffff_ffff].map(f32::from_bits);
+        let values = [0x3f80_c000, 0x3f80_8000, 0x3f81_8000, 0x7f7f_ffff, 0x7f80_0001, 0xffff_ffff]
+            .map(f32::from_bits);
         let got = cast::<f32, bf16>(&device, &values);
-        assert_eq!(got[..4].iter().map(|x| x.to_bits()).collect::<Vec<_>>(), [0x3f81, 0x3f80, 0x3f82, 0x7f80]);
+        assert_eq!(
+            got[..4].iter().map(|x| x.to_bits()).collect::<Vec<_>>(),
+            [0x3f81, 0x3f80, 0x3f82, 0x7f80]
+        );
         assert!(got[4].is_nan() && got[5].is_nan(), "{device:?}");
     }
 }
 
 /// Casts every byte out of fp8, and the corners into it.
-fn fp8_casts<T: Number>(device: &Device, from_bits: fn(u8) -> T, to_bits: fn(T) -> u8, [negative_zero, large]: [u8; 2]) {
+fn fp8_casts<T: Number>(
+    device: &Device,
+    from_bits: fn(u8) -> T,
+    to_bits: fn(T) -> u8,
+    [negative_zero, large]: [u8; 2],
+) {
     let bytes: Vec<T> = (0..=255).map(from_bits).collect();
     for (byte, got) in bytes.iter().zip(cast::<T, f32>(device, &bytes)) {
-        assert!(got.value().to_bits() == byte.value().to_bits() || got.is_nan() && byte.value().is_nan());
+        assert!(
+            got.value().to_bits() == byte.value().to_bits()
+                || got.is_nan() && byte.value().is_nan()
+        );
     }
     let got = cast::<f32, T>(device, &[-0.0, 466.0, 1e9, f32::NEG_INFINITY, f32::NAN]);
     assert_eq!([got[0], got[1]].map(to_bits), [negative_zero, large], "{device:?}");
@@ -133,8 +177,16 @@ fn integers_saturate_and_round_to_even() {
 #[test]
 fn subnormals_count_except_on_gfx90a() {
     for device in devices() {
-        let d = multiply::<f16, f32>(&device, "", &[f16::nearest(0.5_f64.powi(15)); 64], &[f16::ONE; 64], 64);
-        assert_values(&device, &d, |_| if device.target() == Target::Gfx90a { 0.0 } else { 0.5_f64.powi(9) });
+        let d = multiply::<f16, f32>(
+            &device,
+            "",
+            &[f16::nearest(0.5_f64.powi(15)); 64],
+            &[f16::ONE; 64],
+            64,
+        );
+        assert_values(&device, &d, |_| {
+            if device.target() == Target::Gfx90a { 0.0 } else { 0.5_f64.powi(9) }
+        });
     }
 }
 
@@ -142,7 +194,11 @@ fn subnormals_count_except_on_gfx90a() {
 fn f64_and_f32_products_keep_every_bit() {
     for device in devices_where(is_cdna) {
         let fine = 1.0 + 0.5_f64.powi(50);
-        assert_values(&device, &multiply::<f64, f64>(&device, "", &[fine, 0.0], &[2.0, 5.0], 2), |_| 2.0 * fine);
+        assert_values(
+            &device,
+            &multiply::<f64, f64>(&device, "", &[fine, 0.0], &[2.0, 5.0], 2),
+            |_| 2.0 * fine,
+        );
         let fine = 1.0 + f32::EPSILON;
         let d = multiply::<f32, f32>(&device, "", &[fine, 0.0], &[2.0, 5.0], 2);
         assert_values(&device, &d, |_| (2.0 * fine).into());

@@ -14,14 +14,18 @@ fn x(row: usize, column: usize) -> f64 {
 /// Checks a body that stores `y` from the tile `x`, the row vector `v` and the scalar `s = 2`.
 fn assert_body(device: &Device, body: &str, want: impl Fn(usize, usize) -> f64) {
     let signature = "fn f<M, N>(x: &Tensor<f32, (M, N)>, v: &Tensor<f32, (N,)>, s: f32, y: &mut Tensor<f32, (M, N)>)";
-    let kernel = from_text(device, &format!("{signature} {{ let x = x.load(); let v = v.load(); {body} }}"));
-    let input = filled::<f32>(device, &[ROWS, COLUMNS], |index| x(index / COLUMNS, index % COLUMNS));
-    let (v, mut y) = (filled::<f32>(device, &[COLUMNS], small), filled::<f32>(device, &[ROWS, COLUMNS], NAN));
+    let kernel =
+        from_text(device, &format!("{signature} {{ let x = x.load(); let v = v.load(); {body} }}"));
+    let input =
+        filled::<f32>(device, &[ROWS, COLUMNS], |index| x(index / COLUMNS, index % COLUMNS));
+    let (v, mut y) =
+        (filled::<f32>(device, &[COLUMNS], small), filled::<f32>(device, &[ROWS, COLUMNS], NAN));
     let arguments = [(&input).into(), (&v).into(), 2.0_f32.into(), (&mut y).into()];
     kernel.verify(device, &arguments).unwrap_or_else(|error| panic!("{device:?}: {body}: {error}"));
     for (index, got) in y.values().unwrap().into_iter().enumerate() {
         let want = want(index / COLUMNS, index % COLUMNS);
-        let close = (got - want).abs() <= 4e-6 * (1.0 + want.abs()) || got.is_nan() && want.is_nan();
+        let close =
+            (got - want).abs() <= 4e-6 * (1.0 + want.abs()) || got.is_nan() && want.is_nan();
         assert!(close, "{device:?}: {body}: element {index} is {got}, expected {want}");
     }
 }
@@ -73,9 +77,14 @@ fn reductions_leave_out_what_is_past_the_edge() {
         assert_body(&device, "let e = x.exp(); y.store(e / e.sum_over::<N>());", |i, j| {
             x(i, j).exp() / row(i).map(f64::exp).sum::<f64>()
         });
-        assert_body(&device, "y.store((x - 9.0).max_over::<N>() * (x + 9.0).min_over::<M>());", |i, j| {
-            (row(i).fold(f64::MIN, f64::max) - 9.0) * ((0..ROWS).map(|i| x(i, j)).fold(f64::MAX, f64::min) + 9.0)
-        });
+        assert_body(
+            &device,
+            "y.store((x - 9.0).max_over::<N>() * (x + 9.0).min_over::<M>());",
+            |i, j| {
+                (row(i).fold(f64::MIN, f64::max) - 9.0)
+                    * ((0..ROWS).map(|i| x(i, j)).fold(f64::MAX, f64::min) + 9.0)
+            },
+        );
     }
 }
 
@@ -103,11 +112,20 @@ fn loops_carry_reductions_and_stop_early() {
         last.store(reached);
     }";
     for device in devices() {
-        let (kernel, input) = (from_text(&device, text), filled::<f32>(&device, &[ROWS, 300], small));
+        let (kernel, input) =
+            (from_text(&device, text), filled::<f32>(&device, &[ROWS, 300], small));
         for (end, reached) in [(-5, -1), (0, -1), (131, 131), (i32::MAX, 300)] {
-            let (mut sum, mut last) = (filled::<f32>(&device, &[ROWS], NAN), filled::<i32>(&device, &[ROWS], NAN));
-            kernel.verify(&device, &[(&input).into(), end.into(), (&mut sum).into(), (&mut last).into()]).unwrap();
-            crate::assert_values(&device, &sum, |i| (0..reached.max(0) as usize).map(|k| small(i * 300 + k) + 1.0).sum());
+            let (mut sum, mut last) =
+                (filled::<f32>(&device, &[ROWS], NAN), filled::<i32>(&device, &[ROWS], NAN));
+            kernel
+                .verify(
+                    &device,
+                    &[(&input).into(), end.into(), (&mut sum).into(), (&mut last).into()],
+                )
+                .unwrap();
+            crate::assert_values(&device, &sum, |i| {
+                (0..reached.max(0) as usize).map(|k| small(i * 300 + k) + 1.0).sum()
+            });
             assert_eq!(last.to_vec().unwrap(), [reached; ROWS]);
         }
     }

@@ -40,3 +40,17 @@ fn assert_values(device: &Device, buffer: &AnyBuffer, want: impl Fn(usize) -> f6
         assert!(same, "{device:?}: element {index} of {shape:?} is {got}, expected {want}");
     }
 }
+
+#[test]
+fn part_of_this_suite_passes_through_hip() {
+    let rocm = kernel_dsl_tests::fake_rocm();
+    let tests = [
+        "shapes::half_a_dword",
+        "shapes::output_rows_past_2_gib",
+        "shapes::alpha_zero_ignores_nan_in_a_and_b",
+        "shapes::short_odd_and_empty_sizes_nt",
+        "refusals::shapes_types_and_aliases",
+    ];
+    let variables = [("KERNEL_DSL_DEVICE", "hip".as_ref()), ("ROCM_PATH", rocm.path().as_os_str())];
+    kernel_dsl_tests::rerun(&tests, &variables);
+}

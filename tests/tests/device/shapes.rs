@@ -15,19 +15,32 @@ fn product([a, b]: [&str; 2], [m, n, k]: [usize; 3], index: usize) -> f64 {
     (0..k).map(|l| left(l) * right(l)).sum()
 }
 
-fn assert_exact<T: Number, D: Number>(device: &Device, kernel: &Kernel, layout: [&str; 2], size: [usize; 3]) {
+fn assert_exact<T: Number, D: Number>(
+    device: &Device,
+    kernel: &Kernel,
+    layout: [&str; 2],
+    size: [usize; 3],
+) {
     let [m, n, k] = size;
     let a = filled::<T>(device, &if layout[0] == "M, K" { [m, k] } else { [k, m] }, small);
-    let b = filled::<T>(device, &if layout[1] == "N, K" { [n, k] } else { [k, n] }, |i| small(i + 1));
+    let b =
+        filled::<T>(device, &if layout[1] == "N, K" { [n, k] } else { [k, n] }, |i| small(i + 1));
     let mut d = filled::<D>(device, &[m, n], NAN);
     kernel.launch(device, &[(&a).into(), (&b).into(), (&mut d).into()]).unwrap();
     assert_values(device, &d, |index| D::nearest(product(layout, size, index)).value());
 }
 
 /// Runs the BLAS example on constant operands, and checks that C is `want` everywhere.
-fn blas(device: &Device, options: &str, [m, n, k]: [usize; 3], [alpha, ab, beta, c]: [f64; 4], want: f64) {
+fn blas(
+    device: &Device,
+    options: &str,
+    [m, n, k]: [usize; 3],
+    [alpha, ab, beta, c]: [f64; 4],
+    want: f64,
+) {
     let kernel = compile(device, fused::gemm::kernel().source(), options);
-    let (a, b) = (filled::<f16>(device, &[1, m, k], |_| ab), filled::<f16>(device, &[1, k, n], |_| ab));
+    let (a, b) =
+        (filled::<f16>(device, &[1, m, k], |_| ab), filled::<f16>(device, &[1, k, n], |_| ab));
     let mut c = filled::<f16>(device, &[1, m, n], |_| c);
     let (alpha, beta) = ((alpha as f32).into(), (beta as f32).into());
     kernel.launch(device, &[alpha, (&a).into(), (&b).into(), beta, (&mut c).into()]).unwrap();
@@ -36,7 +49,9 @@ fn blas(device: &Device, options: &str, [m, n, k]: [usize; 3], [alpha, ab, beta,
 
 #[test]
 fn beta_zero_ignores_nan_in_c() {
-    devices().iter().for_each(|device| blas(device, "", [33, 17, 8], [1.0, 1.0, 0.0, f64::NAN], 8.0));
+    devices()
+        .iter()
+        .for_each(|device| blas(device, "", [33, 17, 8], [1.0, 1.0, 0.0, f64::NAN], 8.0));
 }
 
 #[test]
@@ -86,7 +101,9 @@ fn half_a_dword() {
             let kernel = gemm(&device, ["f16"; 3], layout, "");
             for offset in [0, 1] {
                 let nine = |value: f64| {
-                    let whole = filled::<f16>(&device, &[offset + 9], |i| if i < offset { f64::NAN } else { value });
+                    let whole = filled::<f16>(&device, &[offset + 9], |i| {
+                        if i < offset { f64::NAN } else { value }
+                    });
                     (whole.view(offset, [3, 3], [3, 1]).unwrap(), whole)
                 };
                 let ((a, _), (b, _), (mut d, whole)) = (nine(1.0), nine(1.0), nine(f64::NAN));
@@ -98,11 +115,21 @@ fn half_a_dword() {
 }
 
 /// A matrix whose rows are `stride` elements apart, in memory that ends with the last.
-fn spaced<T: Number>(device: &Device, [rows, columns]: [usize; 2], stride: usize, value: impl Fn(usize) -> f64) -> Buffer<T> {
+fn spaced<T: Number>(
+    device: &Device,
+    [rows, columns]: [usize; 2],
+    stride: usize,
+    value: impl Fn(usize) -> f64,
+) -> Buffer<T> {
     let length = (rows - 1) * stride + columns;
-    let whole = if length < 1 << 20 { filled(device, &[length], NAN) } else { device.zeros([length]).unwrap() };
+    let whole = if length < 1 << 20 {
+        filled(device, &[length], NAN)
+    } else {
+        device.zeros([length]).unwrap()
+    };
     let mut view = whole.view(0, [rows, columns], [stride, 1]).unwrap();
-    view.write(&(0..rows * columns).map(|index| T::nearest(value(index))).collect::<Vec<_>>()).unwrap();
+    view.write(&(0..rows * columns).map(|index| T::nearest(value(index))).collect::<Vec<_>>())
+        .unwrap();
     view
 }
 
@@ -147,7 +174,10 @@ fn an_input_may_repeat_its_row() {
     for device in devices() {
         let kernel = gemm(&device, ["f16", "f16", "f32"], LAYOUTS[0], "");
         let a = filled::<f16>(&device, &[40], small).view(0, [9, 40], [0, 1]).unwrap();
-        let (b, mut d) = (filled::<f16>(&device, &[5, 40], |i| small(i + 1)), filled::<f32>(&device, &[9, 5], NAN));
+        let (b, mut d) = (
+            filled::<f16>(&device, &[5, 40], |i| small(i + 1)),
+            filled::<f32>(&device, &[9, 5], NAN),
+        );
         kernel.launch(&device, &[(&a).into(), (&b).into(), (&mut d).into()]).unwrap();
         assert_values(&device, &d, |index| product(LAYOUTS[0], [1, 5, 40], index % 5));
     }
@@ -168,12 +198,15 @@ fn a_batch_of_65536() {
     let kernel = compile(device, source, "tile(M = 16, N = 16, K = 64)");
     // Overlapping windows give each batch its own operands out of little memory.
     let windows = |value: fn(usize) -> f64| {
-        filled::<f16>(device, &[2 * batch + 512], value).view(0, [batch, 8, 64], [2, 64, 1]).unwrap()
+        filled::<f16>(device, &[2 * batch + 512], value)
+            .view(0, [batch, 8, 64], [2, 64, 1])
+            .unwrap()
     };
     let (a, b) = (windows(small), windows(|_| 1.0));
     let mut d = device.upload(&vec![f32::NAN; batch * 64], [batch, 8, 8]).unwrap();
     kernel.launch(device, &[(&a).into(), (&b).into(), (&mut d).into()]).unwrap();
-    let running = (0..2 * batch + 512).scan(0.0, |sum, i| Some(std::mem::replace(sum, *sum + small(i))));
+    let running =
+        (0..2 * batch + 512).scan(0.0, |sum, i| Some(std::mem::replace(sum, *sum + small(i))));
     let sums: Vec<f64> = running.collect();
     assert_values(device, &d, |index| {
         let start = index / 64 * 2 + index / 8 % 8 * 64;
@@ -194,9 +227,15 @@ fn bits(device: &Device, options: &str, [m, n, k]: [usize; 3]) -> Vec<u16> {
 fn split_k_rounds_once_and_repeats() {
     for (index, device) in devices().iter().enumerate() {
         let options = "tile(M = 32, N = 128), split_k = 16";
-        let size = if index == 1 || !device.is_simulator() { [32, 512, 7168] } else { [32, 130, 1100] };
+        let size =
+            if index == 1 || !device.is_simulator() { [32, 512, 7168] } else { [32, 130, 1100] };
         // The partial sums exceed 256, so rounding any of them to bf16 would show.
-        assert_exact::<bf16, bf16>(device, &gemm(device, ["bf16"; 3], LAYOUTS[0], options), LAYOUTS[0], size);
+        assert_exact::<bf16, bf16>(
+            device,
+            &gemm(device, ["bf16"; 3], LAYOUTS[0], options),
+            LAYOUTS[0],
+            size,
+        );
         assert_eq!(bits(device, options, [32, 130, 1100]), bits(device, options, [32, 130, 1100]));
     }
 }
@@ -206,7 +245,8 @@ fn the_order_of_waves_changes_no_bit() {
     for device in devices() {
         let reversed = Device::simulator_with_order(device.target(), WaveOrder::Reverse);
         let other = if device.is_simulator() { &reversed } else { &device };
-        let run = |device| bits(device, "tile(M = 128, N = 128), waves(M = 2, N = 4)", [130, 100, 300]);
+        let run =
+            |device| bits(device, "tile(M = 128, N = 128), waves(M = 2, N = 4)", [130, 100, 300]);
         assert_eq!(run(&device), run(other));
     }
 }

@@ -15,12 +15,19 @@ fn measured_beside_modelled() {
     for device in devices() {
         for (kernel, size) in cases {
             let (kernel, problem) = (compile(&device, kernel.source(), ""), size.parse().unwrap());
-            let (modelled, measured) = (kernel.model(device.target(), &problem), kernel.measure(&device, &problem));
+            let (modelled, measured) =
+                (kernel.model(device.target(), &problem), kernel.measure(&device, &problem));
             assert_eq!(modelled.is_ok(), is_cdna(device.target()), "{:?}", modelled.err());
             assert_eq!(measured.is_ok(), !device.is_simulator(), "{:?}", measured.err());
-            let [modelled, measured] = [modelled.map(|timing| timing.microseconds), measured.map(|time| time.as_secs_f64() * 1e6)]
-                .map(|time| time.map_or("-".into(), |time| format!("{time:.1} µs")));
-            println!("{device:?}  {:12} {size:32} modelled {modelled:>10}  measured {measured:>10}", kernel.name());
+            let [modelled, measured] = [
+                modelled.map(|timing| timing.microseconds),
+                measured.map(|time| time.as_secs_f64() * 1e6),
+            ]
+            .map(|time| time.map_or("-".into(), |time| format!("{time:.1} µs")));
+            println!(
+                "{device:?}  {:12} {size:32} modelled {modelled:>10}  measured {measured:>10}",
+                kernel.name()
+            );
         }
     }
 }

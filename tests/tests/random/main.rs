@@ -6,6 +6,7 @@ mod options;
 mod programs;
 
 use fastrand::Rng;
+use kernel_dsl::sim::{Program, llvm};
 use kernel_dsl::{Device, Error, Inputs, Kernel, Problem, Source, Target};
 use std::ops::Range;
 
@@ -51,10 +52,12 @@ fn explore(default: Range<u64>, write: impl Fn(&mut Rng, Target) -> String) -> f
     let (mut failures, mut accepted, mut elements, mut unbounded) = (Vec::new(), 0, 0, 0);
     let seeds = seeds(default);
     for seed in seeds.clone() {
-        let (random, target) = (&mut Rng::with_seed(seed), Target::ALL[seed as usize % Target::ALL.len()]);
+        let (random, target) =
+            (&mut Rng::with_seed(seed), Target::ALL[seed as usize % Target::ALL.len()]);
         let text = write(random, target);
         let mut fail = |what: String| failures.push(format!("seed {seed}: {what}\n{text}\n"));
-        let source = Source::parse(&text).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{text}"));
+        let source =
+            Source::parse(&text).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{text}"));
         let kernel = match source.compile() {
             Ok(kernel) => kernel,
             Err(error) => {
@@ -77,12 +80,17 @@ fn explore(default: Range<u64>, write: impl Fn(&mut Rng, Target) -> String) -> f
             let (padding, misalign) = (pick(random, &[0, 0, 1, 3, 8]), random.u8(..3) == 0);
             let inputs = Inputs { seed, padding, misalign, capture: None };
             match kernel.check(&Device::simulator(target), &problem, &inputs) {
-                Ok(agreement) => (elements, unbounded) = (elements + agreement.elements, unbounded + agreement.unbounded),
+                Ok(agreement) => {
+                    (elements, unbounded) =
+                        (elements + agreement.elements, unbounded + agreement.unbounded)
+                }
                 // The one launch that a kernel with several outputs refuses.
                 Err(Error::Argument { reason, .. }) if reason.contains("an empty dimension") => {}
                 Err(error) => {
                     let misalign = if misalign { " --misalign" } else { "" };
-                    fail(format!("--size {problem} --seed {seed} --pad {padding}{misalign}\n{error}"));
+                    fail(format!(
+                        "--size {problem} --seed {seed} --pad {padding}{misalign}\n{error}"
+                    ));
                     break;
                 }
             }
@@ -93,6 +101,22 @@ fn explore(default: Range<u64>, write: impl Fn(&mut Rng, Target) -> String) -> f
     f64::from(accepted) / seeds.count() as f64
 }
 
-fn round_trip(kernel: &Kernel, target: Target) -> kernel_dsl::Result<()> {
-    kernel.code_object(target).map(drop)
+/// LLVM must assemble and link the text, and disassemble it to the same operands.
+fn round_trip(kernel: &Kernel, target: Target) -> Result<(), Box<dyn std::error::Error>> {
+    let compiled = kernel.compiled(target)?;
+    let listing = llvm::disassemble(kernel.code_object(target)?)?;
+    let [ours, theirs] =
+        [&compiled.asm, &listing].map(|text| Program::parse(text, &compiled.abi.symbol));
+    let (ours, theirs) = (ours?.instructions, theirs?.instructions);
+    if theirs.len() < ours.len() {
+        return Err(format!("{} instructions came back as {}", ours.len(), theirs.len()).into());
+    }
+    for (written, mut read) in ours.into_iter().zip(theirs) {
+        let text = std::mem::replace(&mut read.text, written.text.clone());
+        (read.line, read.address, read.comment) = (written.line, None, written.comment.clone());
+        if format!("{written:?}") != format!("{read:?}") {
+            return Err(format!("`{}` came back from LLVM as `{text}`", written.text).into());
+        }
+    }
+    Ok(())
 }

@@ -48,11 +48,13 @@ fn attribute(random: &mut Rng, target: Target, input: &str) -> String {
     };
     let wide = is_cdna(target) && input != "f64" && random.u8(..4) == 0;
     let (side, depth) = if wide { (32, depth / 2) } else { (16, depth) };
-    let waves = pick(random, &[[1, 1], [2, 2], [2, 2], [4, 1], [1, 4], [2, 1], [1, 2], [2, 4], [3, 1]]);
+    let waves =
+        pick(random, &[[1, 1], [2, 2], [2, 2], [4, 1], [1, 4], [2, 1], [1, 2], [2, 4], [3, 1]]);
     let [m, n] = waves.map(|waves| waves * side * random.u32(1..=(192 / side / waves).clamp(1, 5)));
     let k = depth * pick(random, &[1, 1, 2, 2, 3, 4, 4, 8]);
     let [a, b] = [(); 2].map(|()| pick(random, movers(target)));
-    let store = if target == Target::Gfx1250 { pick(random, &["tdm", "async_copy"]) } else { "staged" };
+    let store =
+        if target == Target::Gfx1250 { pick(random, &["tdm", "async_copy"]) } else { "staged" };
     // Each option, and its chance in 10.
     let optional = [
         (9, format!("tile(M = {m}, N = {n}, K = {k})")),
@@ -66,9 +68,17 @@ fn attribute(random: &mut Rng, target: Target, input: &str) -> String {
         (1, format!("vector_width = {}", pick(random, &[1, 2, 4]))),
         (2, format!("split_k = {}", random.u8(2..=5))),
         (2, format!("band = {}", pick(random, &[1, 2, 8]))),
-        (1, format!("schedule = {}", pick(random, &["auto", "small_gemm", "small_gemm_single_wave"]))),
+        (
+            1,
+            format!(
+                "schedule = {}",
+                pick(random, &["auto", "small_gemm", "small_gemm_single_wave"])
+            ),
+        ),
     ];
-    options.extend(optional.into_iter().filter(|option| random.u8(..10) < option.0).map(|option| option.1));
+    options.extend(
+        optional.into_iter().filter(|option| random.u8(..10) < option.0).map(|option| option.1),
+    );
     options.join(", ")
 }
 

@@ -51,12 +51,17 @@ impl Writer<'_> {
 
     /// An f32 expression over some of `dims`.
     fn expression(&mut self, dims: Dims, depth: u8) -> String {
-        let part = if self.chance(5) || dims.is_empty() { dims } else { std::slice::from_ref(&dims[self.random.usize(..dims.len())]) };
+        let part = if self.chance(5) || dims.is_empty() {
+            dims
+        } else {
+            std::slice::from_ref(&dims[self.random.usize(..dims.len())])
+        };
         if depth > 0 && self.chance(6) {
             let inner = self.expression(part, depth - 1);
             return self.wrap(inner, part, depth - 1);
         }
-        let fitting = self.variables.iter().filter(|(_, own)| own.iter().all(|dim| dims.contains(dim)));
+        let fitting =
+            self.variables.iter().filter(|(_, own)| own.iter().all(|dim| dims.contains(dim)));
         let fitting: Vec<String> = fitting.map(|(name, _)| name.clone()).collect();
         match self.random.u8(..8) {
             0 | 1 if !fitting.is_empty() => fitting[self.random.usize(..fitting.len())].clone(),
@@ -74,7 +79,9 @@ impl Writer<'_> {
     /// An f32 expression that uses `x`, and so has its dimensions.
     fn wrap(&mut self, x: String, dims: Dims, depth: u8) -> String {
         match self.random.u8(..12) {
-            0 | 1 => format!("{x}.{}()", self.pick(&["abs", "tanh", "sigmoid", "relu", "gelu", "silu"])),
+            0 | 1 => {
+                format!("{x}.{}()", self.pick(&["abs", "tanh", "sigmoid", "relu", "gelu", "silu"]))
+            }
             2 => format!("({x}.abs() + 1.0).{}()", self.pick(&["sqrt", "rsqrt", "log2"])),
             3 => format!("{x}.min(2.0).{}()", self.pick(&["exp", "exp2"])),
             4 => format!("({x} / ({}.abs() + 1.0))", self.expression(dims, depth)),
@@ -92,9 +99,17 @@ impl Writer<'_> {
         let relation = self.pick(&["<", "<=", ">", ">=", "!="]);
         match (dims, self.random.u8(..4)) {
             ([first, second, ..], 0 | 1) => {
-                format!("index::<{first}>() {relation} index::<{second}>() + {}", self.random.u8(..20))
+                format!(
+                    "index::<{first}>() {relation} index::<{second}>() + {}",
+                    self.random.u8(..20)
+                )
             }
-            (_, 2) => format!("({}) {} !({})", self.condition(dims), self.pick(&["&", "|"]), self.condition(&[])),
+            (_, 2) => format!(
+                "({}) {} !({})",
+                self.condition(dims),
+                self.pick(&["&", "|"]),
+                self.condition(&[])
+            ),
             _ => format!("{} {relation} 0.35", self.expression(dims, 0)),
         }
     }
@@ -141,7 +156,8 @@ impl Writer<'_> {
         };
         self.lines.push(format!("    let x = {x};"));
         if rows {
-            let update = self.pick(&["rows + ROW.sum_over::<K>() * 0.1", "rows.max(ROW.max_over::<K>())"]);
+            let update =
+                self.pick(&["rows + ROW.sum_over::<K>() * 0.1", "rows.max(ROW.max_over::<K>())"]);
             self.lines.push(format!("    rows = {};", update.replace("ROW", "x.cast::<f32>()")));
         }
         let y = self.operand(element, &["K", "N"]);
@@ -151,17 +167,23 @@ impl Writer<'_> {
             _ => format!("acc += dot::<K>(x, {y});"),
         };
         self.lines.push(format!("    {update}"));
-        let update = second.then(|| format!("    other += dot::<K>(x, {});", self.operand(element, &["K", "N"])));
+        let update = second
+            .then(|| format!("    other += dot::<K>(x, {});", self.operand(element, &["K", "N"])));
         self.lines.extend(update);
         self.lines.push(if guarded { "} }" } else { "}" }.into());
         self.variables.extend(rows.then(|| ("rows".into(), &["M"] as Dims)));
-        format!("({}acc * 0.1{})", if second { "other.tanh() * " } else { "" }, if rows { " + rows" } else { "" })
+        format!(
+            "({}acc * 0.1{})",
+            if second { "other.tanh() * " } else { "" },
+            if rows { " + rows" } else { "" }
+        )
     }
 
     fn store(&mut self, value: String, dims: Dims, in_place: bool) {
         let element = self.pick(&["f32", "f32", "f16", "bf16", "i8"]);
         let output = self.tensor("&mut ", element, dims, self.batched);
-        let old = if in_place { format!(" + {output}.load().cast::<f32>()") } else { String::new() };
+        let old =
+            if in_place { format!(" + {output}.load().cast::<f32>()") } else { String::new() };
         self.lines.push(format!("{output}.store(({value}{old}).cast::<{element}>());"));
     }
 }
@@ -169,7 +191,8 @@ impl Writer<'_> {
 fn program(random: &mut Rng, target: Target) -> String {
     let (batched, form) = (random.u8(..3) == 0, random.u8(..10));
     let (walks, chained) = (form >= 2, form >= 7);
-    let mut writer = Writer { random, batched, parameters: vec![], variables: vec![], lines: vec![] };
+    let mut writer =
+        Writer { random, batched, parameters: vec![], variables: vec![], lines: vec![] };
     let tile = if walks { writer.product(chained) } else { writer.load("f32", &["M", "N"]) };
     if !walks && batched {
         writer.lines.push("let _tiled = zeros::<f32, (M, N)>();".into());
@@ -178,12 +201,14 @@ fn program(random: &mut Rng, target: Target) -> String {
     writer.lines.push(format!("let mut t = {tile};"));
     writer.variables.push(("t".into(), &["M", "N"]));
     if writer.chance(3) {
-        let (scalar, changed) = (writer.parameter("f32".into()), writer.wrap("t".into(), &["M", "N"], 1));
+        let (scalar, changed) =
+            (writer.parameter("f32".into()), writer.wrap("t".into(), &["M", "N"], 1));
         let otherwise = writer.pick(&["", " else { t = -t; }"]);
         writer.lines.push(format!("if {scalar} > 0.35 {{ t = {changed}; }}{otherwise}"));
     }
     if writer.chance(3) {
-        let (removed, kept): (_, Dims) = writer.pick(&[("N", &["M"] as Dims), ("N", &["M"]), ("M", &["N"])]);
+        let (removed, kept): (_, Dims) =
+            writer.pick(&[("N", &["M"] as Dims), ("N", &["M"]), ("M", &["N"])]);
         let reduction = writer.pick(&["sum", "max", "min"]);
         writer.lines.push(format!("let r = t.{reduction}_over::<{removed}>();"));
         writer.lines.push("t -= r * 0.1;".into());
@@ -198,15 +223,20 @@ fn program(random: &mut Rng, target: Target) -> String {
 
     let mut tiles = Vec::new();
     if writer.chance(8) {
-        tiles.extend(["M", "N"].map(|dim| format!("{dim} = {}", writer.pick(&[32, 64, 64, 96, 128]))));
+        tiles.extend(
+            ["M", "N"].map(|dim| format!("{dim} = {}", writer.pick(&[32, 64, 64, 96, 128]))),
+        );
         tiles.extend(walks.then(|| format!("K = {}", writer.pick(&[32, 64]))));
     }
     tiles.extend(chained.then(|| format!("D = {}", writer.pick(&[32, 64, 96]))));
     let dims = [(batched, "B"), (true, "M"), (true, "N"), (walks, "K"), (chained, "D")];
     let dims: Vec<&str> = dims.into_iter().filter_map(|(used, dim)| used.then_some(dim)).collect();
-    let [tiles, dims, parameters] = [tiles.join(", "), dims.join(", "), writer.parameters.join(", ")];
+    let [tiles, dims, parameters] =
+        [tiles.join(", "), dims.join(", "), writer.parameters.join(", ")];
     let body = writer.lines.join("\n    ");
-    format!("#[gemm_kernel(target = {target}, tile({tiles}))]\nfn program<{dims}>({parameters}) {{\n    {body}\n}}")
+    format!(
+        "#[gemm_kernel(target = {target}, tile({tiles}))]\nfn program<{dims}>({parameters}) {{\n    {body}\n}}"
+    )
 }
 
 #[test]

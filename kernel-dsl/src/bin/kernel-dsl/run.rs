@@ -51,7 +51,11 @@ fn parse_device(text: &str) -> std::result::Result<Where, &'static str> {
     match text {
         "simulator" => Ok(Where::Simulator),
         "hip" => Ok(Where::Hip(0)),
-        _ => text.strip_prefix("hip:").and_then(|index| index.parse().ok()).map(Where::Hip).ok_or("expected simulator, hip or hip:N"),
+        _ => text
+            .strip_prefix("hip:")
+            .and_then(|index| index.parse().ok())
+            .map(Where::Hip)
+            .ok_or("expected simulator, hip or hip:N"),
     }
 }
 
@@ -80,10 +84,20 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     for path in &arguments.captures {
         let start = Instant::now();
         let (status, verdict, error) = match replay(path, &arguments) {
-            Ok(verdict) => (if verdict.passed() { Status::Passed } else { Status::Failed }, Some(verdict), None),
+            Ok(verdict) => (
+                if verdict.passed() { Status::Passed } else { Status::Failed },
+                Some(verdict),
+                None,
+            ),
             Err(error) => (Status::Error, None, Some(error.to_string())),
         };
-        let entry = Entry { capture: path.display().to_string(), status, seconds: start.elapsed().as_secs_f64(), verdict, error };
+        let entry = Entry {
+            capture: path.display().to_string(),
+            status,
+            seconds: start.elapsed().as_secs_f64(),
+            verdict,
+            error,
+        };
         if !arguments.json {
             entry.print(&mut out)?;
         }
@@ -103,8 +117,14 @@ fn replay(path: &Path, arguments: &Arguments) -> Result<Verdict> {
     if let Where::Hip(index) = arguments.device {
         return Ok(kernel_dsl::Device::hip(index)?.replay(&capture)?);
     }
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} workgroups, {eta} left")?;
-    let (bar, start) = (ProgressBar::new(capture.launch.workgroups()).with_style(style).with_message(capture.symbol.clone()), Instant::now());
+    let style =
+        ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} workgroups, {eta} left")?;
+    let (bar, start) = (
+        ProgressBar::new(capture.launch.workgroups())
+            .with_style(style)
+            .with_message(capture.symbol.clone()),
+        Instant::now(),
+    );
     let show = |finished| {
         if start.elapsed() > QUIET_TIME {
             bar.set_position(finished);
@@ -123,10 +143,19 @@ fn replay(path: &Path, arguments: &Arguments) -> Result<Verdict> {
 impl Entry {
     fn print(&self, out: &mut impl Write) -> io::Result<()> {
         let Some(verdict) = &self.verdict else {
-            return writeln!(io::stderr(), "error: {}: {}", self.capture, self.error.as_deref().unwrap_or_default());
+            return writeln!(
+                io::stderr(),
+                "error: {}: {}",
+                self.capture,
+                self.error.as_deref().unwrap_or_default()
+            );
         };
         let status = if self.status == Status::Passed { "passed" } else { "FAILED" };
-        writeln!(out, "{}: {status} ({} wave-instructions, {:.2} s)", self.capture, verdict.instructions, self.seconds)?;
+        writeln!(
+            out,
+            "{}: {status} ({} wave-instructions, {:.2} s)",
+            self.capture, verdict.instructions, self.seconds
+        )?;
         if verdict.comparisons.is_empty() {
             writeln!(out, "  no buffer has expected contents")?;
         }
