@@ -15,6 +15,7 @@ mod launch;
 mod layout;
 mod number;
 mod problem;
+mod tune;
 
 pub use buffer::{AnyBuffer, Buffer};
 pub use check::{Agreement, Inputs};
@@ -33,6 +34,7 @@ pub use kernel_dsl_syntax::{Definition, SourceError};
 pub use launch::Argument;
 pub use number::{Number, f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz};
 pub use problem::Problem;
+pub use tune::{Candidate, Tuner, Tuning};
 
 /// What a crate that writes and launches kernels needs.
 pub mod prelude {

@@ -7,6 +7,7 @@ use crate::launch::{Call, Shaped};
 use crate::layout::Layout;
 use crate::{Error, Kernel, Result, Target};
 use kernel_dsl_sim::Capture;
+use kernel_dsl_sim::timing::{self, Chip, Timing};
 use std::fmt;
 
 /// The extent of every dimension of a kernel, and the values of any of its scalars.
@@ -125,6 +126,20 @@ impl fmt::Display for Problem {
 }
 
 impl Kernel {
+    /// The modelled time of a launch on dense buffers, on the target's usual chip. It needs no data,
+    /// and takes milliseconds at any size. Only CDNA targets have a model.
+    pub fn model(&self, target: Target, problem: &Problem) -> Result<Timing> {
+        let (chip, (capture, sizes)) = (self.chip(target)?, self.outline(target, problem)?);
+        let (program, buffers) =
+            (self.build(target)?.code.program()?, timing::Buffer::of(&capture, &sizes));
+        Ok(timing::model(program, &capture.launch, &buffers, &chip)?)
+    }
+
+    /// The chip that [`Kernel::model`] assumes for a target.
+    pub fn chip(&self, target: Target) -> Result<Chip> {
+        Ok(Chip::of(self.build(target)?.code.arch()?)?)
+    }
+
     /// A launch on dense buffers, as a capture whose buffers have no data, and their sizes in bytes.
     ///
     /// A float scalar that the problem leaves out is 1, and an integer is its largest extent.

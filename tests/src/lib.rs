@@ -109,3 +109,8 @@ pub fn rerun(tests: &[&str], variables: &[(&str, &OsStr)]) {
     let output = output_of(command.args(tests).arg("--exact").envs(variables.iter().copied()));
     assert!(output.contains(&format!("ok. {} passed", tests.len())), "{output}");
 }
+
+/// A kernel from one of the examples' files, to compile at run time.
+pub fn example(file: &str, kernel: &str) -> Source {
+    Source::read(root().join(format!("examples/src/{file}.rs")), Some(kernel)).unwrap()
+}

@@ -154,11 +154,15 @@ impl Tuner<'_> {
         let threads = if self.threads == 0 { cores } else { self.threads }.min(items.len());
         let queue = Mutex::new(items.into_iter().enumerate().collect::<VecDeque<_>>());
         let take = || queue.lock().ok()?.pop_front();
-        let drain = || std::iter::from_fn(take).map(|(index, item)| (index, work(item))).collect::<Vec<_>>();
+        let drain = || {
+            std::iter::from_fn(take).map(|(index, item)| (index, work(item))).collect::<Vec<_>>()
+        };
         let mut results: Vec<(usize, U)> = std::thread::scope(|scope| {
             let workers: Vec<_> = (0..threads).map(|_| scope.spawn(drain)).collect();
             let joined = workers.into_iter().map(|worker| worker.join());
-            joined.flat_map(|part| part.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+            joined
+                .flat_map(|part| part.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
         });
         results.sort_by_key(|&(index, _)| index);
         results.into_iter().map(|(_, result)| result).collect()
@@ -190,7 +194,8 @@ impl Tuning {
     pub fn measure(&mut self, device: &Device, count: usize) -> Result<()> {
         self.candidates.truncate(count.max(1));
         for candidate in &mut self.candidates {
-            let times = self.problems.iter().map(|problem| candidate.kernel.measure(device, problem));
+            let times =
+                self.problems.iter().map(|problem| candidate.kernel.measure(device, problem));
             candidate.measured = Some(times.sum::<Result<Duration>>()?);
         }
         self.candidates.sort_by_key(|candidate| candidate.measured);
@@ -208,7 +213,8 @@ impl Kernel {
         let problem = problem.with_default_scalars(&self.source().kernel)?;
         let seeded = Seeded::new(self, device, &problem, &Inputs::default())?;
         let arguments = seeded.arguments();
-        let run = |_| device.time(|| (0..LAUNCHES).try_for_each(|_| self.launch(device, &arguments)));
+        let run =
+            |_| device.time(|| (0..LAUNCHES).try_for_each(|_| self.launch(device, &arguments)));
         let mut times = (0..6).map(run).collect::<Result<Vec<Duration>>>()?;
         times[1..].sort();
         Ok(times[3] / LAUNCHES)

@@ -26,17 +26,22 @@ impl Space {
     pub fn new(kernel: &Kernel, problems: &[Problem]) -> Result<Self> {
         let (ir, pinned) = (&kernel.source().kernel, &kernel.source().options);
         let all = problems.iter().map(|problem| problem.extents(ir)).collect::<Result<Vec<_>>>()?;
-        let volume = |extents: &Vec<usize>| extents.iter().fold(1_usize, |n, &e| n.saturating_mul(e));
+        let volume =
+            |extents: &Vec<usize>| extents.iter().fold(1_usize, |n, &e| n.saturating_mul(e));
         let extents = all.into_iter().max_by_key(volume).unwrap_or_default();
         let having = |role| (0..ir.dims.len()).map(DimId).filter(move |&dim| ir[dim].role == role);
-        let free = |role| having(role).filter(|dim| !pinned.tile.contains_key(dim)).collect::<Vec<_>>();
+        let free =
+            |role| having(role).filter(|dim| !pinned.tile.contains_key(dim)).collect::<Vec<_>>();
         let mut spread = free(Role::Spread);
         spread.drain(..spread.len().saturating_sub(2));
         let tiles = |dim: DimId| {
-            extents[dim.0].div_ceil(chosen(kernel).tile.get(&dim).map_or(1, |&tile| tile as usize)) as f64
+            extents[dim.0].div_ceil(chosen(kernel).tile.get(&dim).map_or(1, |&tile| tile as usize))
+                as f64
         };
-        let others = having(Role::Batch).chain(having(Role::Spread)).filter(|dim| !spread.contains(dim));
-        let is_streamed = |param: &ir::Param| param.dims.iter().any(|&dim| ir[dim].role == Role::Walked);
+        let others =
+            having(Role::Batch).chain(having(Role::Spread)).filter(|dim| !spread.contains(dim));
+        let is_streamed =
+            |param: &ir::Param| param.dims.iter().any(|&dim| ir[dim].role == Role::Walked);
         let streamed = ir.params.iter().enumerate().filter(|(_, param)| is_streamed(param));
         Ok(Self {
             batches: others.map(tiles).product(),
@@ -61,11 +66,16 @@ impl Space {
         for &dim in &self.spread {
             let sized = |shape: &Options, &tile| changed(shape, |o| o.tile.extend([(dim, tile)]));
             let sizes = self.tiles(dim).iter().filter(|&&tile| tile <= 256);
-            shapes = shapes.iter().flat_map(|shape| sizes.clone().map(|tile| sized(shape, tile))).collect();
+            shapes = shapes
+                .iter()
+                .flat_map(|shape| sizes.clone().map(|tile| sized(shape, tile)))
+                .collect();
         }
         let mut ranked = Vec::new();
         for shape in shapes {
-            let best = SPLITS.into_iter().min_by(|&a, &b| self.cost(&shape, a).total_cmp(&self.cost(&shape, b)));
+            let best = SPLITS
+                .into_iter()
+                .min_by(|&a, &b| self.cost(&shape, a).total_cmp(&self.cost(&shape, b)));
             // Not every kernel can be split, so the unsplit form is always a seed too.
             for split in best.into_iter().filter(|&split| split > 1).chain([1]) {
                 let options = Options { split_k: (split > 1).then_some(split), ..shape.clone() };
@@ -73,7 +83,8 @@ impl Space {
             }
         }
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (split, whole): (Vec<_>, Vec<_>) = ranked.into_iter().partition(|(_, o)| o.split_k.is_some());
+        let (split, whole): (Vec<_>, Vec<_>) =
+            ranked.into_iter().partition(|(_, o)| o.split_k.is_some());
         let worthwhile = |seed: &(f64, Options)| whole.first().is_none_or(|best| seed.0 < best.0);
         let split: Vec<_> = split.into_iter().filter(worthwhile).take(count / 2).collect();
         split.into_iter().chain(whole).take(count).map(|(_, options)| options).collect()
@@ -82,8 +93,12 @@ impl Space {
     /// In multiply-adds. Loading an element costs about as much as 50 of them.
     fn cost(&self, shape: &Options, split: u32) -> f64 {
         let sides = || shape.tile.values().map(|&tile| f64::from(tile));
-        let (area, perimeter, split) = (sides().product::<f64>(), sides().sum::<f64>(), f64::from(split));
-        let tiles = shape.tile.iter().map(|(dim, &tile)| self.extents[dim.0].div_ceil(tile as usize) as f64);
+        let (area, perimeter, split) =
+            (sides().product::<f64>(), sides().sum::<f64>(), f64::from(split));
+        let tiles = shape
+            .tile
+            .iter()
+            .map(|(dim, &tile)| self.extents[dim.0].div_ceil(tile as usize) as f64);
         let rounds = (tiles.product::<f64>() * self.batches * split / self.compute_units).ceil();
         let ends = area * (100.0 + 100.0 * (split - 1.0));
         rounds * (self.depth / split * area.max(50.0 * perimeter) + ends)
@@ -103,14 +118,20 @@ impl Space {
         for &dim in &self.spread {
             for tile in beside(self.tiles(dim), chosen.tile.get(&dim).copied()) {
                 // The waves that suited the old tile may not divide the new one.
-                vary(&|o| { o.tile.insert(dim, tile); o.waves.clear(); });
+                vary(&|o| {
+                    o.tile.insert(dim, tile);
+                    o.waves.clear();
+                });
             }
         }
         if !self.streamed.is_empty() {
-            beside(&SPLITS, chosen.split_k.or(Some(1))).for_each(|n| vary(&|o| o.split_k = Some(n)));
+            beside(&SPLITS, chosen.split_k.or(Some(1)))
+                .for_each(|n| vary(&|o| o.split_k = Some(n)));
             beside(&[1, 2, 3], chosen.lds_buffers).for_each(|n| vary(&|o| o.lds_buffers = Some(n)));
-            beside(&[0, 1, 2], chosen.prefetch_global).for_each(|n| vary(&|o| o.prefetch_global = Some(n)));
-            beside(&[0, 1, 2, 3], chosen.prefetch_local).for_each(|n| vary(&|o| o.prefetch_local = Some(n)));
+            beside(&[0, 1, 2], chosen.prefetch_global)
+                .for_each(|n| vary(&|o| o.prefetch_global = Some(n)));
+            beside(&[0, 1, 2, 3], chosen.prefetch_local)
+                .for_each(|n| vary(&|o| o.prefetch_local = Some(n)));
         }
         for mover in [Mover::Staged, Mover::DirectToLds] {
             vary(&|o| o.load.extend(self.streamed.iter().map(|&(tensor, _)| (tensor, mover))));
@@ -119,13 +140,20 @@ impl Space {
             // An operand can skip LDS when no two waves share a part of it.
             vary(&|o| {
                 o.load.insert(*tensor, Mover::DirectToRegisters);
-                o.waves = self.spread.iter().filter(|dim| !dims.contains(dim)).map(|&dim| (dim, 1)).collect();
+                o.waves = self
+                    .spread
+                    .iter()
+                    .filter(|dim| !dims.contains(dim))
+                    .map(|&dim| (dim, 1))
+                    .collect();
             });
         }
         let dims: Vec<DimId> = chosen.waves.keys().copied().collect();
         for &dim in &dims {
             let waves = chosen.waves[&dim];
-            let scaled = |o: &mut Options, count| o.waves = chosen.waves.clone().into_iter().chain([(dim, count)]).collect();
+            let scaled = |o: &mut Options, count| {
+                o.waves = chosen.waves.clone().into_iter().chain([(dim, count)]).collect()
+            };
             vary(&|o| scaled(o, waves * 2));
             if waves.is_multiple_of(2) {
                 vary(&|o| scaled(o, waves / 2));
@@ -142,7 +170,8 @@ impl Space {
             vary(&|o| o.mma = Some(other));
         }
         beside(&[1, 2, 4, 8, 16, 32], chosen.band).for_each(|n| vary(&|o| o.band = Some(n)));
-        beside(&[1, 2, 4, 8], chosen.vector_width).for_each(|n| vary(&|o| o.vector_width = Some(n)));
+        beside(&[1, 2, 4, 8], chosen.vector_width)
+            .for_each(|n| vary(&|o| o.vector_width = Some(n)));
         all
     }
 }

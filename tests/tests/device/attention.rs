@@ -3,8 +3,7 @@
 use crate::{NAN, assert_values, compile, small};
 use kernel_dsl::prelude::*;
 use kernel_dsl::{Kernel, Source};
-use kernel_dsl_examples::attention::attention;
-use kernel_dsl_tests::{devices, filled};
+use kernel_dsl_tests::{devices, example, filled};
 
 /// 5 queries over `keys` keys, which `junk` follows in memory.
 fn attend(device: &Device, kernel: &Kernel, keys: usize, junk: f64) -> Buffer<bf16> {
@@ -22,7 +21,7 @@ fn attend(device: &Device, kernel: &Kernel, keys: usize, junk: f64) -> Buffer<bf
 #[test]
 fn no_keys_give_zeros_and_junk_past_the_keys_is_ignored() {
     for device in devices() {
-        let kernel = compile(&device, attention::kernel().source(), "");
+        let kernel = compile(&device, &example("attention", "attention"), "");
         assert_values(&device, &attend(&device, &kernel, 0, f64::NAN), |_| 0.0);
         let clean = attend(&device, &kernel, 13, 0.0).values().unwrap();
         assert!(clean.iter().all(|value| value.is_finite()));

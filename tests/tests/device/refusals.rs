@@ -3,8 +3,7 @@
 use crate::{NAN, assert_values, compile, gemm};
 use kernel_dsl::prelude::*;
 use kernel_dsl::{Argument, Result};
-use kernel_dsl_examples::{attention::attention, data_movers::matmul_tdm, matmul::matmul};
-use kernel_dsl_tests::{LAYOUTS, devices, filled};
+use kernel_dsl_tests::{LAYOUTS, devices, example, filled};
 
 #[track_caller]
 fn assert_refused<T>(result: Result<T>, parts: &[&str]) {
@@ -60,7 +59,7 @@ fn shapes_types_and_aliases() {
 #[test]
 fn a_head_larger_than_its_tile() {
     let device = devices().remove(0);
-    let kernel = compile(&device, attention::kernel().source(), "");
+    let kernel = compile(&device, &example("attention", "attention"), "");
     let [q, k, v, o] = [129, 129, 8, 8].map(|head| filled::<bf16>(&device, &[1, 2, head], NAN));
     let arguments = [(&q).into(), (&k).into(), (&v).into(), 1.0_f32.into(), (&o).into()];
     assert_refused(kernel.launch(&device, &arguments), &["`D`", "`q`", "129", "128"]);
@@ -70,12 +69,10 @@ fn a_head_larger_than_its_tile() {
 fn a_kernel_for_another_target() {
     let device = devices().remove(0);
     let [a, b, mut d] = [(); 3].map(|()| filled::<bf16>(&device, &[2, 2], NAN));
-    let launch =
-        if device.target() == Target::Gfx942 { matmul_tdm::launch } else { matmul::launch };
-    assert_refused(
-        launch(&device, &a, &b, &mut d),
-        &["`matmul", "was compiled for", device.target().name()],
-    );
+    let other = if device.target() == Target::Gfx942 { Target::Gfx950 } else { Target::Gfx942 };
+    let kernel = example("matmul", "matmul").on(other).compile().unwrap();
+    let launched = kernel.launch(&device, &[(&a).into(), (&b).into(), (&mut d).into()]);
+    assert_refused(launched, &["`matmul`", other.name(), device.target().name()]);
 }
 
 #[test]

@@ -4,8 +4,7 @@ use crate::{NAN, assert_values, compile, from_text, gemm, small};
 use kernel_dsl::prelude::*;
 use kernel_dsl::sim::WaveOrder;
 use kernel_dsl::{Kernel, Source};
-use kernel_dsl_examples::fused;
-use kernel_dsl_tests::{LAYOUTS, devices, filled};
+use kernel_dsl_tests::{LAYOUTS, devices, example, filled};
 
 /// Element `index` of the exact product of two matrices filled by `small`.
 fn product([a, b]: [&str; 2], [m, n, k]: [usize; 3], index: usize) -> f64 {
@@ -38,7 +37,7 @@ fn blas(
     [alpha, ab, beta, c]: [f64; 4],
     want: f64,
 ) {
-    let kernel = compile(device, fused::gemm::kernel().source(), options);
+    let kernel = compile(device, &example("fused", "gemm"), options);
     let (a, b) =
         (filled::<f16>(device, &[1, m, k], |_| ab), filled::<f16>(device, &[1, k, n], |_| ab));
     let mut c = filled::<f16>(device, &[1, m, n], |_| c);

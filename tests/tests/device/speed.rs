@@ -1,20 +1,19 @@
 //! Prints modelled times, and on a GPU the measured ones beside them.
 
 use crate::compile;
-use kernel_dsl_examples::{attention::attention, linear::linear_gelu, matmul::matmul};
-use kernel_dsl_tests::{devices, is_cdna};
+use kernel_dsl_tests::{devices, example, is_cdna};
 
 #[test]
 fn measured_beside_modelled() {
     let cases = [
-        (matmul::kernel(), "M=4096,N=4096,K=4096"),
-        (matmul::kernel(), "M=4097,N=4095,K=4099"),
-        (linear_gelu::kernel(), "M=4096,N=4096,K=512"),
-        (attention::kernel(), "H=16,M=4096,N=4096,D=128,E=128"),
+        (example("matmul", "matmul"), "M=4096,N=4096,K=4096"),
+        (example("matmul", "matmul"), "M=4097,N=4095,K=4099"),
+        (example("linear", "linear_gelu"), "M=4096,N=4096,K=512"),
+        (example("attention", "attention"), "H=16,M=4096,N=4096,D=128,E=128"),
     ];
     for device in devices() {
-        for (kernel, size) in cases {
-            let (kernel, problem) = (compile(&device, kernel.source(), ""), size.parse().unwrap());
+        for (source, size) in &cases {
+            let (kernel, problem) = (compile(&device, source, ""), size.parse().unwrap());
             let (modelled, measured) =
                 (kernel.model(device.target(), &problem), kernel.measure(&device, &problem));
             assert_eq!(modelled.is_ok(), is_cdna(device.target()), "{:?}", modelled.err());

@@ -1,8 +1,8 @@
 //! `KERNEL_DSL_CAPTURE`.
 
+use crate::fused::gemm;
 use kernel_dsl::prelude::*;
 use kernel_dsl::sim::{Capture, Options};
-use kernel_dsl_examples::fused::gemm;
 use kernel_dsl_tests::{filled, rerun};
 
 #[test]

@@ -1,7 +1,7 @@
 //! The example hosts in C++ and Python launch exported files, through the stand-in for HIP.
 
+use crate::{fused, matmul::matmul};
 use kernel_dsl::Target;
-use kernel_dsl_examples::{fused, matmul::matmul};
 use kernel_dsl_tests::{fake_rocm, output_of, real_rocm, root};
 use std::process::Command;
 

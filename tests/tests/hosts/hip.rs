@@ -1,8 +1,8 @@
 //! `Device::hip`, against the real runtime without a GPU and against the stand-in with one.
 
+use crate::matmul::matmul;
 use kernel_dsl::prelude::*;
 use kernel_dsl::{Error, Tuner};
-use kernel_dsl_examples::matmul::matmul;
 use kernel_dsl_tests::{fake_rocm, filled, output_of, real_rocm, rerun, root};
 use std::path::Path;
 use std::process::Command;

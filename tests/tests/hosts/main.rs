@@ -5,3 +5,8 @@ mod export;
 mod hip;
 mod import;
 mod tuning;
+
+#[path = "../../../examples/src/fused.rs"]
+mod fused;
+#[path = "../../../examples/src/matmul.rs"]
+mod matmul;

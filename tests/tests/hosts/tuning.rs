@@ -1,7 +1,7 @@
 //! The tuner.
 
+use crate::matmul::matmul;
 use kernel_dsl::{Device, Inputs, Source, Target, Tuner};
-use kernel_dsl_examples::matmul::matmul;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 #[test]

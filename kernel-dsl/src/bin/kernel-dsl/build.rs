@@ -1,6 +1,7 @@
 //! `kernel-dsl build`.
 
 use crate::source::SourceArguments;
+use kernel_dsl::Problem;
 use std::io::{Write, stdout};
 use std::process::ExitCode;
 
@@ -9,6 +10,9 @@ use std::process::ExitCode;
 pub struct Arguments {
     #[command(flatten)]
     source: SourceArguments,
+    /// Also model a launch of this size, such as M=4096,N=4096,K=4096; may be repeated
+    #[arg(long)]
+    size: Vec<Problem>,
 }
 
 pub fn run(arguments: Arguments) -> crate::Result<ExitCode> {
@@ -17,6 +21,9 @@ pub fn run(arguments: Arguments) -> crate::Result<ExitCode> {
         let compiled = kernel.compiled(target)?;
         write!(stdout(), "{}", compiled.asm)?;
         eprintln!("{}\n{}", kernel.chosen(target)?.attribute(), compiled.report);
+        for problem in &arguments.size {
+            eprintln!("{problem}\n{}", kernel.model(target, problem)?);
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

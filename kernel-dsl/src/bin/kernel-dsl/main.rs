@@ -3,11 +3,14 @@
 mod build;
 mod check;
 mod dma;
+mod export;
+mod import;
 mod model;
 mod report;
 mod run;
 mod source;
 mod subject;
+mod tune;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -23,6 +26,9 @@ enum Command {
     Run(run::Arguments),
     Model(model::Arguments),
     Report(report::Arguments),
+    Tune(tune::Arguments),
+    Export(export::Arguments),
+    Import(import::Arguments),
     Dma(dma::Arguments),
 }
 
@@ -32,6 +38,9 @@ fn main() -> ExitCode {
         Command::Check(arguments) => check::run(arguments),
         Command::Model(arguments) => model::run(arguments),
         Command::Report(arguments) => report::run(arguments),
+        Command::Tune(arguments) => tune::run(arguments),
+        Command::Export(arguments) => export::run(arguments),
+        Command::Import(arguments) => import::run(arguments),
         Command::Dma(arguments) => dma::run(arguments),
         Command::Run(arguments) => run::run(arguments),
     };

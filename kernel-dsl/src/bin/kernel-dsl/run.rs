@@ -133,7 +133,8 @@ fn replay(path: &Path, arguments: &Arguments) -> Result<Verdict> {
     let verdict = capture.run(&Options {
         threads: arguments.threads.unwrap_or(0),
         wave_order: if arguments.reverse_waves { WaveOrder::Reverse } else { WaveOrder::Forward },
-        completes_late: arguments.late, loop_limit: arguments.loop_limit,
+        completes_late: arguments.late,
+        loop_limit: arguments.loop_limit,
         progress: Some(&show),
     });
     bar.finish_and_clear();

@@ -2,7 +2,8 @@
 
 use crate::source::SourceArguments;
 use indicatif::ProgressBar;
-use kernel_dsl::{Device, Problem, Tuner};
+use kernel_dsl::{Candidate, Device, Problem, Tuner};
+use serde_json::{Value, json};
 use std::io::{Write, stdout};
 use std::process::ExitCode;
 
@@ -25,11 +26,15 @@ pub struct Arguments {
     /// Tune for this GPU, time the listed ones on it, and choose by that
     #[arg(long, value_name = "INDEX", conflicts_with = "target")]
     gpu: Option<usize>,
+    /// Print a JSON array with one entry for each target
+    #[arg(long)]
+    json: bool,
 }
 
 pub fn run(arguments: Arguments) -> crate::Result<ExitCode> {
-    let Arguments { source, size, budget, top, gpu } = arguments;
+    let Arguments { source, size, budget, top, gpu, json } = arguments;
     let (source, gpu) = (source.read()?, gpu.map(Device::hip).transpose()?);
+    let mut entries = Vec::new();
     for target in gpu.as_ref().map_or(source.targets.clone(), |gpu| vec![gpu.target()]) {
         let bar = ProgressBar::new(budget as u64);
         let tuner = Tuner { budget, threads: 0, progress: Some(&|| bar.inc(1)) };
@@ -39,13 +44,50 @@ pub fn run(arguments: Arguments) -> crate::Result<ExitCode> {
         gpu.iter().try_for_each(|gpu| tuning.measure(gpu, top))?;
 
         let (tried, refused, untuned) = (tuning.tried, tuning.refused, tuning.untuned_microseconds);
-        eprintln!("{target}: tried {tried} configurations, {refused} refused; {untuned:.1} µs modelled before");
-        for candidate in tuning.candidates.iter().take(top) {
-            let measured = candidate.measured.map(|time| format!(", {time:.1?} measured"));
-            let options = candidate.kernel.source().options.spelled(&source.kernel).join(", ");
-            eprintln!("{:9.1} µs modelled{}  {options}", candidate.microseconds, measured.unwrap_or_default());
+        let (listed, attribute) =
+            (tuning.candidates.iter().take(top), tuning.best().kernel.source().attribute());
+        if json {
+            entries.push(json!({
+                "target": target,
+                "tried": tried,
+                "refused": refused,
+                "untuned_microseconds": untuned,
+                "attribute": attribute,
+                "best": describe(tuning.best()),
+                "candidates": listed.map(describe).collect::<Value>(),
+            }));
+            continue;
         }
-        writeln!(stdout(), "{}", tuning.best().kernel.source().attribute())?;
+        eprintln!(
+            "{target}: tried {tried} configurations, {refused} refused; {untuned:.1} µs modelled before"
+        );
+        for candidate in listed {
+            let measured =
+                candidate.measured.map_or(String::new(), |time| format!(", {time:.1?} measured"));
+            eprintln!(
+                "{:9.1} µs modelled{measured}  {}",
+                candidate.microseconds,
+                options(candidate)
+            );
+        }
+        writeln!(stdout(), "{attribute}")?;
+    }
+    if json {
+        writeln!(stdout(), "{:#}", Value::from(entries))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// In the form that --set takes.
+fn options(candidate: &Candidate) -> String {
+    let source = candidate.kernel.source();
+    source.options.spelled(&source.kernel).join(", ")
+}
+
+fn describe(candidate: &Candidate) -> Value {
+    json!({
+        "options": options(candidate),
+        "microseconds": candidate.microseconds,
+        "measured_microseconds": candidate.measured.map(|time| time.as_secs_f64() * 1e6),
+    })
 }
