@@ -19,8 +19,8 @@ pub mod llvm;
 mod memory;
 pub mod program;
 pub mod report;
-pub mod timing;
 mod syntax;
+pub mod timing;
 
 pub use arch::Arch;
 pub use capture::Capture;

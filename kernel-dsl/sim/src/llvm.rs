@@ -139,7 +139,9 @@ impl Workshop {
         let cpu = format!("--mcpu={arch}");
         let code = self.run(
             "llvm-objdump",
-            ["-d", &cpu, LINKED].into_iter().chain(with_lines.then_some("-l")),
+            ["-d", "--show-all-symbols", &cpu, LINKED]
+                .into_iter()
+                .chain(with_lines.then_some("-l")),
         )?;
         let symbols = self.run("llvm-objdump", ["-t", LINKED])?;
         let names: Vec<_> = symbols

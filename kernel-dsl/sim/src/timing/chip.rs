@@ -27,9 +27,10 @@ pub(super) const SLEEP: u64 = 64;
 pub(super) const LDS_QUEUE: usize = 8;
 /// Cycles for a wave's addresses, or one dword of its data, to reach LDS (Prof).
 pub(super) const LDS_SEND: u64 = 4;
-/// Cycles for which each dword of an LDS write holds its wave. Gluon saw a `ds_write_b128` add 23
-/// cycles between 16-cycle MFMAs, and this gives 24. It lets a `ds_write_b32` hide there, which is
-/// why TensileLite splits wide writes (ROCm/hipBLASLt pull request 1180).
+/// Cycles for which each dword of an LDS write holds its wave. Prof gives 8 for a `ds_write_b32`.
+/// Gluon saw each `ds_write_b128` add 23 cycles to a loop of MFMAs; with its wait, this adds 24
+/// between 16-cycle ones. So only narrow writes hide there, which is why TensileLite splits wide
+/// ones (ROCm/hipBLASLt pull request 1180).
 pub(super) const LDS_WRITE_HOLD: u64 = 8;
 /// Bytes that LDS takes in a cycle (Prof).
 pub(super) const LDS_WRITE_BYTES: u32 = 128;

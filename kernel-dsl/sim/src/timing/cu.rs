@@ -264,7 +264,7 @@ impl<'a> Cu<'a> {
             }
             Op::Lds { writes } => {
                 completes = wave.start(LGKMCNT, self.lds.issue(now, simd, step, writes, chip));
-                holds += u64::from(writes) * u64::from(step.dwords) * LDS_WRITE_HOLD;
+                holds = holds.max(u64::from(writes) * u64::from(step.dwords) * LDS_WRITE_HOLD);
                 if writes { Cause::LdsWrite } else { Cause::LdsRead }
             }
             Op::Vector { writes, to_lds } => {

@@ -67,7 +67,7 @@ impl Observer for Guide<'_> {
 /// Models the steady loop of a kernel alone, for workgroups of `block` work-items.
 ///
 /// `resident` workgroups share the CU. LDS addresses are real, but every global access counts as a
-/// coalesced L2 hit. The loop is the first reached of those with a quarter or more of the matrix
+/// coalesced L2 hit. The loop is the first reached of those with over half the matrix
 /// work of the largest.
 pub fn hot_loop(program: &Program, block: u32, resident: u32, chip: &Chip) -> Result<SteadyLoop> {
     chip.check(program.arch)?;
@@ -91,7 +91,7 @@ pub fn hot_loop(program: &Program, block: u32, resident: u32, chip: &Chip) -> Re
             program.symbol
         )));
     };
-    let hot: Vec<bool> = flops.iter().map(|&flops| 4 * flops >= most).collect();
+    let hot: Vec<bool> = flops.iter().map(|&flops| 2 * flops > most).collect();
     let headers: Vec<usize> =
         flow.loops.iter().zip(&hot).filter(|pair| *pair.1).map(|pair| pair.0.header).collect();
     let memory = Memory::new();

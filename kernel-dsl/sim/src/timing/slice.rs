@@ -25,8 +25,8 @@ pub(super) struct Slice {
     pub communicates: bool,
     /// Whether it can pass between workgroups.
     pub uses_atomics: bool,
-/// Whether each loop only polls memory, until another workgroup changes it.
-pub polls: Vec<bool>,
+    /// Whether each loop only polls memory, until another workgroup changes it.
+    pub polls: Vec<bool>,
 }
 
 impl Slice {
@@ -74,13 +74,18 @@ impl Slice {
             .map(|block| block.code.clone().filter(|&pc| needed[pc]).map(|pc| pc as u32).collect())
             .collect();
         let polls = flow.loops.iter().map(|each| polls(each, code, flow, &needed)).collect();
-Self { needed, of_block, communicates, uses_atomics, polls }
+        Self { needed, of_block, communicates, uses_atomics, polls }
     }
 }
 
 /// Whether a loop's branches depend on memory and on nothing that its earlier trips computed.
 fn polls(each: &Loop, code: &[Instruction], flow: &Flow, needed: &[bool]) -> bool {
-    let mut body: Vec<usize> = each.blocks.iter().flat_map(|&block| flow.blocks[block].code.clone()).filter(|&pc| needed[pc]).collect();
+    let mut body: Vec<usize> = each
+        .blocks
+        .iter()
+        .flat_map(|&block| flow.blocks[block].code.clone())
+        .filter(|&pc| needed[pc])
+        .collect();
     let top = flow.blocks[each.header].code.start;
     body.sort_unstable_by_key(|&pc| (pc < top, pc));
     let mut carried = Live::default();
@@ -88,7 +93,8 @@ fn polls(each: &Loop, code: &[Instruction], flow: &Flow, needed: &[bool]) -> boo
         carried.remove(&code[pc].writes);
         carried.add(&code[pc].reads);
     }
-    let reads_memory = |&pc: &usize| matches!(code[pc].class, Class::ScalarLoad | Class::Load | Class::Atomic);
+    let reads_memory =
+        |&pc: &usize| matches!(code[pc].class, Class::ScalarLoad | Class::Load | Class::Atomic);
     body.iter().any(reads_memory) && !body.iter().any(|&pc| carried.meets(&code[pc].writes))
 }
 

@@ -141,10 +141,11 @@ impl<'a> Walker<'a> {
                         let pc = stepper.pc(wave) as usize;
                         let chosen = *flow.block_of.get(pc).ok_or_else(ran_off_the_end)?;
                         // What a polling loop waits for is taken to have happened already.
-let poll = flow.blocks[index].in_loop.filter(|&each| slice.polls[each]);
-let mut ways = flow.blocks[index].successors.iter().copied();
-let exit = poll.and_then(|_| ways.find(|&way| flow.blocks[way].in_loop != poll));
-let steered = observer.steer(wave, index, exit.unwrap_or(chosen));
+                        let poll = flow.blocks[index].in_loop.filter(|&each| slice.polls[each]);
+                        let mut ways = flow.blocks[index].successors.iter().copied();
+                        let exit =
+                            poll.and_then(|_| ways.find(|&way| flow.blocks[way].in_loop != poll));
+                        let steered = observer.steer(wave, index, exit.unwrap_or(chosen));
                         Some(if steered == chosen { pc } else { flow.blocks[steered].code.start })
                     }
                     _ => Some(last + 1),
