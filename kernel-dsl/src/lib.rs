@@ -1,4 +1,42 @@
 //! Matrix kernels as short Rust functions, compiled to AMDGPU assembly at build time.
+//!
+//! Write a kernel under [`gemm_kernel`], whose page describes the language. Launch it on a
+//! [`Device`], which is a real GPU or the simulator. Building needs no ROCm, LLVM or GPU.
+//!
+//! ```
+//! use kernel_dsl::prelude::*;
+//!
+//! #[gemm_kernel(target = gfx942)]
+//! fn matmul<M, N, K>(a: &Tensor<f16, (M, K)>, b: &Tensor<f16, (K, N)>, d: &mut Tensor<f32, (M, N)>) {
+//!     let mut acc = zeros::<f32, (M, N)>();
+//!     for k in K::tiles() {
+//!         acc += dot::<K>(a.load(k), b.load(k));
+//!     }
+//!     d.store(acc);
+//! }
+//!
+//! let gpu = Device::simulator(Target::Gfx942); // or Device::hip(0)?
+//! let a = gpu.upload(&[1.0, 2.0].map(f16::from_f32), [1, 2])?;
+//! let b = gpu.upload(&[3.0, 4.0].map(f16::from_f32), [2, 1])?;
+//! let mut d = gpu.zeros([1, 1])?;
+//! matmul::launch(&gpu, &a, &b, &mut d)?;
+//! assert_eq!(d.to_vec()?, [11.0]);
+//!
+//! let kernel = matmul::kernel();
+//! kernel.check(&gpu, &"M=33,N=17,K=70".parse()?, &Default::default())?;
+//! let timing = kernel.model(Target::Gfx942, &"M=4096,N=4096,K=4096".parse()?)?;
+//! println!("{}\n{timing}", kernel.compiled(Target::Gfx942)?.report);
+//! # Ok::<(), kernel_dsl::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | compare a kernel with the CPU interpreter | [`Kernel::check`], [`Kernel::verify`] |
+//! | time it, on the model or on a GPU | [`Kernel::model`], [`Kernel::measure`] |
+//! | compile with other options at run time, or search them | [`Source`], [`Tuner`] |
+//! | launch it from C++ or Python | [`Kernel::export`] |
+//! | run, check and time anybody's assembly | [`sim`] |
+//! | plan transfers for a DMA engine | [`dma`] |
 #![warn(missing_docs)]
 
 mod buffer;
@@ -27,6 +65,7 @@ pub use kernel_dsl_compiler::{
     Abi, Class, Compiled, Group, LoopReport, Mover, Options, Precision, Preset, Report, Schedule,
     Target, abi, dma, ir,
 };
+#[doc = include_str!("language.md")]
 pub use kernel_dsl_macros::gemm_kernel;
 pub use kernel_dsl_sim as sim;
 pub use kernel_dsl_sim::formats::{bf16, f16};

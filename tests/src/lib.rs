@@ -114,3 +114,11 @@ pub fn rerun(tests: &[&str], variables: &[(&str, &OsStr)]) {
 pub fn example(file: &str, kernel: &str) -> Source {
     Source::read(root().join(format!("examples/src/{file}.rs")), Some(kernel)).unwrap()
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/tutorial.md")]
+struct Tutorial;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/gpu.md")]
+struct Gpu;

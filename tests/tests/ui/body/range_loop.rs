@@ -1,0 +1,10 @@
+use kernel_dsl::prelude::*;
+
+#[gemm_kernel(target = gfx942)]
+fn kernel<M, N>(x: &Tensor<f32, (M, N)>, y: &mut Tensor<f32, (M, N)>) {
+    for _ in 0..4 {
+        y.store(x.load());
+    }
+}
+
+fn main() {}
