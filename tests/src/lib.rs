@@ -1,5 +1,8 @@
 //! What the integration tests share.
 
+pub mod foreign;
+pub mod mutation;
+
 use kernel_dsl::{Agreement, Buffer, Device, Inputs, Number, Result, Source, Target};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -9,8 +9,11 @@ fn mistakes() {
     trybuild::TestCases::new().compile_fail("tests/ui/*/*.rs");
     for folder in std::fs::read_dir("tests/ui").unwrap() {
         for file in std::fs::read_dir(folder.unwrap().path()).unwrap() {
-            let errors = std::fs::read_to_string(file.unwrap().path().with_extension("stderr")).unwrap();
-            let headings = errors.lines().filter(|line| line.starts_with("error") || line.starts_with("warning"));
+            let errors =
+                std::fs::read_to_string(file.unwrap().path().with_extension("stderr")).unwrap();
+            let headings = errors
+                .lines()
+                .filter(|line| line.starts_with("error") || line.starts_with("warning"));
             assert!(headings.count() == 1 && !errors.contains("internal error"), "{errors}");
         }
     }

@@ -160,20 +160,44 @@ impl Workshop {
         text.extend(
             code.lines().skip_while(|line| !line.ends_with(">:")).flat_map(|line| [line, "\n"]),
         );
-        for line in data.lines().filter(|line| {
-            line.trim_start().starts_with(".amdhsa_") || line.starts_with(".end_amdhsa")
-        }) {
+        let dump = self.run("llvm-objdump", ["-s", "-j", ".rodata", LINKED])?;
+        let mut address = 0;
+        for line in data.lines() {
             // A descriptor records neither whether VCC is reserved nor, after gfx9, how many SGPRs are used.
-            match line.split_whitespace().next() {
-                Some(".amdhsa_reserve_vcc") => {}
-                Some(".amdhsa_next_free_sgpr") if !arch.is_cdna() => {
+            match line.split_whitespace().next().unwrap_or("") {
+                ".amdhsa_reserve_vcc" | ".amdhsa_user_sgpr_count" => {}
+                ".amdhsa_next_free_sgpr" if !arch.is_cdna() => {
                     text.push_str("\t.amdhsa_next_free_sgpr 106\n")
                 }
-                _ => text.extend([line, "\n"]),
+                ".end_amdhsa_kernel" => {
+                    text.extend(
+                        user_sgpr_count(&dump, address, arch)
+                            .map(|count| format!("\t.amdhsa_user_sgpr_count {count}\n")),
+                    );
+                    text.extend([line, "\n"]);
+                }
+                word if word.starts_with(".amdhsa_") => text.extend([line, "\n"]),
+                word if line.ends_with(">:") => {
+                    address = u64::from_str_radix(word, 16).unwrap_or(0)
+                }
+                _ => {}
             }
         }
         Ok(text)
     }
+}
+
+/// The disassembler leaves this field out, so it is read from a hex dump: byte 52 of the descriptor, from bit 1.
+fn user_sgpr_count(dump: &str, descriptor: u64, arch: Arch) -> Option<u8> {
+    let mut rows = dump.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    let row = rows.find(|row| {
+        row.first().and_then(|address| u64::from_str_radix(address, 16).ok())
+            == descriptor.checked_add(48)
+    })?;
+    Some(
+        u8::from_str_radix(row.get(2)?.get(..2)?, 16).ok()? >> 1
+            & if arch == Arch::Gfx1250 { 63 } else { 31 },
+    )
 }
 
 /// Assembles and links complete assembly into a code object that a GPU runtime can load.

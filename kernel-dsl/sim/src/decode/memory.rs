@@ -338,18 +338,20 @@ impl Decoder<'_> {
         self.reads.extend(lane);
         self.address_reads.extend(lane);
         let data = middle(self)?;
+        let scale = if self.flag("scale_offset") { bytes } else { 1 };
         let address = self.addressing(|decoder| {
             if unit == "scratch" {
                 return Ok(Address::Scratch {
                     base: decoder.scalar_input(Type::B32)?,
                     lane,
+                    scale,
                     offset,
                 });
             }
             let base =
                 if unit == "flat" && !has_base { None } else { decoder.optional_scalar(2)? };
             decoder.reads.extend(base);
-            let scale = if decoder.flag("scale_offset") { bytes } else { 1 };
+
             Ok(Address::Global {
                 base,
                 lane: lane.ok_or("the address needs a vector register")?,

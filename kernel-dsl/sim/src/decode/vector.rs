@@ -13,7 +13,7 @@ const TRANSCENDENTALS: [&str; 8] =
     ["exp_", "log_", "rcp_", "rsq_", "sqrt_", "sin_", "cos_", "tanh_"];
 
 /// On gfx9 these 16-bit instructions keep the other half of their destination. The rest clear it.
-const KEEP_OTHER_HALF: [&str; 10] = [
+const KEEP_OTHER_HALF: [&str; 11] = [
     "fma_f16",
     "mad_",
     "div_fixup",
@@ -23,6 +23,7 @@ const KEEP_OTHER_HALF: [&str; 10] = [
     "add_i16",
     "sub_i16",
     "cvt_pk",
+    "cvt_scale",
     "ashr_pk",
 ];
 
@@ -51,11 +52,12 @@ impl<'a> Decoder<'a> {
         } else if name == "swap_b32" {
             self.swap()?
         } else {
+            let selects_bits = self.arguments.modifiers.iter().any(|(name, value)| {
+                *name == "dst_sel" && !matches!(value, Modifier::Word("DWORD"))
+            });
             let part = self.single(&name)?;
-            let is_sdwa = statement.tail.contains("dst_sel");
-            instruction.shifts_result = part
-                .destination
-                .is_some_and(|to| to.field.shift != 0 || is_sdwa && to.field.bits != 32);
+            instruction.shifts_result =
+                selects_bits || part.destination.is_some_and(|to| to.field.shift != 0);
             vec![part]
         };
         if let Some(dpp) = &instruction.dpp {

@@ -103,10 +103,11 @@ impl Executor<'_> {
                     addresses[lane] = base.wrapping_add_signed(offset * scale as i64);
                 });
             }
-            Address::Scratch { base, lane: offsets, offset } => {
+            Address::Scratch { base, lane: offsets, scale, offset } => {
                 let base = (wave.input(base) as u32).wrapping_add(offset as u32);
                 for_lanes!(lane in exec => {
-                    addresses[lane] = base.wrapping_add(offsets.map_or(0, |offsets| wave.vectors[offsets.index()][lane])).into();
+                    let offset = offsets.map_or(0, |offsets| wave.vectors[offsets.index()][lane]);
+                    addresses[lane] = base.wrapping_add(offset.wrapping_mul(scale)).into();
                 });
             }
             Address::Buffer { resource, index, lane_offset, scalar_offset, offset } => {

@@ -30,14 +30,27 @@ macro_rules! update {
 
 pub(super) fn scalar(wave: &mut Wave, instruction: &ScalarInstruction) {
     let (op, [a, b, c]) = (&instruction.op, instruction.inputs);
-    let operands = Operands {
+    let mut operands = Operands {
         a: wave.input(a),
         b: wave.input(b),
         c: wave.input(c),
         scc: wave.scalar(Registers::SCC) != 0,
     };
+    if let [Type::F16, ..] = op.sources {
+        let widen = |bits: u64| float::from_f16(bits as u32).to_bits().into();
+        operands = Operands {
+            a: widen(operands.a),
+            b: widen(operands.b),
+            c: if op.reads_destination { widen(operands.c) } else { operands.c },
+            ..operands
+        };
+    }
     let full = (op.run)(operands);
-    let result = if matches!(op.result, Some(Type::B64)) { full } else { full as u32 as u64 };
+    let result = match op.result {
+        Some(Type::B64) => full,
+        Some(Type::F16) => float::to_f16(f32::from_bits(full as u32)).into(),
+        _ => full as u32 as u64,
+    };
     if let Some(registers) = instruction.destination {
         wave.set_scalar(registers, if instruction.saves_exec { operands.b } else { result });
     }

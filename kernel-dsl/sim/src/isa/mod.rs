@@ -234,6 +234,7 @@ pub(crate) enum Address {
     Scratch {
         base: Input,
         lane: Option<Registers>,
+        scale: u32,
         offset: i64,
     },
 }

@@ -70,7 +70,21 @@ const TWO: &[Type] = &[B32, B32];
 const WIDE_AND_COUNT: &[Type] = &[B64, B32];
 
 pub fn lookup(name: &str) -> Option<ScalarOp> {
-    [either_width, integer, floating, comparison].iter().find_map(|table| table(name))
+    [either_width, integer, floating, comparison, half_precision]
+        .iter()
+        .find_map(|table| table(name))
+}
+
+/// The f32 namesake, between conversions.
+fn half_precision(name: &str) -> Option<ScalarOp> {
+    let name =
+        format!("{}_f32", name.strip_suffix("_f16").filter(|stem| !stem.starts_with("cvt"))?);
+    let op = floating(&name).or_else(|| comparison(&name))?;
+    Some(ScalarOp {
+        result: op.result.map(|_| Type::F16),
+        sources: &[Type::F16; 3][..op.sources.len()],
+        ..op
+    })
 }
 
 fn either_width(name: &str) -> Option<ScalarOp> {
@@ -206,6 +220,8 @@ fn floating(name: &str) -> Option<ScalarOp> {
         "mul_f32" => op(F32, &[F32; 2], |x| bits(real(x.a) * real(x.b))),
         "min_f32" => op(F32, &[F32; 2], |x| bits(single::min(real(x.a), real(x.b), false))),
         "max_f32" => op(F32, &[F32; 2], |x| bits(single::max(real(x.a), real(x.b), false))),
+        "minimum_f32" => op(F32, &[F32; 2], |x| bits(single::minimum(real(x.a), real(x.b)))),
+        "maximum_f32" => op(F32, &[F32; 2], |x| bits(single::maximum(real(x.a), real(x.b)))),
         "fmaak_f32" | "fmamk_f32" => {
             op(F32, &[F32; 3], |x| bits(real(x.a).mul_add(real(x.b), real(x.c))))
         }
