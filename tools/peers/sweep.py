@@ -84,12 +84,13 @@ def configs(target: str, problem: Problem) -> Iterator[Config]:
     return skinny(target, problem) if problem.size[0] <= 256 else large(target, problem)
 
 
-def build(target: str, problem: Problem, cache: Path) -> None:
-    """Write each configuration that is not in `cache` yet, in the layout that compare.py reads."""
+def build(target: str, problem: Problem, cache: Path) -> Iterator[Path]:
+    """The folder of each configuration, compiled unless `cache` has it already."""
     os.environ.update(TRITON_CACHE_DIR=str(cache / ".compiled"), TRITON_DISABLE_LINE_INFO="1")
     for config in configs(target, problem):
         folder = cache / target / problem.name / config.name
         if (folder / "peer.json").exists():
+            yield folder
             continue
         notes = {"peer": "Triton", "problem": problem.name, "target": target}
         for index, launch in enumerate(launches(target, problem, config)):
@@ -100,3 +101,4 @@ def build(target: str, problem: Problem, cache: Path) -> None:
             write_capture(target, launch, compiled, folder / str(index))
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "peer.json").write_text(json.dumps(notes) + "\n")
+        yield folder

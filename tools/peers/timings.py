@@ -1,0 +1,127 @@
+"""Runs `kernel-dsl model` on folders of other people's kernels."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from os import cpu_count
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+Entry = dict[str, Any]
+
+
+class Refused(Exception):
+    """`kernel-dsl` refused a kernel, or found it at fault."""
+
+
+@dataclass(frozen=True)
+class Program:
+    path: Path
+
+    def run(self, *arguments: str) -> str:
+        done = subprocess.run([self.path, *arguments], capture_output=True, text=True, check=False)
+        if done.returncode and not done.stdout.startswith("["):
+            raise Refused((done.stdout + done.stderr).strip())
+        return done.stdout
+
+    def model(self, *arguments: str) -> list[Entry]:
+        entries: list[Entry] = json.loads(self.run("model", "--json", *arguments))
+        for entry in entries:
+            if "error" in entry:
+                raise Refused(entry["error"])
+        return entries
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One solution of a problem. Several launches add up, with no gap between them."""
+
+    config: str
+    cycles: float
+    microseconds: float
+    loop: float | None  # the matrix pipe's use in the first launch's steady loop
+    conflicts: float  # bank-conflict cycles in each trip of that loop
+    lds_bytes: float
+    l2_bytes: float
+
+    @staticmethod
+    def of(config: str, launches: list[Entry]) -> Timing:
+        steady = launches[0]["steady"] or {}
+        return Timing(
+            config,
+            sum(launch["cycles"] for launch in launches),
+            sum(launch["microseconds"] for launch in launches),
+            steady.get("matrix_use"),
+            steady.get("bank_conflict_cycles", 0.0),
+            sum(launch["traffic"]["lds"] for launch in launches),
+            sum(launch["traffic"]["l2"] for launch in launches),
+        )
+
+
+@dataclass(frozen=True)
+class Peer:
+    """A folder with a peer.json, and a capture in it or in each of its subfolders."""
+
+    folder: Path
+    name: str
+    target: str
+    problem: str
+
+    @property
+    def captures(self) -> list[Path]:
+        return sorted(path.parent for path in self.folder.rglob("launch.json"))
+
+
+def find_peers(folder: Path) -> Iterator[Peer]:
+    for path in sorted(folder.rglob("peer.json")):
+        try:
+            notes = json.loads(path.read_bytes())
+            peer = Peer(path.parent, notes["peer"], notes["target"], notes["problem"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise Refused(f"{path} needs the fields peer, target and problem: {error}") from error
+        if "skipped" not in notes and peer.captures:
+            yield peer
+
+
+def model_peers(program: Program, peers: list[Peer], cache: Path) -> list[tuple[Peer, Timing]]:
+    """Results are kept until the capture or the timing model's source changes."""
+    model = hashlib.sha256()
+    for path in sorted((ROOT / "kernel-dsl/sim/src/timing").glob("*.rs")):
+        model.update(path.read_bytes())
+    cache.mkdir(parents=True, exist_ok=True)
+
+    def one(peer: Peer) -> tuple[Peer, Timing] | None:
+        key = model.copy()
+        for capture in peer.captures:
+            for file in sorted(capture.iterdir()):
+                key.update(f"{file.resolve()} {file.stat().st_mtime_ns}".encode())
+        saved = cache / f"{key.hexdigest()}.json"
+        if not saved.exists():
+            try:
+                entries = program.model(*map(str, peer.captures))
+            except Refused as error:
+                print(f"{peer.folder} is left out: {error}", file=sys.stderr)
+                return None
+            saved.write_text(json.dumps(vars(Timing.of(peer.folder.name, entries))))
+        return peer, Timing(**json.loads(saved.read_text()))
+
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        return [result for result in pool.map(one, peers) if result]
+
+
+def bare_loops(program: Program, folder: Path) -> Iterator[str]:
+    """A line for each assembly file or code object that has no launch to go with it."""
+    for path in sorted(folder.rglob("*")):
+        if path.suffix in (".s", ".co", ".hsaco") and not path.with_name("launch.json").exists():
+            try:
+                (entry,) = program.model(str(path))
+                yield f"{path}: {entry['steady']['matrix_use']:.1%} busy in the loop"
+            except Refused as error:
+                yield f"{path}: {error}"
