@@ -3,8 +3,8 @@
 use crate::{Finding, FindingKind, Program, SourceLine};
 use std::collections::BTreeMap;
 
-/// A kernel with more faults than this has a few causes behind them.
-const MAX_FINDINGS: usize = 100;
+/// More faults of one kind than this have a few causes behind them.
+const MAX_OF_A_KIND: usize = 25;
 
 pub(crate) struct Report<'a> {
     program: &'a Program,
@@ -12,17 +12,23 @@ pub(crate) struct Report<'a> {
     pub workgroup: [u32; 3],
     pub wave: usize,
     found: BTreeMap<(u32, FindingKind), Finding>,
+    counts: BTreeMap<FindingKind, usize>,
 }
 
 impl<'a> Report<'a> {
     pub fn new(program: &'a Program) -> Self {
-        Self { program, workgroup: [0; 3], wave: 0, found: BTreeMap::new() }
+        Self {
+            program,
+            workgroup: [0; 3],
+            wave: 0,
+            found: BTreeMap::new(),
+            counts: BTreeMap::new(),
+        }
     }
 
     /// Whether such a finding would be recorded.
     pub fn is_new(&self, kind: FindingKind, cause: Option<u32>, pc: u32) -> bool {
-        let has_room = self.found.len() < MAX_FINDINGS
-            || matches!(kind, FindingKind::Runaway | FindingKind::Deadlock);
+        let has_room = self.counts.get(&kind).is_none_or(|&count| count < MAX_OF_A_KIND);
         has_room && !self.found.contains_key(&(cause.unwrap_or(pc), kind))
     }
 
@@ -36,6 +42,7 @@ impl<'a> Report<'a> {
         message: impl FnOnce() -> String,
     ) {
         if self.is_new(kind, cause, pc) {
+            *self.counts.entry(kind).or_default() += 1;
             let involved = cause
                 .filter(|&cause| cause != pc)
                 .into_iter()
@@ -72,6 +79,11 @@ impl<'a> Report<'a> {
     }
 
     pub fn into_findings(self) -> Vec<Finding> {
-        self.found.into_values().collect()
+        let mut counts = BTreeMap::new();
+        let is_listed = |finding: &Finding| {
+            *counts.entry(finding.kind).and_modify(|count| *count += 1).or_insert(1)
+                <= MAX_OF_A_KIND
+        };
+        self.found.into_values().filter(is_listed).collect()
     }
 }
