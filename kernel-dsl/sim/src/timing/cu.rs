@@ -8,7 +8,7 @@ use super::cost::{COUNTER_LIMIT, COUNTERS, LGKMCNT, Op, VMCNT};
 use super::flow::Flow;
 use super::ledger::{Ledger, Slot};
 use super::pipes::{Lds, MemoryShare, VectorMemory};
-use super::record::{Stage, Step, WaveTrace};
+use super::record::{Stage, Step, Trace};
 use super::summary::Cause;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -19,15 +19,20 @@ struct Wave<'a> {
     /// The order in which it was launched.
     id: usize,
     group: usize,
-    /// Whether it is the first of its workgroup, whose progress stands for the others'.
+    /// Whether it is the first of its workgroup, whose stage stands for the others'.
     leads: bool,
     steps: &'a [Step],
     /// The stage and the loop of its last instruction.
     stage: (Stage, Option<usize>),
+    last_work: u64,
     priority: u8,
     ready_at: u64,
+    /// When it last reached a barrier.
+    arrived: u64,
     /// Why it is not ready, and the instruction that is to blame.
     held_by: (Cause, u32),
+    /// The longest that one thing has held it since its last instruction.
+    stall: (u64, Cause),
     /// When each operation in flight completes, in order.
     in_flight: [VecDeque<u64>; COUNTERS],
 }
@@ -73,9 +78,11 @@ struct Group {
 pub(super) struct Cu<'a> {
     chip: &'a Chip,
     flow: &'a Flow,
-    trace: &'a [WaveTrace],
+    trace: &'a Trace,
     share: &'a MemoryShare,
     simds: [Simd<'a>; SIMDS],
+    /// The SIMDs, from the one that has gone longest without using a shared queue.
+    order: [usize; SIMDS],
     groups: Vec<Group>,
     lds: Lds,
     memory: VectorMemory,
@@ -90,7 +97,7 @@ impl<'a> Cu<'a> {
     pub fn new(
         chip: &'a Chip,
         flow: &'a Flow,
-        trace: &'a [WaveTrace],
+        trace: &'a Trace,
         share: &'a MemoryShare,
         ledger: Ledger,
     ) -> Self {
@@ -100,6 +107,7 @@ impl<'a> Cu<'a> {
             trace,
             share,
             simds: Default::default(),
+            order: std::array::from_fn(|simd| simd),
             groups: Vec::new(),
             lds: Lds::default(),
             memory: VectorMemory::default(),
@@ -112,11 +120,9 @@ impl<'a> Cu<'a> {
 
     /// Runs `total` workgroups, `resident` at a time.
     pub fn run(mut self, resident: usize, total: usize) -> Ledger {
-        (0..resident).for_each(|slot| self.launch(slot * self.trace.len()));
+        (0..resident).for_each(|slot| self.launch(slot * self.trace.waves.len()));
         while self.simds.iter().any(|simd| !simd.waves.is_empty()) {
-            // Who is first at the shared queues rotates, so that no SIMD is favoured.
-            let first = (self.now / TURN) as usize;
-            for simd in (first..first + SIMDS).map(|simd| simd % SIMDS) {
+            for simd in self.order {
                 if self.simds[simd].wakes <= self.now {
                     self.turn(simd);
                 }
@@ -125,7 +131,10 @@ impl<'a> Cu<'a> {
                 self.settle(group, total);
             }
             if std::mem::take(&mut self.stage_changed) {
-                self.ledger.window = self.steady_loop();
+                // If the CU is refilled at all, the time that it runs half empty is not typical.
+                let running = self.groups.iter().filter(|group| group.running > 0).count();
+                self.ledger.window =
+                    self.steady_loop().filter(|_| total == resident || running == resident);
             }
             let wakes = self.simds.iter().map(|simd| simd.wakes).filter(|&at| at != NEVER).min();
             let next = wakes.unwrap_or(0).max(self.now + TURN).next_multiple_of(TURN);
@@ -137,9 +146,9 @@ impl<'a> Cu<'a> {
     }
 
     fn launch(&mut self, first_simd: usize) {
-        let (group, waves) = (self.groups.len(), self.trace.len());
+        let (group, waves) = (self.groups.len(), self.trace.waves.len());
         self.groups.push(Group { running: waves, at_barrier: 0, first_simd });
-        for (index, trace) in self.trace.iter().enumerate() {
+        for (index, trace) in self.trace.waves.iter().enumerate() {
             let simd = (first_simd + index) % SIMDS;
             self.ledger.add_wave(group, simd);
             self.simds[simd].wakes = self.now;
@@ -149,9 +158,12 @@ impl<'a> Cu<'a> {
                 leads: index == 0,
                 steps: &trace.steps,
                 stage: (Stage::Outside, None),
+                last_work: 0,
                 priority: 0,
                 ready_at: self.now,
+                arrived: 0,
                 held_by: (Cause::NoWave, 0),
+                stall: Default::default(),
                 in_flight: Default::default(),
             });
         }
@@ -171,6 +183,7 @@ impl<'a> Cu<'a> {
             for simd in &mut self.simds {
                 for wave in simd.waves.iter_mut().filter(|wave| wave.group == index) {
                     wave.ready_at = self.now + TURN;
+                    wave.stall = (self.now - wave.arrived, Cause::Barrier);
                     simd.wakes = simd.wakes.min(wave.ready_at);
                 }
             }
@@ -197,10 +210,14 @@ impl<'a> Cu<'a> {
             let (at, cause) = self.earliest(simd, wave, op);
             if at > self.now || ports & port(op) != 0 {
                 wave.ready_at = at.max(self.now + TURN);
+                wave.stall = wave.stall.max((wave.ready_at - self.now, cause));
                 wave.held_by = (cause, wave.steps.first().map_or(wave.held_by.1, |step| step.pc));
                 return true;
             }
             ports |= port(op);
+            if matches!(op, Op::Lds { .. } | Op::Vector { .. }) {
+                self.order.sort_by_key(|&other| other == simd);
+            }
             reorder |= matches!(op, Op::Priority(_));
             self.issue(simd, wave, op);
             op != Op::End
@@ -210,8 +227,10 @@ impl<'a> Cu<'a> {
         }
         let simd = &mut self.simds[simd];
         simd.wakes = waves.iter().map(|wave| wave.ready_at).min().unwrap_or(NEVER);
-        // A wave at a barrier is only waiting for the one that is really late.
-        let late = waves.iter().min_by_key(|wave| wave.ready_at);
+        // Blame the wave nearest to an MFMA. One at a barrier only waits for another that is late.
+        let nearness =
+            |wave: &&Wave| (wave.ready_at == NEVER, self.flow.to_matrix[wave.held_by.1 as usize]);
+        let late = waves.iter().min_by_key(nearness);
         simd.blame = late.map_or((Cause::NoWave, 0), |wave| wave.held_by);
         simd.waves = waves;
     }
@@ -291,6 +310,7 @@ impl<'a> Cu<'a> {
             }
             Op::Barrier => {
                 self.groups[wave.group].at_barrier += 1;
+                wave.arrived = now;
                 self.stirred.push(wave.group);
                 Cause::Barrier
             }
@@ -300,18 +320,17 @@ impl<'a> Cu<'a> {
             }
             Op::Scalar | Op::Wait(_) | Op::End => Cause::Scalar,
         };
-        if wave.leads {
-            let index =
-                if step.stage == Stage::Outside { None } else { self.flow.loop_at(step.pc) };
-            if wave.stage != (step.stage, index) {
-                self.ledger.cross(wave.group, now, wave.stage.1, index);
-                wave.stage = (step.stage, index);
-                self.stage_changed = true;
-            }
-            self.ledger.progress(index, op.work());
+        // An instruction's work is booked when the next issues, so that a window holds whole trips.
+        self.ledger.progress(wave.stage.1.map(|index| self.trace.role[index]), wave.last_work);
+        let index = if step.stage == Stage::Outside { None } else { self.flow.loop_at(step.pc) };
+        if wave.leads && wave.stage != (step.stage, index) {
+            self.ledger.cross(wave.group, now, wave.stage.1, index);
+            self.stage_changed = true;
         }
+        (wave.stage, wave.last_work) = ((step.stage, index), op.work());
         let end = completes.max(now + holds);
-        self.ledger.issued(wave.id, || Slot::new(step, now..end, now + holds, wave.held_by.0));
+        self.ledger.issued(wave.id, || Slot::new(step, now..end, now + holds, wave.stall.1));
+        wave.stall = (0, cause);
         wave.ready_at = if op == Op::Barrier { NEVER } else { now + holds };
         wave.held_by = (cause, step.pc);
     }

@@ -32,6 +32,8 @@ pub(super) struct Flow {
     pub predecessors: Vec<Vec<usize>>,
     /// The block of each instruction.
     pub block_of: Vec<usize>,
+    /// How far each instruction lies before the next matrix instruction of the text.
+    pub to_matrix: Vec<u32>,
     /// Disjoint loops: the innermost that have matrix instructions, then the innermost of the rest.
     pub loops: Vec<Loop>,
 }
@@ -79,7 +81,12 @@ impl Flow {
         for (index, block) in blocks.iter().enumerate() {
             block.successors.iter().for_each(|&next| predecessors[next].push(index));
         }
-        let mut flow = Self { ops, blocks, predecessors, block_of, loops: Vec::new() };
+        let mut to_matrix = vec![u32::MAX; ops.len() + 1];
+        for (pc, op) in ops.iter().enumerate().rev() {
+            to_matrix[pc] =
+                if let Op::Matrix { .. } = op { 0 } else { to_matrix[pc + 1].saturating_add(1) };
+        }
+        let mut flow = Self { ops, to_matrix, blocks, predecessors, block_of, loops: Vec::new() };
         flow.choose_loops(program.entry as usize);
         flow
     }

@@ -9,7 +9,7 @@ use super::grid::{Grid, Sample};
 use super::ledger::{Detail, Ledger, Timeline};
 use super::pipes::{MemoryShare, Reach};
 use super::profile::{Profile, Totals};
-use super::record::{Recorder, STEP_LIMIT, WaveTrace};
+use super::record::{Recorder, STEP_LIMIT, Trace};
 use super::slice::{Goal, Slice};
 use super::summary::{Timing, Traffic};
 use super::survey::{self, Kind, Lengths};
@@ -133,14 +133,14 @@ pub(super) fn model(
         let mut recorder = Recorder::new(&flow, chip, walker.waves(), caches);
         walker.walk(*group, walker.waves(), &addresses, &mut recorder)?;
         let trace = recorder.finish();
-        if trace.iter().any(|wave| wave.steps.len() >= STEP_LIMIT) {
+        if trace.waves.iter().any(|wave| wave.steps.len() >= STEP_LIMIT) {
             return Err(Error::Timing(format!(
                 "a wave issues over {STEP_LIMIT} instructions outside the steady trips of its inner loops"
             )));
         }
         Ok(trace)
     };
-    let traces: Vec<Vec<WaveTrace>> = kinds.iter().map(record).collect::<Result<_>>()?;
+    let traces: Vec<Trace> = kinds.iter().map(record).collect::<Result<_>>()?;
     let mut totals = Totals::new(buffers.len());
     for (trace, copies) in traces.iter().zip(weights(&lengths, &kinds, groups)) {
         totals.add(program, &flow, trace, copies);
@@ -149,7 +149,7 @@ pub(super) fn model(
 
     // A second round shows how far one workgroup's ends hide behind its neighbours' loops.
     let rounds = if resident > 1 && groups >= 2 * slots { 2 } else { 1 };
-    let run = |trace: &[WaveTrace], cus: f64, resident: u32, rounds: u32, detail| {
+    let run = |trace: &Trace, cus: f64, resident: u32, rounds: u32, detail| {
         let share = MemoryShare::among(cus, chip, &reach);
         let cu = Cu::new(chip, &flow, trace, &share, Ledger::new(flow.loops.len(), detail));
         let ledger = cu.run(resident as usize, (resident * rounds) as usize);

@@ -1,7 +1,7 @@
 //! The books of one CU's run, and their extrapolation to the trips that were left out.
 
 use super::chip::SIMDS;
-use super::record::{Step, WaveTrace};
+use super::record::{Step, Trace};
 use super::summary::Cause;
 use std::ops::Range;
 
@@ -51,7 +51,7 @@ pub(super) struct Window {
     pub cycles: u64,
     /// Cycles for which a matrix pipe was busy, summed over the SIMDs.
     pub busy: u64,
-    /// The work that first waves did in that loop meanwhile.
+    /// The work that waves did in that loop meanwhile.
     pub work: u64,
 }
 
@@ -144,25 +144,27 @@ impl Ledger {
     }
 
     /// How many more times each loop's window would have passed, had no trip been left out.
-    pub fn repeats(&self, trace: &[WaveTrace]) -> Vec<f64> {
-        let repeats = |(window, totals): (&Window, &super::record::LoopTotals)| {
-            (totals.skipped * self.passages.len() as u64) as f64 / window.work.max(1) as f64
+    pub fn repeats(&self, trace: &Trace) -> Vec<f64> {
+        let repeats = |(index, window): (usize, &Window)| {
+            let skipped: u64 =
+                trace.loops_with(index).map(|(wave, each)| wave.loops[each].skipped).sum();
+            skipped as f64 * self.passages.len() as f64 / window.work.max(1) as f64
         };
-        self.windows.iter().zip(&trace[0].loops).map(repeats).collect()
+        self.windows.iter().enumerate().map(repeats).collect()
     }
 
     /// The cycles that the trips left out of each loop would have added.
-    pub fn skipped_cycles(&self, trace: &[WaveTrace]) -> Vec<f64> {
+    pub fn skipped_cycles(&self, trace: &Trace) -> Vec<f64> {
         let cycles = |(index, repeats): (usize, f64)| match self.windows[index] {
-            // Never seen in a steady state: a cycle for each unit of work is the least it can take.
-            Window { work: 0, .. } => repeats,
+            // Never seen in a steady state: take each SIMD to do a unit of work a cycle.
+            Window { work: 0, .. } => repeats / SIMDS as f64,
             Window { cycles, .. } => cycles as f64 * repeats,
         };
         self.repeats(trace).into_iter().enumerate().map(cycles).collect()
     }
 
     /// The cycles of the whole run, with those trips.
-    pub fn total(&self, trace: &[WaveTrace]) -> f64 {
+    pub fn total(&self, trace: &Trace) -> f64 {
         self.cycles as f64 + self.skipped_cycles(trace).iter().sum::<f64>()
     }
 }

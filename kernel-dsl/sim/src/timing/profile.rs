@@ -5,7 +5,7 @@ use super::chip::SIMDS;
 use super::cost::{self, Op};
 use super::flow::Flow;
 use super::ledger::{Gap, Ledger};
-use super::record::{Stage, WaveTrace};
+use super::record::{Stage, Trace};
 use super::summary::{Idle, IdleCause, IdleLine, SteadyLoop, Workgroup};
 use crate::Program;
 use std::collections::BTreeMap;
@@ -29,8 +29,8 @@ impl Totals {
     }
 
     /// Counts `copies` more of a workgroup.
-    pub fn add(&mut self, program: &Program, flow: &Flow, trace: &[WaveTrace], copies: f64) {
-        for (step, weight) in trace.iter().flat_map(|wave| wave.weighted(flow)) {
+    pub fn add(&mut self, program: &Program, flow: &Flow, trace: &Trace, copies: f64) {
+        for (step, weight) in trace.waves.iter().flat_map(|wave| wave.weighted(flow)) {
             let times = |count: u16| f64::from(count) * weight * copies;
             match flow.ops[step.pc as usize] {
                 Op::Matrix { cycles, .. } => {
@@ -58,7 +58,7 @@ impl Totals {
 pub(super) struct Profile<'a> {
     pub program: &'a Program,
     pub flow: &'a Flow,
-    pub trace: &'a [WaveTrace],
+    pub trace: &'a Trace,
     pub ledger: &'a Ledger,
     /// The workgroups on the CU at once.
     pub resident: u32,
@@ -68,7 +68,7 @@ impl Profile<'_> {
     /// The loop with the most matrix work or, failing that, the most work.
     fn hottest_loop(&self) -> Option<usize> {
         let heat = |&index: &usize| {
-            let totals = self.trace[0].loops[index];
+            let totals = self.trace.waves[0].loops[index];
             let each = &self.flow.loops[index];
             (
                 totals.trips * self.flow.flops(each),
@@ -108,7 +108,7 @@ impl Profile<'_> {
 
     pub fn steady_loop(&self) -> Option<SteadyLoop> {
         let index = self.hottest_loop()?;
-        let (window, totals) = (self.ledger.windows[index], self.trace[0].loops[index]);
+        let (window, totals) = (self.ledger.windows[index], self.trace.waves[0].loops[index]);
         if window.work == 0 {
             return None;
         }
@@ -116,25 +116,21 @@ impl Profile<'_> {
             self.flow.loops[index].blocks.iter().map(|&block| &self.flow.blocks[block].code);
         let ends =
             [blocks.clone().map(|code| code.start).min()?, blocks.map(|code| code.end - 1).max()?];
-        let conflicts = |wave: &WaveTrace| {
-            // Waves that run a loop of their own beside the first wave's are counted in theirs.
-            let own = (0..wave.loops.len())
-                .max_by_key(|&i| (i == index && wave.loops[i].steady > 0, wave.loops[i].steady))?;
-            let steps = wave.steps.iter().filter(|step| {
-                step.stage == Stage::Steady && self.flow.loop_at(step.pc) == Some(own)
+        let (mut work, mut conflicts) = (0.0, 0.0);
+        for (wave, each) in self.trace.loops_with(index) {
+            let trips = wave.loops[each].steady_trips.max(1) as f64;
+            let steady = wave.steps.iter().filter(|step| {
+                step.stage == Stage::Steady && self.flow.loop_at(step.pc) == Some(each)
             });
-            Some(
-                steps.map(|step| f64::from(step.conflicts)).sum::<f64>()
-                    / wave.loops[own].steady_trips.max(1) as f64,
-            )
-        };
-        let trips = window.work as f64 * totals.steady_trips as f64 / totals.steady as f64;
+            conflicts += steady.map(|step| f64::from(step.conflicts)).sum::<f64>() / trips;
+            work += wave.loops[each].steady as f64 / trips;
+        }
         Some(SteadyLoop {
             lines: ends.map(|pc| self.program.instructions[pc].line),
             trips: totals.trips,
-            cycles_per_trip: window.cycles as f64 / trips,
+            cycles_per_trip: window.cycles as f64 * work / window.work as f64,
             matrix_use: window.busy as f64 / (window.cycles * SIMDS as u64) as f64,
-            bank_conflict_cycles: self.trace.iter().filter_map(conflicts).sum(),
+            bank_conflict_cycles: conflicts,
             idle: self.idle(window.cycles as f64, |gap| (gap.window == Some(index)).into()),
         })
     }

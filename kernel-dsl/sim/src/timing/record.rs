@@ -73,6 +73,22 @@ impl WaveTrace {
     }
 }
 
+/// What one workgroup issues.
+pub(super) struct Trace {
+    pub waves: Vec<WaveTrace>,
+    /// For each loop, the first wave's loop that it is timed with: itself, unless only other waves
+    /// run it, as when two halves of a workgroup run two loops against each other.
+    pub role: Vec<usize>,
+}
+
+impl Trace {
+    /// Each wave with each of its loops that is timed with the first wave's loop `index`.
+    pub fn loops_with(&self, index: usize) -> impl Iterator<Item = (&WaveTrace, usize)> {
+        let loops = (0..self.role.len()).filter(move |&each| self.role[each] == index);
+        loops.flat_map(|each| self.waves.iter().map(move |wave| (wave, each)))
+    }
+}
+
 #[derive(Clone, Default)]
 struct WaveState {
     trace: WaveTrace,
@@ -105,7 +121,7 @@ impl<'a> Recorder<'a> {
         let kept = |each: &super::flow::Loop| {
             let length: usize =
                 each.blocks.iter().map(|&block| flow.blocks[block].code.len()).sum();
-            (3000 / length).clamp(6, 48).next_multiple_of(6)
+            (3000 / length).clamp(6, 48).next_multiple_of(6) + 1
         };
         let trace =
             WaveTrace { steps: Vec::new(), loops: vec![LoopTotals::default(); flow.loops.len()] };
@@ -125,9 +141,15 @@ impl<'a> Recorder<'a> {
         self.waves[wave].skipping
     }
 
-    pub fn finish(mut self) -> Vec<WaveTrace> {
+    pub fn finish(mut self) -> Trace {
         self.waves.iter_mut().for_each(|wave| wave.leave_loop(self.flow));
-        self.waves.into_iter().map(|wave| wave.trace).collect()
+        let waves: Vec<WaveTrace> = self.waves.into_iter().map(|wave| wave.trace).collect();
+        let first = &waves[0].loops;
+        let longest =
+            (0..first.len()).max_by_key(|&index| first[index].steady + first[index].skipped);
+        let role =
+            |index: usize| if first[index].trips > 0 { index } else { longest.unwrap_or(index) };
+        Trace { role: (0..first.len()).map(role).collect(), waves }
     }
 
     fn global(&mut self, access: &Access, step: &mut Step) {
@@ -161,12 +183,10 @@ impl<'a> Recorder<'a> {
 }
 
 impl WaveState {
-    /// Marks the last two thirds of the recorded whole trips as steady.
+    /// Marks the recorded trips as steady, but for the first third and the last.
     fn leave_loop(&mut self, flow: &Flow) {
         let Some(index) = self.in_loop.take() else { return };
-        if std::mem::take(&mut self.skipping) {
-            self.trip_starts.push(self.trace.steps.len());
-        }
+        self.skipping = false;
         let starts = std::mem::take(&mut self.trip_starts);
         if let [first, .., last] = starts[(starts.len() / 3).max(1).min(starts.len())..] {
             let totals = &mut self.trace.loops[index];

@@ -4,7 +4,7 @@ use super::Chip;
 use serde::Serialize;
 use std::fmt;
 
-/// Why a matrix pipe is idle: what the next wave due on its SIMD is doing or waiting for.
+/// Why a matrix pipe is idle: what the wave nearest to an MFMA is doing or waiting for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {

@@ -1,0 +1,261 @@
+//! The timing model on small kernels whose cycles can be worked out on paper.
+
+use kernel_dsl_sim::report::Report;
+use kernel_dsl_sim::timing::{self, Buffer, Cause, Chip, SteadyLoop, Timing};
+use kernel_dsl_sim::{Launch, Program, Result};
+
+const MFMA: &str = "v_mfma_f32_16x16x16_f16 a[0:3], v[8:9], v[10:11], a[0:3]\n";
+const BIG_MFMA: &str = "v_mfma_f32_32x32x8_f16 a[0:15], v[8:9], v[10:11], a[0:15]\n";
+
+/// A loop of `s10` trips. `s[4:7]` describes the one buffer, `s2` is the workgroup, `v0` the work-item.
+struct Kernel {
+    target: &'static str,
+    before: String,
+    body: String,
+    after: String,
+    trips: u32,
+    groups: u32,
+    waves: u32,
+    lds: u32,
+    buffer: u64,
+}
+
+impl Kernel {
+    fn new(body: impl Into<String>) -> Self {
+        Self {
+            target: "gfx942",
+            before: String::new(),
+            body: body.into(),
+            after: String::new(),
+            trips: 1000,
+            groups: 1,
+            waves: 4,
+            lds: 64 << 10,
+            buffer: 1 << 31,
+        }
+    }
+
+    fn text(&self) -> String {
+        let Self { target, before, body, after, trips, lds, .. } = self;
+        format!(
+            ".amdgcn_target \"amdgcn-amd-amdhsa--{target}\"
+            kernel:
+            s_load_dwordx2 s[4:5], s[0:1], 0
+            s_mov_b32 s6, -1
+            s_mov_b32 s7, 0x27000
+            s_mov_b32 s10, {trips}
+            s_waitcnt lgkmcnt(0)
+            {before}
+            top:
+            s_sub_u32 s10, s10, 1
+            {body}
+            s_cmp_lg_u32 s10, 0
+            s_cbranch_scc1 top
+            {after}
+            s_endpgm
+            .amdhsa_kernel kernel
+            .amdhsa_user_sgpr_kernarg_segment_ptr 1
+            .amdhsa_group_segment_fixed_size {lds}
+            .amdhsa_next_free_vgpr 64
+            .amdhsa_next_free_sgpr 32
+            .amdhsa_accum_offset 32
+            .end_amdhsa_kernel"
+        )
+    }
+
+    fn with<T>(&self, run: impl Fn(&Program, &Launch, &[Buffer], &Chip) -> Result<T>) -> Result<T> {
+        let program = Program::parse(&self.text(), "")?;
+        let (grid, block) = ([self.groups, 1, 1], [64 * self.waves, 1, 1]);
+        let launch = Launch { grid, block, dynamic_lds: 0, kernarg: vec![0; 8] };
+        run(
+            &program,
+            &launch,
+            &[Buffer { bytes: self.buffer, ..Buffer::default() }],
+            &Chip::of(program.arch)?,
+        )
+    }
+
+    fn model(&self) -> Timing {
+        self.with(timing::model).unwrap()
+    }
+
+    fn steady(&self) -> SteadyLoop {
+        self.model().steady.unwrap()
+    }
+}
+
+#[track_caller]
+fn assert_near(got: f64, want: f64, tolerance: f64) {
+    assert!((got / want - 1.0).abs() <= tolerance, "{got} is not within {tolerance} of {want}");
+}
+
+/// The cycles that `filler` adds behind each of 8 MFMAs.
+fn added(target: &'static str, mfma: &str, filler: &str) -> f64 {
+    let cycles = |filler: &str| {
+        Kernel { target, ..Kernel::new(format!("{mfma}{filler}").repeat(8) + mfma) }
+            .steady()
+            .cycles_per_trip
+    };
+    ((cycles(filler) - cycles("")) / 8.0).round()
+}
+
+#[test]
+fn work_hides_in_an_mfmas_shadow_by_the_published_rules() {
+    let add = "v_add_f32 v1, v2, v3\n";
+    let double_rate = "v_mfma_f32_32x32x16_f16 a[0:15], v[8:11], v[12:15], a[0:15]\n";
+    for (target, mfma, filler, cycles) in [
+        ("gfx942", MFMA, add.repeat(3), 0),
+        ("gfx942", MFMA, add.repeat(4), 4),
+        ("gfx942", MFMA, "s_nop 3\n".into(), 4),
+        ("gfx942", BIG_MFMA, add.repeat(7), 0),
+        ("gfx942", BIG_MFMA, "v_exp_f32 v1, v2\n".repeat(2), 4),
+        ("gfx942", BIG_MFMA, "v_pk_mul_f32 v[2:3], v[4:5], v[6:7]\n".into(), 4),
+        ("gfx942", "v_mfma_f32_16x16x4_f32 a[0:3], v8, v9, a[0:3]\n", add.into(), 4),
+        ("gfx950", double_rate, add.repeat(6), 0),
+        ("gfx950", double_rate, add.repeat(7), 4),
+        ("gfx950", double_rate, "v_exp_f32 v1, v2\n".repeat(3), 0),
+        ("gfx942", MFMA, "s_waitcnt vmcnt(0)\nds_write_b32 v1, v2\n".into(), 0),
+    ] {
+        assert_eq!(added(target, mfma, &filler), f64::from(cycles), "{target}: {mfma}{filler}");
+    }
+}
+
+#[test]
+fn a_second_wave_fills_the_gaps_of_the_first() {
+    let body = MFMA.repeat(16) + &"s_nop 15\n".repeat(3);
+    let alone = Kernel::new(&body).steady();
+    assert!(alone.matrix_use < 0.6 && alone.idle.causes[0].cause == Cause::Nop, "{alone}");
+    assert!(Kernel { waves: 8, ..Kernel::new(body) }.steady().matrix_use > 0.8);
+}
+
+#[test]
+fn bank_conflicts_come_from_real_addresses() {
+    let reads = |target, op: &str, stride: u32| {
+        let before = format!("v_and_b32 v1, 63, v0\nv_mul_u32_u24 v1, {stride}, v1");
+        Kernel { target, before, ..Kernel::new(format!("{op}, v1\n").repeat(8)) }.steady()
+    };
+    let conflicts = |target, op, stride| reads(target, op, stride).bank_conflict_cycles / 32.0;
+    assert_eq!(conflicts("gfx942", "ds_read_b32 v4", 4), 0.0);
+    assert_eq!(conflicts("gfx942", "ds_read_b32 v4", 0), 0.0, "equal addresses broadcast");
+    assert_eq!(conflicts("gfx942", "ds_read_b32 v4", 128), 2.0 * 31.0);
+    assert_eq!(conflicts("gfx950", "ds_read_b32 v4", 128), 31.0);
+    assert_eq!(conflicts("gfx942", "ds_read_b128 v[4:7]", 128), 8.0 * 7.0);
+    // With all four SIMDs reading, each gets a b128 every 32 cycles, or 16 on gfx950.
+    assert_near(reads("gfx942", "ds_read_b128 v[4:7]", 16).cycles_per_trip, 8.0 * 32.0, 0.02);
+    assert_near(reads("gfx950", "ds_read_b128 v[4:7]", 16).cycles_per_trip, 8.0 * 16.0, 0.02);
+    assert_near(reads("gfx942", "ds_read_b128 v[4:7]", 128).cycles_per_trip, 64.0 * 32.0, 0.02);
+}
+
+#[test]
+fn long_loops_and_large_grids_are_extrapolated() {
+    let time = |trips, groups| Kernel { trips, groups, ..Kernel::new(MFMA.repeat(64)) }.model();
+    let short = time(30, 1);
+    let trip = short.steady.as_ref().unwrap().cycles_per_trip;
+    assert_near(time(100_030, 1).cycles, short.cycles + 100_000.0 * trip, 1e-6);
+    // One workgroup too many costs a whole round.
+    for (groups, rounds) in [(304, 1.0), (305, 2.0), (304 * 3, 3.0), (304 * 50_000 + 1, 50_001.0)] {
+        assert_near(time(30, groups).cycles, short.cycles * rounds, 1e-6);
+    }
+    assert_near(time(30, 608).flops, 608.0 * 4.0 * 30.0 * 64.0 * 8192.0, 1e-9);
+}
+
+#[test]
+fn the_order_of_unequal_workgroups_matters() {
+    // Two rounds, one of 200 trips and one of 20, with one more long workgroup first or last.
+    let time = |long_if: &str| {
+        let before = format!("{long_if}\ns_cselect_b32 s10, 200, 20");
+        Kernel { before, groups: 608, ..Kernel::new(MFMA.repeat(64)) }.model().cycles / 1040.0
+    };
+    assert_near(time("s_cmp_eq_u32 s2, 0"), 200.0, 0.01);
+    assert_near(time("s_cmp_eq_u32 s2, 607"), 220.0, 0.01);
+}
+
+/// Each workgroup streams a panel of 4 MiB, which `panel` picks by computing `s11`.
+fn streaming(panel: &str) -> Timing {
+    let before = format!("{panel}\ns_lshl_b32 s11, s11, 22\nv_lshlrev_b32 v1, 4, v0");
+    let body =
+        "buffer_load_dwordx4 v[4:7], v1, s[4:7], s11 offen\ns_addk_i32 s11, 4096\n".repeat(8);
+    Kernel { before, trips: 128, groups: 304, ..Kernel::new(body) }.model()
+}
+
+#[test]
+fn workgroups_share_l2_only_within_a_die() {
+    let bytes = 304.0 * f64::from(4 << 20);
+    let private = streaming("s_mov_b32 s11, s2");
+    assert_near(private.traffic.hbm, bytes, 1e-6);
+    assert_near(private.microseconds, bytes / 4.3e6, 0.03);
+    let (by_die, across_dies) =
+        (streaming("s_and_b32 s11, s2, 7"), streaming("s_lshr_b32 s11, s2, 3"));
+    assert_near(by_die.traffic.fabric, bytes / 38.0, 1e-6);
+    assert_near(across_dies.traffic.fabric, bytes, 1e-6);
+    assert_near(by_die.microseconds, bytes / (8.0 * 2048.0) / 2100.0, 0.02);
+}
+
+#[test]
+fn only_the_last_to_arrive_pays_for_a_reduction() {
+    // The first work-item counts arrivals, and tells its workgroup through LDS.
+    let after = format!(
+        "v_mov_b32 v1, 0\nv_mov_b32 v2, 1
+        v_cmp_eq_u32 vcc, 0, v0\ns_and_saveexec_b64 s[12:13], vcc
+        global_atomic_add v3, v1, v2, s[4:5] sc0\ns_waitcnt vmcnt(0)\nds_write_b32 v1, v3
+        s_mov_b64 exec, s[12:13]\ns_waitcnt lgkmcnt(0)\ns_barrier
+        ds_read_b32 v3, v1\ns_waitcnt lgkmcnt(0)\nv_readfirstlane_b32 s11, v3
+        s_cmp_eq_u32 s11, 15\ns_cbranch_scc0 done\n{}done:",
+        MFMA.repeat(500)
+    );
+    let time =
+        |groups| Kernel { after: after.clone(), trips: 4, groups, ..Kernel::new(MFMA) }.model();
+    assert_near(time(16).cycles - time(15).cycles, 500.0 * 16.0, 0.01);
+    assert_near(time(16).flops, (16.0 * 4.0 + 500.0) * 4.0 * 8192.0, 1e-9);
+}
+
+#[test]
+fn a_poll_ends_at_once_and_a_runaway_is_refused() {
+    let after = "poll:\ns_load_dword s11, s[4:5], 0 glc\ns_waitcnt lgkmcnt(0)\ns_cmp_eq_u32 s11, 0\ns_cbranch_scc1 poll";
+    assert!(Kernel { after: after.into(), trips: 1, ..Kernel::new(MFMA) }.model().cycles < 400.0);
+    let runaway = Kernel { after: "again:\ns_branch again".into(), ..Kernel::new(MFMA) };
+    assert!(runaway.with(timing::model).unwrap_err().to_string().contains("runaway"));
+}
+
+#[test]
+fn a_bare_kernel_is_steered_into_its_loop() {
+    let kernel = Kernel {
+        before: "s_cmp_eq_u32 s2, 0\ns_cbranch_scc1 out".into(),
+        after: "out:".into(),
+        trips: 1,
+        ..Kernel::new(MFMA.repeat(8) + "s_nop 15")
+    };
+    let steady =
+        kernel.with(|program, _, _, chip| timing::hot_loop(program, 256, 1, chip)).unwrap();
+    assert_eq!(steady.cycles_per_trip, Kernel::new(kernel.body).steady().cycles_per_trip);
+    assert_eq!(steady.idle.lines[0].text, "s_nop 15");
+}
+
+#[test]
+fn what_cannot_be_timed_is_refused_by_name() {
+    let refusal = |kernel: Kernel| kernel.with(timing::model).unwrap_err().to_string();
+    assert!(refusal(Kernel { groups: 0, ..Kernel::new(MFMA) }).contains("no workgroups"));
+    assert!(refusal(Kernel { lds: 65 << 10, ..Kernel::new(MFMA) }).contains("LDS"));
+    assert!(
+        Chip::of("gfx1201".parse().unwrap())
+            .unwrap_err()
+            .to_string()
+            .contains("gfx1201 has no timing model")
+    );
+}
+
+#[test]
+fn a_report_links_lines_and_keeps_text_as_text() {
+    let kernel = Kernel::new(format!(
+        "; </script><b>group\n{}s_nop 15 ; pause, src/lib.rs:2",
+        MFMA.repeat(8)
+    ));
+    let text = kernel.text();
+    let report = kernel
+        .with(|program, launch, buffers, chip| Report::new(program, &text, launch, buffers, chip))
+        .unwrap();
+    assert!(report.to_string().contains("idle by Rust line: src/lib.rs:2 25.5%"), "{report}");
+    let page = report.html(|file| (file == "src/lib.rs").then(|| "first\n  dot::<K>(a, b)".into()));
+    assert_eq!(page.matches("</script>").count(), 2);
+    assert!(page.contains(r#""src/lib.rs:2":"dot::\u003cK>(a, b)""#) && !page.contains("<b>group"));
+}
