@@ -219,7 +219,16 @@ impl Scoreboard {
             self.completed[Counter::Translation as usize] =
                 self.issued[Counter::Translation as usize];
         }
-        for &registers in instruction.writes.iter().filter(|_| translated.is_none() || is_scalar) {
+        for &registers in &instruction.writes {
+            if translated.is_some() && !is_scalar {
+                // A vector load into such a register waits for that translation by itself.
+                let latest = self.replays[slots(registers)]
+                    .iter()
+                    .map(|replay| replay.tickets[0].number)
+                    .max();
+                let completed = &mut self.completed[Counter::Translation as usize];
+                *completed = latest.unwrap_or(0).max(*completed);
+            }
             let is_pending = |replay: &&Replay| {
                 !replay.tickets.iter().any(|ticket| ticket.is_within(&self.completed))
             };

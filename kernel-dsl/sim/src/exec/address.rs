@@ -2,7 +2,7 @@
 
 use super::wave::Wave;
 use super::{Executor, for_lanes};
-use crate::isa::{Address, Input, ScalarMemory};
+use crate::isa::{Address, Input, Place, ScalarMemory, Transfer};
 use crate::program::Registers;
 use crate::{Arch, FindingKind};
 
@@ -71,6 +71,25 @@ impl Resource {
 }
 
 impl Executor<'_> {
+    /// One side of a transfer. Triton masks a lane of an asynchronous copy by giving it an LDS address far out of range.
+    pub(super) fn resolve_side(
+        &mut self,
+        wave: &Wave,
+        transfer: &Transfer,
+        address: &Address,
+        bytes: u32,
+    ) -> Result<Lanes, &'static str> {
+        const MASKED: u32 = i32::MAX as u32;
+        let mut lanes = self.resolve(wave, address, bytes)?;
+        if let (Place::Memory(Address::Lds { base, .. }), Place::Memory(_))
+        | (Place::Memory(_), Place::Memory(Address::Lds { base, .. })) =
+            (transfer.from, transfer.to)
+        {
+            for_lanes!(lane in lanes.active => { lanes.active &= !(u64::from(wave.vectors[base.index()][lane] == MASKED) << lane) });
+        }
+        Ok(lanes)
+    }
+
     /// The lanes that are on in EXEC and in range, with their addresses.
     pub(super) fn resolve(
         &mut self,

@@ -260,7 +260,7 @@ mod tests {
 
     #[test]
     fn tiny_floats_have_their_published_ranges() {
-        let largest = |exponent_bits, mantissa_bits| {
+        let largest = |exponent_bits: u32, mantissa_bits: u32| {
             f32::from_bits(tiny_float(
                 (1 << (exponent_bits + mantissa_bits)) - 1,
                 exponent_bits,

@@ -217,7 +217,8 @@ impl Executor<'_> {
             Place::Memory(_) if !is_defined => return Ok(Data::new()),
             Place::Memory(address) => address,
         };
-        let (mut lanes, mut data) = (self.resolve(wave, &address, transfer.bytes)?, Data::new());
+        let (mut lanes, mut data) =
+            (self.resolve_side(wave, transfer, &address, transfer.bytes)?, Data::new());
         match address {
             Address::Scratch { .. } => for_lanes!(lane in lanes.active => {
                 for (byte, index) in self.scratch_range(wave, &lanes, lane).enumerate() {
@@ -255,7 +256,7 @@ impl Executor<'_> {
             Place::Memory(_) if !is_defined => return Ok(()),
             Place::Memory(address) => address,
         };
-        let mut lanes = self.resolve(wave, &address, transfer.bytes_written())?;
+        let mut lanes = self.resolve_side(wave, transfer, &address, transfer.bytes_written())?;
         match address {
             Address::Scratch { .. } => for_lanes!(lane in lanes.active => {
                 for (byte, index) in self.scratch_range(wave, &lanes, lane).enumerate() {

@@ -48,6 +48,11 @@ impl Program {
         Self::read(text, symbol, Reading { lenient: false, default_arch: None })
     }
 
+    /// Like [`Program::parse`], but it starts no other program, and gives [`Error::NeedsAssembler`] instead.
+    pub fn parse_without_llvm(text: &str, symbol: &str) -> Result<Self> {
+        Self::read_directly(text, symbol, Reading { lenient: false, default_arch: None })
+    }
+
     /// Like [`Program::parse`], for looking at code rather than running it.
     ///
     /// An instruction that the simulator does not know is kept, with its class and its registers
