@@ -50,7 +50,8 @@ class Config:
         return (
             f"{'x'.join(map(str, self.tile))}-w{self.num_warps}-s{self.num_stages}"
             f"-o{self.waves_per_eu}-mfma{self.matrix_instr_nonkdim}-kpack{self.kpack}{attributes}"
-            + f"-split{self.split_k}" * (self.split_k > 1)
+            + f"-split{self.split_k}"
+            * (self.split_k > 1)
         )
 
 

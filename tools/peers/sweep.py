@@ -38,6 +38,7 @@ def large(target: str, problem: Problem) -> Iterator[Config]:
         yield replace(mid, llvm_fn_attrs=ILP)
     for config in (big, mid):
         yield replace(config, matrix_instr_nonkdim=32)
+    yield replace(big, matrix_instr_nonkdim=32, llvm_fn_attrs=ILP)
     yield Config((256, wide // 2, deep), 4, waves_per_eu=1, matrix_instr_nonkdim=32)
     if problem.size[2] % 16:  # narrow loads take a register for each element
         yield from (replace(mid, tile=(128, 128, 32)), replace(mid, num_warps=8))
@@ -51,16 +52,33 @@ def skinny(target: str, problem: Problem) -> Iterator[Config]:
         shapes += [((16, 64, 256), 2), ((16, 64, 128), 4), ((16, 128, 128), 4), ((16, 128, 64), 8)]
     elif n > m:
         shapes = [((128, 32, 128), 1), ((64, 64, 128), 1), ((64, 64, 256), 1), ((128, 64, 128), 2)]
-        shapes += [((128, 64, 64), 4), ((128, 128, 64), 4), ((128, 128, 128), 4), ((128, 128, 64), 8)]
+        shapes += [
+            ((128, 64, 64), 4),
+            ((128, 128, 64), 4),
+            ((128, 128, 128), 4),
+            ((128, 128, 64), 8),
+        ]
     else:
-        shapes = [((64, 64, 128), 16), ((64, 64, 256), 16), ((64, 64, 64), 32), ((128, 64, 128), 32)]
+        shapes = [
+            ((64, 64, 128), 16),
+            ((64, 64, 256), 16),
+            ((64, 64, 64), 32),
+            ((128, 64, 128), 32),
+        ]
         shapes += [((128, 128, 64), 64), ((128, 128, 128), 64), ((128, 128, 64), 128)]
     for (tile, split), stages in product(shapes, (2, 3)):
         yield Config(tile, 4, stages, 0, kpack=2 if target == "gfx942" else 1, split_k=split)
 
 
 def batched(target: str) -> Iterator[Config]:
-    tiles = [(128, 128, 32), (128, 128, 64), (128, 128, 128), (128, 64, 64), (64, 64, 64), (64, 64, 128)]
+    tiles = [
+        (128, 128, 32),
+        (128, 128, 64),
+        (128, 128, 128),
+        (128, 64, 64),
+        (64, 64, 64),
+        (64, 64, 128),
+    ]
     for tile, stages in product(tiles, (1, 2)):
         yield Config(tile, 4, stages, 0, kpack=2 if target == "gfx942" else 1)
 

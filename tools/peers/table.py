@@ -49,8 +49,7 @@ def markdown(rows: list[Row]) -> str:
     for target in dict.fromkeys(row.target for row in rows):
         lines += [
             f"### {target}\n",
-            "| Problem | Default | Tuned | Triton | Best other peer | × Triton | × best peer "
-            "| LDS | L2 |",
+            "| Problem | Default | Tuned | Triton | Other peer | × Triton | × best | LDS | L2 |",
             "|---|--:|--:|--:|--:|--:|--:|--:|--:|",
         ]
         for row in (row for row in rows if row.target == target):
@@ -103,7 +102,12 @@ def chart(rows: list[Row]) -> str:
         parts.append(f'<rect x="{x:.1f}" y="{y}" width="{w:.1f}" height="{h}" fill="{colour}"/>')
 
     box(0, 0, width, height, "#fff")
-    text(10, 22, "Modelled speed, as a multiple of tuned Triton's", 'font-size="15" font-weight="600"')
+    text(
+        10,
+        22,
+        "Modelled speed, as a multiple of tuned Triton's",
+        'font-size="15" font-weight="600"',
+    )
     legend = [(blue, "tuned"), (pale, "default options"), (orange, "best other peer")]
     for x, (colour, name) in zip((10, 80, 210), legend):
         box(x, 33, 10, 10, colour)
@@ -114,11 +118,17 @@ def chart(rows: list[Row]) -> str:
         text(left + panel * index, top - 10, target, 'font-weight="600"')
         for tick in range(0, int(most) + 1, 1 + int(most) // 8):
             box(left + panel * index + tick * unit, top - 4, 1, bottom - top + 4, "#c4cad4")
-            text(left + panel * index + tick * unit, bottom + 14, f"{tick}×", 'text-anchor="middle"')
+            text(
+                left + panel * index + tick * unit, bottom + 14, f"{tick}×", 'text-anchor="middle"'
+            )
     for row in rows:
         x, y = left + panel * targets.index(row.target), top + pitch * problems.index(row.problem)
         other = row.best_other()
-        bars = [(row.tuned, 0, 9), (row.default, 10, 4), (row.best(other) if other else None, 15, 4)]
+        bars = [
+            (row.tuned, 0, 9),
+            (row.default, 10, 4),
+            (row.best(other) if other else None, 15, 4),
+        ]
         for (timing, down, thick), (colour, _) in zip(bars, legend):
             if timing:
                 box(x, y + down, min(row.speedup(timing), most) * unit, thick, colour)
@@ -126,5 +136,7 @@ def chart(rows: list[Row]) -> str:
             text(x + row.speedup(row.tuned) * unit + 4, y + 9, f"{row.speedup(row.tuned):.2f}")
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
-        f'font-family="sans-serif" font-size="12" fill="#1c2430">\n' + "\n".join(parts) + "\n</svg>\n"
+        f'font-family="sans-serif" font-size="12" fill="#1c2430">\n'
+        + "\n".join(parts)
+        + "\n</svg>\n"
     )

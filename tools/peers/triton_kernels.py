@@ -1,12 +1,16 @@
 """The Triton peers, with the hints that Triton's AMD back end needs."""
 
+# mypy: disallow-untyped-decorators=False
+
 import triton
 import triton.language as tl
+from triton.language import constexpr, tensor
 from triton.language.extra import libdevice
 
 
 @triton.jit
-def tile_origin(M, N, BM: tl.constexpr, BN: tl.constexpr, DIES: tl.constexpr):
+def tile_origin(M: tensor, N: tensor, BM: constexpr, BN: constexpr,
+                DIES: constexpr) -> tuple[tensor, ...]:  # fmt: skip
     """This workgroup's first row and column, in an order that is kind to each die's L2 cache."""
     down, across = tl.cdiv(M, BM), tl.cdiv(N, BN)
     # Workgroups are dealt to the dies in turn. Renumber them so that each die gets one run.
@@ -22,10 +26,11 @@ def tile_origin(M, N, BM: tl.constexpr, BN: tl.constexpr, DIES: tl.constexpr):
 
 
 @triton.jit
-def gemm(a, b, up, bias, d, M, N, K, lda, ldb, ldd, a_batch, b_batch,
-         BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, DIES: tl.constexpr,
-         A_K_CONTIGUOUS: tl.constexpr, B_K_CONTIGUOUS: tl.constexpr, PRECISION: tl.constexpr,
-         EDGE_MN: tl.constexpr, EDGE_K: tl.constexpr, MANY_TRIPS: tl.constexpr):  # fmt: skip
+def gemm(a: tensor, b: tensor, up: tensor, bias: tensor, d: tensor, M: tensor, N: tensor, K: tensor,
+         lda: tensor, ldb: tensor, ldd: tensor, a_batch: tensor, b_batch: tensor, BM: constexpr,
+         BN: constexpr, BK: constexpr, DIES: constexpr, A_K_CONTIGUOUS: constexpr,
+         B_K_CONTIGUOUS: constexpr, PRECISION: constexpr, EDGE_MN: constexpr, EDGE_K: constexpr,
+         MANY_TRIPS: constexpr) -> None:  # fmt: skip
     """d = a @ b; gelu(a @ b + bias) if there is a bias; silu(a @ b) * (a @ up + bias) with both.
 
     With batch strides, the grid's second axis picks a product of a batch, or a slice of a split K.
@@ -79,7 +84,8 @@ def gemm(a, b, up, bias, d, M, N, K, lda, ldb, ldd, a_batch, b_batch,
 
 
 @triton.jit
-def add_slices(slices, d, COUNT: tl.constexpr, SIZE: tl.constexpr, BLOCK: tl.constexpr):
+def add_slices(slices: tensor, d: tensor, COUNT: constexpr, SIZE: constexpr,
+               BLOCK: constexpr) -> None:  # fmt: skip
     """The second launch of a split K: d = the sum of COUNT slices, a power of two."""
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     parts = tl.load(slices + tl.arange(0, COUNT)[:, None] * SIZE + at[None, :])
@@ -87,9 +93,9 @@ def add_slices(slices, d, COUNT: tl.constexpr, SIZE: tl.constexpr, BLOCK: tl.con
 
 
 @triton.jit
-def gemm_tdm(a, b, d, M, N, K, lda, ldb, ldd,
-             BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, DIES: tl.constexpr,
-             MANY_TRIPS: tl.constexpr):  # fmt: skip
+def gemm_tdm(a: tensor, b: tensor, d: tensor, M: tensor, N: tensor, K: tensor, lda: tensor,
+             ldb: tensor, ldd: tensor, BM: constexpr, BN: constexpr, BK: constexpr, DIES: constexpr,
+             MANY_TRIPS: constexpr) -> None:  # fmt: skip
     """d = a @ b through tensor descriptors, which handle the edges. Both are k-contiguous."""
     row, column = tile_origin(M, N, BM, BN, DIES)
     a_tiles = tl.make_tensor_descriptor(a, (M, K), (lda, 1), (BM, BK))
@@ -105,8 +111,9 @@ def gemm_tdm(a, b, d, M, N, K, lda, ldb, ldd,
 
 
 @triton.jit
-def attend(state, queries, k, v, m, first, end, scale,
-           BN: tl.constexpr, D: tl.constexpr, MASK: tl.constexpr):  # fmt: skip
+def attend(state: tuple[tensor, ...], queries: tensor, k: tensor, v: tensor, m: tensor,
+           first: tensor, end: tensor, scale: tensor, BN: constexpr, D: constexpr,
+           MASK: constexpr) -> tuple[tensor, ...]:  # fmt: skip
     """Fold keys first..end into each row's running maximum, sum of weights and output."""
     top, total, acc = state
     n, d = tl.arange(0, BN), tl.arange(0, D)
@@ -127,9 +134,9 @@ def attend(state, queries, k, v, m, first, end, scale,
 
 
 @triton.jit
-def attention(q, k, v, o, M, N, scale,
-              BM: tl.constexpr, BN: tl.constexpr, D: tl.constexpr, CAUSAL: tl.constexpr,
-              HEADS_FIRST: tl.constexpr, MANY_TRIPS: tl.constexpr):  # fmt: skip
+def attention(q: tensor, k: tensor, v: tensor, o: tensor, M: tensor, N: tensor, scale: tensor,
+              BM: constexpr, BN: constexpr, D: constexpr, CAUSAL: constexpr, HEADS_FIRST: constexpr,
+              MANY_TRIPS: constexpr) -> None:  # fmt: skip
     """o = softmax(scale * q @ k.T) @ v for each head: M queries and N keys, in whole tiles."""
     tl.assume(M > 0)
     tl.assume(N > (3 * BN if MANY_TRIPS else 0))

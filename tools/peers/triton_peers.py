@@ -34,6 +34,7 @@ NUMPY: dict[str, Any] = {
     "i8": np.int8,
     "i32": np.int32,
 }
+EPSILON = {"f32": 2**-23, "f16": 2**-10, "bf16": 2**-7, "i32": 0.0}
 # The relative error of one product, in the modes that drop bits of their f32 inputs.
 PRODUCT_ERROR = {"tf32": 2**-9, "bf16x3": 2**-16}
 
@@ -102,12 +103,14 @@ def reference(problem: Problem, inputs: dict[str, np.ndarray]) -> tuple[np.ndarr
         weights = np.tril(weights) if problem.kind == "causal" else weights
         weights /= weights.sum(2, keepdims=True)
         # The weights are rounded for the second product.
-        rounding = float(ml_dtypes.finfo(NUMPY[problem.dtype]).eps) / 2
+        rounding = EPSILON[problem.dtype] / 2
         return weights @ v, rounding * spread(weights, v)
 
     def with_k_last(name: str, rows: int, k_contiguous: bool) -> np.ndarray:
         x = inputs[name]
-        return x.reshape(batch, rows, k) if k_contiguous else x.reshape(batch, k, rows).swapaxes(1, 2)
+        return (
+            x.reshape(batch, rows, k) if k_contiguous else x.reshape(batch, k, rows).swapaxes(1, 2)
+        )
 
     a = with_k_last("a", m, problem.k_contiguous[0])
     b = with_k_last("b", n, problem.k_contiguous[1]).swapaxes(1, 2)
@@ -142,7 +145,7 @@ def build(target: str, problem: Problem, config: Config, folder: Path) -> float:
     (folder / "expect.bin").write_bytes(data)
     (folder / f"{output}.bin").write_bytes(b"\xff" * len(data))  # NaN, so a missing store shows
     manifest = json.loads((folder / "launch.json").read_text())
-    ulp = 0.0 if out_dtype == "i32" else float(ml_dtypes.finfo(NUMPY[out_dtype]).eps)
+    ulp = EPSILON[out_dtype]
     manifest["buffers"][-1]["expect"] = {"file": "expect.bin", "rtol": ulp, "atol": atol}
     (folder / "launch.json").write_text(json.dumps(manifest, indent=2) + "\n")
     return seconds
