@@ -111,7 +111,7 @@ def gemm_tdm(a: tensor, b: tensor, d: tensor, M: tensor, N: tensor, K: tensor, l
 
 
 @triton.jit
-def attend(state: tuple[tensor, ...], queries: tensor, k: tensor, v: tensor, m: tensor,
+def attend(state: tl.tuple, queries: tensor, k: tensor, v: tensor, m: tensor,
            first: tensor, end: tensor, scale: tensor, BN: constexpr, D: constexpr,
            MASK: constexpr) -> tuple[tensor, ...]:  # fmt: skip
     """Fold keys first..end into each row's running maximum, sum of weights and output."""
