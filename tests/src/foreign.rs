@@ -4,21 +4,16 @@ use kernel_dsl::sim::capture::{Buffer, Expect};
 use kernel_dsl::sim::formats::{Dtype, Fp8};
 use kernel_dsl::sim::{Arch, Capture, Launch, Program, llvm};
 use kernel_dsl::{bf16, f16};
-use std::path::{Path, PathBuf};
+
 use std::process::Command;
 
 /// Runs clang on a file in `foreign/`, and returns what it prints.
 pub fn clang(file: &str, arguments: &[String]) -> String {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("foreign").join(file);
+    let source = crate::root().join("tests/foreign").join(file);
     let mut command = Command::new(llvm::tool("clang").unwrap());
-    let output = command
-        .args(["-O2", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fwrapv"])
-        .arg(source)
-        .args(arguments)
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    let options =
+        ["-O2", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fwrapv"];
+    crate::output_of(command.args(options).arg(source).args(arguments))
 }
 
 /// One launch of the function `kernel` in a C file. Its arguments are an address for each of
@@ -201,14 +196,10 @@ fn encode(values: &[i32], dtype: Dtype) -> Vec<u8> {
         .collect()
 }
 
-/// The captures that `tools/peers/triton_peers.py` writes, by name. `.ci/setup` puts them in
-/// `target/peers`; `KERNEL_DSL_PEERS` names another place.
+/// The captures that `tools/peers/triton_peers.py` writes, by name. They are compiled on first use.
 pub fn triton_captures() -> Vec<(String, Capture)> {
-    let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/peers");
-    let folder = std::env::var_os("KERNEL_DSL_PEERS").map_or_else(default, PathBuf::from);
-    let entries = folder
-        .read_dir()
-        .unwrap_or_else(|error| panic!("{}: {error}; run .ci/setup", folder.display()));
+    crate::output_of(Command::new(crate::root().join(".ci/setup")).arg("peers"));
+    let entries = crate::root().join("target/tools/peers").read_dir().unwrap();
     let mut paths: Vec<_> =
         entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
     paths.sort();

@@ -35,6 +35,8 @@ pub enum Fate {
     PadsPacked,
     /// The no-op lies just after a join of paths, and guards one that this launch does not take.
     GuardsOtherPath,
+    /// Triton's LLVM puts a `v_nop` before gfx1250's entry prefetch and first tensor load, where no rule known here asks for one.
+    StartsKernel,
     /// The checks are silent, and nothing shows that they are right to be.
     Unexplained,
 }
@@ -224,6 +226,15 @@ fn excuse_nop(program: &Program, pc: usize) -> Fate {
     });
     match (pc.checked_sub(1).map(|before| &code[before]), code.get(pc + 1)) {
         (Some(before), Some(after)) if is_memory(before) && is_memory(after) => Fate::BreaksClause,
+        (_, Some(after))
+            if after.mnemonic == "global_prefetch_b8"
+                || code
+                    .iter()
+                    .position(|instruction| instruction.counter == Some(Counter::Tensor))
+                    == Some(pc + 1) =>
+        {
+            Fate::StartsKernel
+        }
         (Some(before), _) if before.mnemonic.starts_with("v_pk_") => Fate::PadsPacked,
         _ if within_reach.any(is_join) => Fate::GuardsOtherPath,
         _ => Fate::Unexplained,

@@ -3,6 +3,7 @@
 //! They are written from the hardware's rules alone, and share nothing with any compiler's passes.
 //! Bounds and undefined values are checked where the data moves, in `exec`.
 
+mod handover;
 mod hazards;
 mod paths;
 mod progress;
@@ -11,12 +12,13 @@ mod registers;
 mod report;
 mod waits;
 
+pub(crate) use handover::Suspects;
 pub(crate) use races::Touch;
 pub(crate) use registers::undeclared_registers;
 pub(crate) use report::Report;
 
 use crate::exec::{Lanes, Setup};
-use crate::program::Instruction;
+use crate::program::{Class, Instruction};
 use crate::{Arch, Program};
 
 pub(crate) struct Checks<'a> {
@@ -27,10 +29,11 @@ pub(crate) struct Checks<'a> {
     sgpr_forwarding: Vec<hazards::SgprForwarding>,
     paths: paths::Paths,
     races: races::Races,
+    handover: Option<handover::Handover<'a>>,
 }
 
 impl<'a> Checks<'a> {
-    pub fn new(setup: &Setup<'a>) -> Self {
+    pub fn new(setup: &'a Setup<'a>) -> Self {
         let program = setup.program;
         Self {
             program,
@@ -38,6 +41,7 @@ impl<'a> Checks<'a> {
             progress: progress::Progress::default(),
             scoreboards: (0..setup.waves).map(|_| waits::Scoreboard::new(program.arch)).collect(),
             sgpr_forwarding: vec![hazards::SgprForwarding::default(); setup.waves],
+            handover: handover::Handover::new(program, &setup.suspects),
             paths: paths::Paths::new(setup.waves),
             races: races::Races::new(setup.waves, setup.lds_bytes as usize),
         }
@@ -51,14 +55,51 @@ impl<'a> Checks<'a> {
         self.sgpr_forwarding.fill(hazards::SgprForwarding::default());
         self.paths.start(self.program.entry);
         self.races.start();
+        self.handover.iter_mut().for_each(handover::Handover::start);
     }
 
     /// A wave is about to execute an instruction, with these lanes on.
     #[inline]
     pub fn issue(&mut self, wave: usize, pc: u32, instruction: &Instruction, exec: u64) {
         self.scoreboards[wave].issue(pc, instruction, exec, &mut self.report);
+        if matches!(instruction.class, Class::Atomic | Class::Cache) {
+            self.signal_or_write_back(wave, pc, instruction, exec);
+        }
         if matches!(self.program.arch, Arch::Gfx1201) {
             self.sgpr_forwarding[wave].issue(pc, instruction, &mut self.report);
+        }
+    }
+
+    /// The instruction just issued touches device memory.
+    pub fn global_access(&mut self, wave: usize, pc: u32, lanes: &Lanes, touch: Touch) {
+        match (touch, self.issued(wave, pc), &mut self.handover) {
+            (Touch::Read, _, Some(handover)) => handover.load(pc, lanes, &mut self.report),
+            (Touch::Write, Some(issued), Some(handover)) => handover.store(issued, lanes),
+            _ => {}
+        }
+    }
+
+    fn issued(&self, wave: usize, pc: u32) -> Option<handover::Issued> {
+        let stores = self.handover.as_ref()?.store_count;
+        let ticket = self.scoreboards[wave].latest(self.program.instructions[pc as usize].counter?);
+        Some(handover::Issued { wave, pc, ticket, phase: self.races.phase(), stores })
+    }
+
+    fn signal_or_write_back(&mut self, wave: usize, pc: u32, instruction: &Instruction, exec: u64) {
+        let (Some(issued), Some(handover)) = (self.issued(wave, pc), &mut self.handover) else {
+            return;
+        };
+        if handover::is_write_back(instruction) {
+            handover.write_back(issued);
+        } else if exec != 0 && handover::is_signal(instruction) {
+            let known = |other: usize| {
+                if other == wave {
+                    self.scoreboards[wave].completed()
+                } else {
+                    self.races.ordered(other)
+                }
+            };
+            handover.signal(self.report.workgroup, pc, issued.phase, known);
         }
     }
 

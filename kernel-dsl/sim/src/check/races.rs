@@ -102,6 +102,16 @@ impl Races {
         (self.phase, self.crowded) = (self.phase + 1, 1024);
     }
 
+    /// Grows with each barrier that opens.
+    pub fn phase(&self) -> u64 {
+        self.phase
+    }
+
+    /// What the other waves know a wave to have completed.
+    pub fn ordered(&self, wave: usize) -> &Counts {
+        &self.ordered[wave]
+    }
+
     pub fn publish(&mut self, wave: usize, completed: &Counts) {
         (self.signalled[wave], self.signal_phase[wave]) = (*completed, self.phase);
     }

@@ -37,11 +37,16 @@ impl<'a> Decoder<'a> {
             | "s_wait_bvhcnt"
             | "s_waitcnt_expcnt"
             | "s_setprio_inc_wg" => Class::Hint,
-            "buffer_wbl2" | "buffer_inv" | "buffer_invl2" | "buffer_wbinvl1"
-            | "buffer_wbinvl1_vol" | "buffer_gl0_inv" | "buffer_gl1_inv" | "global_inv"
-            | "global_wb" | "global_wbinv" | "global_prefetch_b8" | "flat_prefetch_b8" => {
+            "buffer_wbl2" | "global_wb" | "global_wbinv" | "buffer_inv" | "global_inv" => {
+                self.counter = Some(if self.mnemonic.contains("wb") {
+                    self.store_counter()
+                } else {
+                    Counter::Vector
+                });
                 Class::Cache
             }
+            "buffer_invl2" | "buffer_wbinvl1" | "buffer_wbinvl1_vol" | "buffer_gl0_inv"
+            | "buffer_gl1_inv" | "global_prefetch_b8" | "flat_prefetch_b8" => Class::Cache,
             "v_nop" => Class::Valu,
             name if name == "s_branch" || name.starts_with("s_cbranch_") => {
                 let condition = match name.strip_prefix("s_cbranch_") {

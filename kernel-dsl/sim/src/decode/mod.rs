@@ -85,6 +85,7 @@ pub(crate) fn decode(statement: &Statement, mut context: Context) -> Parsed<Inst
         address_reads: decoder.address_reads,
         writes: decoder.writes,
         address: statement.address,
+        writes_through: decoder.arguments.modifiers.iter().any(|(name, _)| *name == "sc1"),
         op,
     })
 }

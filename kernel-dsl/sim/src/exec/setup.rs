@@ -1,5 +1,6 @@
 //! What all the workgroups of a launch share, checked as a GPU's runtime would check it.
 
+use crate::check::Suspects;
 use crate::program::{File, Registers};
 use crate::{Error, Launch, Memory, Program, Result};
 
@@ -18,6 +19,7 @@ pub struct Setup<'a> {
     pub(crate) memory: &'a Memory,
     pub(crate) waves: usize,
     pub(crate) lds_bytes: u32,
+    pub(crate) suspects: Suspects,
     /// How many VGPRs and AGPRs the code reaches.
     pub(super) used_registers: [usize; 2],
     /// The dispatch packet, then the kernel arguments.
@@ -111,7 +113,16 @@ impl<'a> Setup<'a> {
         let used_registers =
             [reach(File::Vector).unwrap_or(1), reach(File::Accumulator).unwrap_or(0)]
                 .map(usize::from);
-        Ok(Self { program, launch, memory, waves, lds_bytes, used_registers, constants })
+        Ok(Self {
+            program,
+            launch,
+            memory,
+            waves,
+            lds_bytes,
+            suspects: Suspects::default(),
+            used_registers,
+            constants,
+        })
     }
 
     /// Reads the dispatch packet or the kernel arguments, and returns how many of the bytes exist.

@@ -345,6 +345,7 @@ impl Executor<'_> {
                 lanes.addresses.get((lanes.active & !stray).trailing_zeros() as usize)
         {
             checks.progress.touch(address, touch);
+            checks.global_access(wave.id, wave.pc, lanes, touch);
         }
     }
 

@@ -5,6 +5,7 @@ use super::float::{double, from_bf16, from_f16, single, to_bf16, to_f16};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct AtomicOp {
     pub dwords: u16,
+    pub is_integer: bool,
     pub compares: bool,
     /// Whether the new value is independent of the old.
     pub exchanges: bool,
@@ -59,7 +60,13 @@ pub fn lookup(name: &str) -> Option<AtomicOp> {
         ("dec", _) => |old, x, _| if old == 0 || old > x { x } else { old - 1 },
         _ => return None,
     };
-    Some(AtomicOp { dwords: if ty.ends_with("64") { 2 } else { 1 }, compares, exchanges, run })
+    Some(AtomicOp {
+        dwords: if ty.ends_with("64") { 2 } else { 1 },
+        is_integer,
+        compares,
+        exchanges,
+        run,
+    })
 }
 
 fn on_f32(a: u64, b: u64, operation: fn(f32, f32) -> f32) -> u64 {

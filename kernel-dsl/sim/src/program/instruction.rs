@@ -27,6 +27,8 @@ pub struct Instruction {
     /// Where it lies in its code object, if it was disassembled from one.
     pub address: Option<u64>,
     pub(crate) op: Op,
+    /// Whether it has `sc1`, which takes a store past the chiplet's L2.
+    pub(crate) writes_through: bool,
 }
 
 impl Instruction {

@@ -155,3 +155,31 @@ fn a_loop_that_keeps_reaching_new_memory_is_not_a_runaway() {
             .unwrap();
     assert_eq!((outcome.findings, outcome.instructions), (vec![], 2 * (7 + 5 * 0x10000)));
 }
+
+#[test]
+fn a_store_must_be_published_before_the_atomic_that_announces_it() {
+    // Each workgroup stores its own row and counts itself in. The last one reads the first one's row.
+    let body = "s_lshl_b32 s8, s2, 8 | v_add_u32 v2, s8, v1 | global_store_dword v2, v0, s[4:5] ? | s_mov_b64 exec, 1 | v_mov_b32 v3, 1 | \
+                global_atomic_add v4, v1, v3, s[4:5] offset:512 sc0 | s_waitcnt vmcnt(0) | v_cmpx_eq_u32 vcc, 1, v4 | global_load_dword v5, v1, s[4:5] sc1";
+    let lack = |release: &str| {
+        let (program, mut memory) = (
+            Program::parse(&source(Gfx942, &body.replace('?', release)), "").unwrap(),
+            Memory::new(),
+        );
+        let kernarg = memory.allocate("partial sums", 516).unwrap().to_le_bytes().into();
+        let launch = Launch { grid: [2, 1, 1], block: [64, 1, 1], dynamic_lds: 0, kernarg };
+        let outcome =
+            run(&program, &launch, &mut memory, &Options { threads: 1, ..Options::default() })
+                .unwrap();
+        outcome.findings.into_iter().map(|finding| finding.message).collect::<String>()
+    };
+    assert_eq!(
+        [lack("sc1 | s_waitcnt vmcnt(0)"), lack("| buffer_wbl2 sc1 | s_waitcnt vmcnt(0)")],
+        ["", ""]
+    );
+    assert!(
+        lack("sc1").contains("not been waited for")
+            && lack("| buffer_wbl2 sc1").contains("not been waited for")
+    );
+    assert!(lack("| s_waitcnt vmcnt(0)").contains("buffer_wbl2"));
+}
