@@ -1,25 +1,31 @@
-//! Typed IR in, AMDGPU assembly out.
+//! The back end of kernel-dsl: typed IR in, AMDGPU assembly out.
+//!
+//! [`compile`] runs the passes, each in a module of its own: `analysis`, `plan`, `lower` (which
+//! calls `pipeline` on each steady loop), `allocate`, `schedule`, `synchronise` and `emit`.
 
 pub mod abi;
+mod allocate;
+mod analysis;
 pub mod dma;
+mod driver;
+mod emit;
 mod error;
 pub mod ir;
+pub mod layout;
+mod lower;
+mod machine;
 mod named;
 mod options;
+mod pipeline;
+mod plan;
 mod report;
+mod schedule;
+mod synchronise;
 mod target;
 
 pub use abi::Abi;
+pub use driver::{compile, try_compile};
 pub use error::{Blame, Error};
 pub use options::{Class, Group, MAX_GROUPS, Mover, Options, Precision, Preset, Schedule};
 pub use report::{Compiled, LoopReport, Report};
-pub use target::Target;
-
-/// Compiles a well-typed kernel for one target.
-pub fn compile(
-    _kernel: &ir::Kernel,
-    _options: &Options,
-    target: Target,
-) -> Result<Compiled, Error> {
-    error::refuse(Blame::Option("target"), format!("there is no back end for {target} yet"))
-}
+pub use target::{Input, Mma, Target};

@@ -1,6 +1,16 @@
 //! The chips, as data.
 
+mod banks;
+mod chips;
+mod matrix;
+
+use crate::Mover;
+use crate::ir::Element;
 use crate::named::named_enum;
+pub(crate) use banks::{Banks, TransposingRead};
+use chips::*;
+pub(crate) use matrix::RowPart;
+pub use matrix::{Input, Mma};
 
 named_enum! {
     /// A GPU architecture.
@@ -17,5 +27,166 @@ named_enum! {
         Gfx1201 = "gfx1201",
         /// The first chip with a Tensor Data Mover.
         Gfx1250 = "gfx1250",
+    }
+}
+
+impl Target {
+    /// What the passes may ask about this target.
+    pub(crate) fn chip(self) -> &'static Chip {
+        match self {
+            Self::Gfx90a => &GFX90A,
+            Self::Gfx942 => &GFX942,
+            Self::Gfx950 => &GFX950,
+            Self::Gfx1100 => &GFX1100,
+            Self::Gfx1201 => &GFX1201,
+            Self::Gfx1250 => &GFX1250,
+        }
+    }
+
+    /// Lanes in a wave.
+    pub fn wave_size(self) -> u32 {
+        self.chip().lanes
+    }
+
+    /// The dense matrix instructions that the compiler can use.
+    pub fn matrix_instructions(self) -> &'static [Mma] {
+        self.chip().matrix
+    }
+
+    /// Whether the target can convert and multiply this type. Only fp8 flavours are ever missing.
+    pub fn has_element(self, element: Element) -> bool {
+        !element.is_fp8() || self.chip().fp8.contains(&element)
+    }
+
+    /// Whether the target can load through this mover.
+    pub fn has_mover(self, mover: Mover) -> bool {
+        match mover {
+            Mover::Staged | Mover::DirectToRegisters => true,
+            Mover::DirectToLds => self.chip().direct_to_lds_bytes > 0,
+            Mover::AsyncCopy | Mover::Tdm => self.chip().copy_engines,
+        }
+    }
+}
+
+/// A family of mnemonics, wait counters and kernel descriptors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Encoding {
+    Gfx9,
+    Gfx11,
+    Gfx12,
+}
+
+/// A target's capabilities. A pass asks these, never the chip's name.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Chip {
+    pub encoding: Encoding,
+    pub lanes: u32,
+    /// Chiplets with an L2 each, to which workgroups are dealt in turn.
+    pub dies: u32,
+    /// The most that one wave can address.
+    pub vgprs: u32,
+    pub agprs: u32,
+    pub sgprs: u32,
+    /// Registers for each lane of a SIMD, shared by its waves.
+    pub register_file: u32,
+    pub even_tuples: bool,
+    pub lds_bytes: u32,
+    pub banks: &'static Banks,
+    pub transposing_reads: &'static [TransposingRead],
+    /// The widest load that goes straight to LDS, for each lane; 0 if there is none.
+    pub direct_to_lds_bytes: u32,
+    /// The Tensor Data Mover and asynchronous copies.
+    pub copy_engines: bool,
+    pub matrix: &'static [Mma],
+    pub fp8: &'static [Element],
+    pub converts_to_bf16: bool,
+    /// Two f32 sums or products in one instruction, and a 64-bit move.
+    pub packed_f32: bool,
+    pub buffer: BufferFormat,
+    /// `global_*` reads its 32-bit offset as signed.
+    pub signed_global_offsets: bool,
+    /// A faulting access is replayed from its source registers, which `xcnt` guards.
+    pub replays_accesses: bool,
+    /// Lines that must open every kernel.
+    pub preamble: &'static [&'static str],
+    pub coherence: Coherence,
+    pub hazards: Hazards,
+    pub costs: Costs,
+}
+
+/// How a raw buffer descriptor holds its size.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct BufferFormat {
+    /// Word 2 is the size in bytes, shifted right by this.
+    pub size_shift: u32,
+    pub word3: u32,
+}
+
+/// What makes one workgroup's stores visible to another (AMDGPUUsage's memory model, agent scope).
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Coherence {
+    pub release: &'static [&'static str],
+    pub acquire: &'static [&'static str],
+    /// The same between the waves of one workgroup.
+    pub workgroup_acquire: &'static [&'static str],
+    pub returning_atomic: &'static str,
+}
+
+/// The dependences that hardware leaves to software.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Hazards {
+    /// Counted in instructions of any kind.
+    WaitStates {
+        /// Beyond an MFMA's passes, before anything but an accumulation touches its result.
+        after_mfma: u32,
+        /// Beyond its passes, before another kind of MFMA accumulates onto it.
+        before_accumulation: u32,
+        /// The same two for f64, in total.
+        after_f64: [u32; 2],
+        /// gfx942's additions: results of transcendentals, SGPRs and lane reads are forwarded late.
+        late_forwarding: bool,
+    },
+    /// Counted in VALU instructions.
+    ValuGaps {
+        /// VALU overlaps a WMMA, so it must keep off that WMMA's registers.
+        overlapping_wmma: bool,
+        /// A transcendental's result needs `va_vdst(0)`.
+        transcendental_waits: bool,
+        /// An SGPR that VALU has read needs `s_wait_alu` after it is rewritten.
+        sgpr_waits: bool,
+    },
+}
+
+/// The scheduler's machine model, in cycles.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Costs {
+    /// Between two instructions of one wave.
+    pub issue: u32,
+    pub transcendental: u32,
+    /// From an MFMA's issue until VALU may issue.
+    pub valu_shut_out: u32,
+    /// LDS bytes read in one cycle.
+    pub lds_read_rate: u32,
+    /// How long an LDS write holds its wave, for each word.
+    pub lds_write_word: u32,
+}
+
+impl Costs {
+    pub const LDS_LATENCY: u32 = 64;
+    pub const MEMORY_LATENCY: u32 = 600;
+    pub const SCALAR_LATENCY: u32 = 100;
+
+    /// How long an LDS write of this many bytes for each lane holds its wave.
+    pub fn lds_write(&self, bytes: u32) -> u32 {
+        self.issue.max(self.lds_write_word * bytes.div_ceil(4))
+    }
+}
+
+impl Chip {
+    pub const SIMDS: u32 = 4;
+
+    /// The vector registers that each wave of a workgroup may have.
+    pub fn register_budget(&self, waves: u32) -> u32 {
+        (self.register_file / waves.div_ceil(Self::SIMDS) / 8 * 8).min(self.vgprs + self.agprs)
     }
 }

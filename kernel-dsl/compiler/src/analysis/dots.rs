@@ -1,0 +1,159 @@
+//! The matrix products of a kernel, and how they depend on each other.
+
+use super::Facts;
+use crate::ir::{Binary, Carried, DimId, Op, ParamId, ValueId};
+
+/// A dot whose operands each have one dimension of their own. Any other is a sum of products.
+#[derive(Clone, Debug)]
+pub(crate) struct Dot {
+    pub id: ValueId,
+    /// The dot, or the sum that it accumulates into.
+    pub result: ValueId,
+    /// The other term of that sum.
+    pub addend: Option<ValueId>,
+    pub dim: DimId,
+    pub operands: [ValueId; 2],
+    /// Each operand's own dimension.
+    pub free: [DimId; 2],
+    /// See [`MatrixUse`](crate::machine::MatrixUse).
+    pub level: u16,
+    pub rank: u16,
+    /// It does nothing but add to a variable that nothing else in its loop touches.
+    pub only_accumulates: bool,
+    /// For each operand, the loads in it that have both its dimensions.
+    pub loads: [Vec<(ValueId, ParamId)>; 2],
+}
+
+pub(super) fn find(facts: &Facts) -> Vec<Dot> {
+    let kernel = facts.kernel;
+    let mut dots: Vec<Dot> = Vec::new();
+    // For each value, the level of the latest dot of the same trip that it depends on, plus one.
+    let mut behind = vec![0; facts.uses.len()];
+    for id in facts.live() {
+        let (value, operands) = (&kernel[id], kernel[id].op.operands());
+        let same_trip =
+            operands.iter().filter(|operand| facts.level[operand.0] == facts.level[id.0]);
+        behind[id.0] = same_trip.map(|operand| behind[operand.0]).max().unwrap_or(0);
+        match value.op {
+            Op::Dot(dim, x, y)
+                if value.dims.len() == 2
+                    && kernel[x].dims.len() == 2
+                    && kernel[y].dims.len() == 2 =>
+            {
+                let own = |operand: ValueId| {
+                    kernel[operand].dims[usize::from(kernel[operand].dims[0] == dim)]
+                };
+                let free = [own(x), own(y)];
+                dots.push(Dot {
+                    id,
+                    result: id,
+                    addend: None,
+                    dim,
+                    operands: [x, y],
+                    free,
+                    level: behind[id.0],
+                    rank: 0,
+                    only_accumulates: false,
+                    loads: [x, y].map(|x| facts.tile_loads(x)),
+                });
+                behind[id.0] += 1;
+            }
+            Op::Binary(Binary::Add, x, y) => {
+                let can_absorb = |dot: &Dot, term: ValueId| {
+                    dot.id == term
+                        && facts.uses[term.0] == 1
+                        && facts.level[term.0] == facts.level[id.0]
+                };
+                let fused = [(y, x), (x, y)].into_iter().find_map(|(term, addend)| {
+                    Some((dots.iter().position(|dot| can_absorb(dot, term))?, addend))
+                });
+                let Some((index, addend)) = fused else { continue };
+                let in_trip = facts.level[addend.0] == facts.level[id.0];
+                let (level, rank) = match dots.iter().find(|dot| in_trip && dot.result == addend) {
+                    Some(previous) => (previous.level, previous.rank + 1),
+                    None => (if in_trip { behind[addend.0] } else { 0 }, 0),
+                };
+                let dot = &mut dots[index];
+                (dot.result, dot.addend) = (id, Some(addend));
+                (dot.level, dot.rank) = (dot.level, 0).max((level, rank));
+                behind[id.0] = dot.level + 1;
+            }
+            _ => {}
+        }
+    }
+    dots
+}
+
+impl Facts<'_> {
+    /// The index of the dot that computes a value.
+    pub fn dot_for(&self, result: ValueId) -> Option<usize> {
+        self.dots.iter().position(|dot| dot.result == result)
+    }
+
+    /// The dots that a trip adds to a variable, if nothing else in the loop touches it.
+    fn accumulation(&self, carried: &Carried) -> Option<Vec<usize>> {
+        let (mut value, mut dots) = (carried.next, Vec::new());
+        while value != carried.current {
+            dots.push(self.dot_for(value).filter(|_| self.uses[value.0] == 1)?);
+            value = self.dots[dots[dots.len() - 1]].addend?;
+        }
+        (self.uses[value.0] == 1).then_some(dots)
+    }
+
+    pub(super) fn mark_accumulations(&mut self) {
+        let variables = self.loops.iter().flat_map(|walk| &walk.carried);
+        for dot in
+            variables.filter_map(|carried| self.accumulation(carried)).flatten().collect::<Vec<_>>()
+        {
+            self.dots[dot].only_accumulates = true;
+        }
+    }
+
+    /// Whether each trip only adds, to a variable, terms that do not depend on any variable.
+    pub fn is_sum(&self, carried: &Carried) -> bool {
+        let mut value = carried.next;
+        while value != carried.current {
+            let Op::Binary(Binary::Add, x, y) = self.kernel[value].op else { return false };
+            if self.uses[value.0] != 1 {
+                return false;
+            }
+            value = if self.depends_on(x, carried.current) { x } else { y };
+        }
+        self.uses[value.0] == 1
+    }
+
+    fn depends_on(&self, value: ValueId, on: ValueId) -> bool {
+        let mut reached = vec![false; self.uses.len()];
+        reached[value.0] = true;
+        for id in (0..=value.0).rev() {
+            if reached[id] {
+                self.kernel.values[id]
+                    .op
+                    .operands()
+                    .iter()
+                    .for_each(|operand| reached[operand.0] = true);
+            }
+        }
+        reached[on.0]
+    }
+
+    /// Whether a dot's operand changes on every trip of a loop that can be pipelined.
+    pub fn is_streamed(&self, dot: &Dot, value: ValueId) -> bool {
+        self.level[value.0] == self.level[dot.result.0]
+            && self.anchor_level[value.0] < Some(self.level[value.0])
+            && self.loop_of(value).is_some_and(|walk| self.can_pipeline(walk))
+    }
+
+    /// Whether a dot's operand stays the same for all the trips of the dot's loop.
+    pub fn is_resident(&self, dot: &Dot, value: ValueId) -> bool {
+        self.level[value.0] < self.level[dot.result.0]
+    }
+
+    /// Whether an operand is computed from an anchor that has both its dimensions.
+    pub fn tile_anchors(&self, operand: ValueId) -> bool {
+        let dims = &self.kernel[operand].dims;
+        self.expression(operand)
+            .into_iter()
+            .any(|id| self.is_anchor(id) && self.kernel[id].dims == *dims)
+    }
+}

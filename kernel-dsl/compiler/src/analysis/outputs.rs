@@ -1,0 +1,54 @@
+//! Which loads of outputs could race with the kernel's own stores.
+
+use super::{Facts, reads, walk};
+use crate::ir::{Op, ParamId, Statement, ValueId};
+
+/// Loads are made when first needed. That is safe for an output only if each thread reads just
+/// the elements that it goes on to store; every other load of an output is pinned.
+pub(super) fn pinned_loads(facts: &Facts) -> Vec<bool> {
+    let mut pinned = vec![false; facts.uses.len()];
+    for id in facts.live() {
+        if let Op::Load(tensor) = facts.kernel[id].op
+            && facts.stores.iter().any(|store| store.0 == tensor)
+        {
+            pinned[id.0] = !is_updated_in_place(facts, id, tensor);
+        }
+    }
+    pinned
+}
+
+fn is_updated_in_place(facts: &Facts, load: ValueId, tensor: ParamId) -> bool {
+    let kernel = facts.kernel;
+    let mut derived = vec![false; facts.uses.len()];
+    derived[load.0] = true;
+    for id in facts.live() {
+        if kernel[id].op.operands().iter().any(|operand| derived[operand.0]) {
+            if matches!(kernel[id].op, Op::Dot(..) | Op::Reduce(..)) {
+                return false;
+            }
+            derived[id.0] = true;
+        }
+    }
+    // The layout of a vector or a scalar repeats it in threads that do not store it.
+    let mut safe = kernel[load].dims.len() == 2;
+    let mut stored = false;
+    walk(&kernel.body, &mut Vec::new(), &mut |statement, nest| {
+        let uses_load = reads(statement).iter().any(|value| derived[value.0]);
+        match statement {
+            Statement::Store { tensor: to, .. } if *to == tensor => {
+                safe &= !stored && nest.is_empty();
+                stored = true;
+            }
+            Statement::Let(id) => safe &= !(stored && *id == load),
+            // A branch hands its values on after any store inside it.
+            Statement::If(branch) => {
+                let stores = |arm: &Vec<Statement>| {
+                    super::contains(arm, |inner| matches!(inner, Statement::Store { .. }))
+                };
+                safe &= !(uses_load && (stored || branch.arms.iter().any(stores)));
+            }
+            _ => safe &= !(stored && uses_load),
+        }
+    });
+    safe
+}

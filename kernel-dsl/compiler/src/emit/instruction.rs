@@ -1,0 +1,208 @@
+//! Instructions as text.
+
+use crate::machine::{
+    AGPR0, Block, Detail, Inst, Label, M0, Operand, Reg, SGPR0, Unit, VCC, inline_float,
+};
+use crate::target::{Chip, Encoding};
+use std::fmt::Write;
+
+const COMMENT_COLUMN: usize = 64;
+const PADDING: &str = "                                                                ";
+
+pub(super) struct Printer<'a> {
+    chip: &'a Chip,
+    symbol: &'a str,
+    file: String,
+    text: String,
+    /// The `s_set_vgpr_msb` mode in force.
+    high_bits: u32,
+    sub_iteration: Option<u8>,
+}
+
+fn push_number(text: &mut String, number: u32) {
+    if number >= 10 {
+        push_number(text, number / 10);
+    }
+    text.push((b'0' + (number % 10) as u8) as char);
+}
+
+impl<'a> Printer<'a> {
+    pub fn new(chip: &'a Chip, symbol: &'a str, file: String, text: String) -> Self {
+        Self { chip, symbol, file, text, high_bits: 0, sub_iteration: None }
+    }
+
+    pub fn finish(self) -> String {
+        self.text
+    }
+
+    pub fn block(&mut self, block: &Block) {
+        if !block.title.is_empty() {
+            _ = writeln!(self.text, "; ---- {}", block.title);
+        }
+        if let Some(label) = block.label {
+            self.label(label);
+            self.text.push_str(":\n");
+        }
+        self.sub_iteration = None;
+        for inst in &block.insts {
+            self.instruction(inst);
+        }
+        self.set_high_bits(0);
+    }
+
+    fn label(&mut self, Label(number): Label) {
+        _ = write!(self.text, ".L{}_{number}", self.symbol);
+    }
+
+    fn register(&mut self, reg: Reg) {
+        let (file, first) = match reg.first {
+            VCC => return self.text.push_str(if reg.len == 2 { "vcc" } else { "vcc_lo" }),
+            _ if reg == M0 => return self.text.push_str("m0"),
+            SGPR0.. => ('s', reg.first - SGPR0),
+            AGPR0.. => ('a', reg.first - AGPR0),
+            first => ('v', first % 256),
+        };
+        self.text.push(file);
+        if reg.len == 1 {
+            return push_number(&mut self.text, first);
+        }
+        self.text.push('[');
+        push_number(&mut self.text, first);
+        self.text.push(':');
+        push_number(&mut self.text, first + reg.width() - 1);
+        self.text.push(']');
+    }
+
+    fn operand(&mut self, operand: Operand) {
+        match operand {
+            Operand::Reg(reg) => self.register(reg),
+            Operand::Negated(reg) => {
+                self.text.push('-');
+                self.register(reg);
+            }
+            Operand::Text(text) => self.text.push_str(text),
+            Operand::Imm(bits @ 0..=4096) => push_number(&mut self.text, bits),
+            Operand::Imm(bits) => match inline_float(bits) {
+                Some(float) => self.text.push_str(float),
+                None if operand.is_literal() => _ = write!(self.text, "{bits:#x}"),
+                None => _ = write!(self.text, "{}", bits as i32),
+            },
+        }
+    }
+
+    fn set_high_bits(&mut self, bits: u32) {
+        if bits != self.high_bits {
+            _ = writeln!(self.text, "\ts_set_vgpr_msb {:#x}", self.high_bits << 8 | bits);
+            self.high_bits = bits;
+        }
+    }
+
+    /// The mode in which an instruction's operands name its registers: two bits for each of three
+    /// sources and the destination.
+    fn high_bits_for(&self, inst: &Inst) -> u32 {
+        let mut bits = self.high_bits;
+        for index in 0..inst.operand_count() {
+            let Some(reg) = inst.operand(index).reg().filter(|reg| !reg.scalar) else { continue };
+            let slot = match (inst.unit(), index) {
+                (Unit::Store | Unit::AsyncLoad, 0) | (Unit::AsyncStore, 1) => 3,
+                (Unit::Store | Unit::AsyncLoad, _) => index - 1,
+                _ => index.checked_sub(inst.op.results).unwrap_or(3),
+            };
+            bits = bits & !(3 << (2 * slot)) | (reg.first / 256) << (2 * slot);
+        }
+        bits
+    }
+
+    fn set_exec(&mut self, lanes: Operand) {
+        self.text.push_str(if self.chip.lanes == 64 {
+            "\ts_mov_b64 exec, "
+        } else {
+            "\ts_mov_b32 exec_lo, "
+        });
+        self.operand(lanes);
+        self.text.push('\n');
+    }
+
+    fn instruction(&mut self, inst: &Inst) {
+        if let Some(part) = inst
+            .matrix()
+            .and_then(|product| product.sub_iteration)
+            .filter(|&part| Some(part) != self.sub_iteration)
+        {
+            self.sub_iteration = Some(part);
+            _ = writeln!(self.text, "; sub-iteration {part}");
+        }
+        if self.chip.vgprs > 256 {
+            self.set_high_bits(if inst.unit() == Unit::Branch {
+                0
+            } else {
+                self.high_bits_for(inst)
+            });
+        }
+        if let Some(mask) = inst.mask() {
+            self.set_exec(mask.into());
+        }
+        if inst.unit() == Unit::Sync && self.chip.encoding == Encoding::Gfx12 {
+            self.text.push_str("\ts_barrier_signal -1\n");
+        }
+        let start = self.text.len();
+        self.text.push('\t');
+        self.operation(inst);
+        self.comment(inst, self.text.len() - start);
+        self.text.push('\n');
+        if inst.mask().is_some() {
+            if self.chip.replays_accesses && inst.unit().is_vector_memory() {
+                self.text.push_str("\ts_wait_xcnt 0\n");
+            }
+            self.set_exec(u32::MAX.into());
+        }
+    }
+
+    fn operation(&mut self, inst: &Inst) {
+        match &inst.detail {
+            Detail::Text(text) => return self.text.push_str(text),
+            Detail::Sync(_) => self.text.push_str(if self.chip.encoding == Encoding::Gfx12 {
+                "s_barrier_wait -1"
+            } else {
+                "s_barrier"
+            }),
+            Detail::Matrix(product) => product.mma.write_mnemonic(product.operands, &mut self.text),
+            _ if inst.unit() == Unit::Fence => return self.text.push_str(inst.modifiers),
+            _ => self.text.push_str(inst.op.name(self.chip.encoding)),
+        }
+        for index in 0..inst.operand_count() {
+            self.text.push_str(if index == 0 { " " } else { ", " });
+            self.operand(inst.operand(index));
+        }
+        if let Detail::Label(label) = inst.detail {
+            self.text.push(' ');
+            self.label(label);
+        }
+        if !inst.modifiers.is_empty() {
+            self.text.push(' ');
+            self.text.push_str(inst.modifiers);
+        }
+        if inst.offset != 0 {
+            self.text.push_str(" offset:");
+            push_number(&mut self.text, inst.offset);
+        }
+    }
+
+    fn comment(&mut self, inst: &Inst, column: usize) {
+        if inst.line == 0 && inst.note.is_empty() {
+            return;
+        }
+        self.text.push_str(&PADDING[column.min(COMMENT_COLUMN - 1)..]);
+        self.text.push(';');
+        if inst.line != 0 {
+            self.text.push(' ');
+            self.text.push_str(&self.file);
+            self.text.push(':');
+            push_number(&mut self.text, inst.line);
+        }
+        if !inst.note.is_empty() {
+            self.text.push(' ');
+            self.text.push_str(inst.note);
+        }
+    }
+}

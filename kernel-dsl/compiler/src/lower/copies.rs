@@ -1,0 +1,264 @@
+//! Movers that bypass registers: direct-to-LDS loads, asynchronous copies and the Tensor Data Mover.
+
+use super::Lowerer;
+use super::lds::Site;
+use super::memory::{Coordinate, Outside};
+use super::stream::Accesses;
+use super::threads::View;
+use crate::Mover;
+use crate::dma::tdm::{self, Descriptor, Field, Padding};
+use crate::ir::{DimId, ParamId, ValueId};
+use crate::machine::Operand::{self, Imm};
+use crate::machine::opcode::{
+    self, ASYNC_LOAD, ASYNC_STORE, LOAD_TO_LDS_4, LOAD_TO_LDS_16, S_ADD, S_EQ, TENSOR_LOAD,
+    TENSOR_STORE, V_ADD,
+};
+use crate::machine::{Detail, Inst, M0, Reg, Test};
+use crate::plan::Transit;
+
+impl Lowerer<'_> {
+    /// Starts the copy of a load's tile into a site.
+    pub(super) fn copy_to_lds(&mut self, transit: &Transit, site: &Site) {
+        let (id, tensor) = self.facts.tile_loads(transit.value)[0];
+        self.b.line = self.kernel[id].line;
+        if transit.mover != Mover::Tdm {
+            return self.copy_by_lanes(id, tensor, transit, site);
+        }
+        let (base, target) = match self.steady {
+            Some(_) => {
+                let cursor = self.cursor((id, None), tensor, None);
+                (
+                    self.steady().cursors[cursor].reg,
+                    self.target(cursor, site, Imm(site.base)).into(),
+                )
+            }
+            None => (self.tile_base(tensor), Imm(site.base)),
+        };
+        self.tensor_transfer(TENSOR_LOAD, tensor, transit.dims, site, base, target);
+    }
+
+    /// The register that says where in LDS a cursor's next tile goes.
+    fn target(&mut self, cursor: usize, site: &Site, first: Operand) -> Reg {
+        let reg = self.invariant(|this| this.b.duplicate(first));
+        self.steady().cursors[cursor].target = Some((site.region, reg));
+        reg
+    }
+
+    /// Lanes fill LDS in order, so each one loads the element that the layout wants at its address.
+    fn copy_by_lanes(&mut self, id: ValueId, tensor: ParamId, transit: &Transit, site: &Site) {
+        let (layout, bytes, direct) =
+            (&site.layout, transit.write_bytes, transit.mover == Mover::DirectToLds);
+        // No source says what an asynchronous copy does with a misaligned address.
+        let (alignment, outside) =
+            if direct { (4, Outside::Dropped) } else { (bytes, Outside::Redirected) };
+        let accesses = Accesses {
+            tensor,
+            dims: transit.dims.map(Some),
+            length: (bytes / layout.bytes).max(1),
+            alignment,
+            outside,
+        };
+        let cursor = self.cursor((id, None), tensor, Some(accesses));
+        let first = self.invariant(|this| {
+            let (number, each) = if direct {
+                (this.wave(), bytes * this.b.chip.lanes)
+            } else {
+                (this.threads.id, bytes)
+            };
+            let offset = this.b.mul(number, Imm(each));
+            this.b.add(offset, Imm(site.base))
+        });
+        let (base, target) = (self.steady().cursors[cursor].reg, self.target(cursor, site, first));
+        let stretch = self.plan.threads() * bytes;
+        for place in
+            (0..layout.slab_bytes() * (layout.columns / layout.block)).step_by(stretch as usize)
+        {
+            let offset = self.invariant(|this| this.offset_for_place(accesses, site, place, bytes));
+            let copy = if direct {
+                self.b.emit(S_ADD, &[M0.into(), target.into(), Imm(place)]);
+                self.buffer_access(
+                    if bytes == 16 { LOAD_TO_LDS_16 } else { LOAD_TO_LDS_4 },
+                    None,
+                    offset.into(),
+                    base,
+                )
+            } else {
+                let address = self.b.valu(V_ADD, &[Imm(place), target.into()]);
+                Inst::new(ASYNC_LOAD, &[address, offset.into(), base.into()])
+            };
+            self.b.push(copy.with(Detail::Lds(site.region)).noted("global read, to LDS"));
+        }
+    }
+
+    /// The offset in memory of what belongs in each thread's piece of the stretch at `place`.
+    fn offset_for_place(&mut self, accesses: Accesses, site: &Site, place: u32, bytes: u32) -> Reg {
+        let layout = &site.layout;
+        let (slab, low) = (place / layout.slab_bytes(), place % layout.period().max(layout.pitch));
+        let own = self.b.mul(self.threads.id, Imm(bytes));
+        let own = self.b.add(own, Imm(low));
+        let linear = self.swizzle(layout, own);
+        let (row, byte) = (self.b.div(linear, layout.pitch), self.b.rem(linear, layout.pitch));
+        let column = self.b.div(byte, layout.bytes);
+        let first_row = (place - slab * layout.slab_bytes()) / layout.pitch;
+        let last_row = first_row + self.plan.threads() * bytes / layout.pitch - 1;
+        let coordinate = |side: usize, thread, constant, max| {
+            Some(Coordinate { dim: accesses.dims[side]?, thread, constant, max })
+        };
+        let coordinates = [
+            coordinate(0, row, first_row.wrapping_sub(low / layout.pitch), last_row),
+            coordinate(1, column, slab * layout.block, (slab + 1) * layout.block - 1),
+        ];
+        let offset = self.fixed_offset(accesses, coordinates, false).0;
+        if layout.bytes <= bytes {
+            return offset;
+        }
+        // Two lanes share an element.
+        let half = self.b.rem(byte, layout.bytes);
+        let offset = self.b.add(offset.into(), half);
+        self.b.in_vgpr(offset)
+    }
+
+    /// The words of a descriptor group, with run-time values of at most a word ORed into fields.
+    fn descriptor_group(&mut self, constant: &[u32], fields: &[(Field, Operand)]) -> Reg {
+        let group = self.b.sgprs(constant.len() as u32);
+        for (word, &bits) in (0..).zip(constant) {
+            let mut value = Imm(bits);
+            for &(field, part) in fields.iter().filter(|field| field.0.bit / 32 == word) {
+                let shifted = self.b.shl(part, field.bit % 32);
+                value = self.b.or(value, shifted);
+            }
+            self.b.copy(group.word(word), value);
+        }
+        group
+    }
+
+    /// Each wave moves its share of the rows. Hardware clips them at the extents.
+    fn tensor_transfer(
+        &mut self,
+        op: opcode::Op,
+        tensor: ParamId,
+        [rows, columns]: [DimId; 2],
+        site: &Site,
+        base: Reg,
+        target: Operand,
+    ) {
+        let layout = &site.layout;
+        let row_bytes = layout.columns * layout.bytes;
+        let each = self.plan.tdm_rows(self.tile(rows), row_bytes);
+        let padding = (layout.pitch > row_bytes)
+            .then_some(Padding { interval: row_bytes, amount: layout.pitch - row_bytes });
+        let descriptor =
+            Descriptor::for_tile(&[each.into(), layout.columns.into()], layout.bytes, padding)
+                .expect("the planner keeps tiles within TDM's limits");
+        let [addresses, shape] = [0, 1].map(|group| &descriptor.groups()[group]);
+        for first in (0..layout.rows).step_by((each * self.plan.choices.wave_count) as usize) {
+            let (shape, in_memory, in_lds) = self.invariant(|this| {
+                let (wave, stride) = (this.wave(), this.stride(tensor, rows));
+                let row = this.b.mul(wave, Imm(each));
+                let row = this.b.add(row, Imm(first));
+                let left = this.b.sub(this.spans[rows.0].valid, row);
+                let fields = [
+                    (tdm::TENSOR_DIM[0], this.spans[columns.0].valid),
+                    (tdm::TENSOR_DIM[1], this.b.max(left, Imm(0))),
+                    (tdm::STRIDE[0], this.b.div(stride, layout.bytes)),
+                ];
+                (
+                    this.descriptor_group(shape, &fields),
+                    this.b.mul_wide(row, stride),
+                    this.b.mul(row, Imm(layout.pitch)),
+                )
+            });
+            let group = self.b.sgprs(4);
+            let (global, lds) = (
+                group.part(tdm::GLOBAL_ADDRESS.bit / 32, 2),
+                group.word(tdm::LDS_ADDRESS.bit / 32),
+            );
+            self.b.copy(group.word(0), Imm(addresses[0]));
+            let target = if target.is_literal() && in_lds.is_literal() {
+                self.b.duplicate(target).into()
+            } else {
+                target
+            };
+            self.b.emit(S_ADD, &[lds.into(), target, in_lds]);
+            self.b.add_wide(global, base, in_memory);
+            self.b.emit(
+                opcode::S_OR,
+                &[global.word(1).into(), global.word(1).into(), Imm(addresses[3])],
+            );
+            self.b
+                .push(Inst::new(op, &[group.into(), shape.into()]).with(Detail::Lds(site.region)));
+        }
+    }
+
+    /// Writes an output's tile to LDS in rows as memory has them, and lets `copy` send it on.
+    fn store_through_lds(
+        &mut self,
+        tensor: ParamId,
+        value: ValueId,
+        view: View,
+        copy: impl FnOnce(&mut Self, &Site, [DimId; 2]),
+    ) {
+        let dims = view.map(|axis| {
+            self.threads.dim(axis).expect("the planner admits only two-dimensional tiles")
+        });
+        let layout = self.plan.tdm_layout(
+            self.tile(dims[0]),
+            self.tile(dims[1]),
+            self.kernel[tensor].element.bytes(),
+            false,
+        );
+        let (top, first) = (self.lds.top, !self.lds.was_used());
+        let site = self.site(layout, 1, 1);
+        self.acquire(&site, first);
+        self.write_lds(&site, &[value.into()], view, 16);
+        self.publish(&site);
+        copy(self, &site, dims);
+        // These stores are not ordered with the wave's others.
+        if self.facts.stores.iter().filter(|store| store.0 == tensor).count() > 1 {
+            self.b.sync(crate::machine::Drain::Memory, "the tile has been stored");
+        }
+        self.free_lds(top);
+    }
+
+    pub(super) fn store_by_tdm(&mut self, tensor: ParamId, value: ValueId, view: View) {
+        self.store_through_lds(tensor, value, view, |this, site, dims| {
+            let base = this.tile_base(tensor);
+            this.tensor_transfer(TENSOR_STORE, tensor, dims, site, base, Imm(site.base));
+        });
+    }
+
+    pub(super) fn store_by_async_copy(&mut self, tensor: ParamId, value: ValueId, view: View) {
+        let (base, bytes) = (self.tile_base(tensor), self.kernel[tensor].element.bytes());
+        let [rows, columns] = view.map(|axis| self.threads.dim(axis));
+        let (misaligned, cut) =
+            (self.misalignment(tensor, base, rows, 16), self.straddle(columns, 16 / bytes));
+        let unfit = self.b.or(misaligned, cut);
+        let copy = |this: &mut Self, site: &Site, dims: [DimId; 2]| {
+            let (_, axes) = this
+                .plan
+                .blocked_candidates(dims.map(|dim| this.tile(dim)), bytes, None)
+                .into_iter()
+                .find(|found| found.1[1].vector(16 / bytes) * bytes == 16)
+                .expect("rows are multiples of 16 bytes");
+            let view = this.threads.view(&dims, &axes);
+            for at in this.elements(view).step_by((16 / bytes) as usize) {
+                let coordinates = this.coordinates(at);
+                let (offset, _) = this.raw_offset(tensor, coordinates, false);
+                let (address, immediate) = this.lds_address(site, at, 0, false);
+                let (address, offset) =
+                    (this.b.add(address.into(), Imm(immediate)), this.b.in_vgpr(offset));
+                let [row, column] = coordinates.map(|coordinate| this.in_extent(coordinate, false));
+                let lanes = this.both(row, column);
+                let copy = Inst::new(ASYNC_STORE, &[offset.into(), address, base.into()]);
+                this.b.push(copy.only_in(lanes).with(Detail::Lds(site.region)));
+            }
+        };
+        let copied = self.scoped(|this| this.store_through_lds(tensor, value, view, copy));
+        let direct = self.scoped(|this| this.store_from_registers(tensor, value, view));
+        self.b.branch(
+            Test(S_EQ, unfit, Imm(0)),
+            [copied, direct],
+            "misaligned or cut by the edge: from registers",
+        );
+    }
+}

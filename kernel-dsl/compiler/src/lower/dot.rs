@@ -1,0 +1,254 @@
+//! Matrix products: operands to LDS, fragments to registers, and the order of the instructions.
+
+use super::Lowerer;
+use super::lds::Staged;
+use super::threads::View;
+use super::values::{At, Form, Term};
+use super::variables::Variable;
+use crate::Mover;
+use crate::analysis::Dot;
+use crate::machine::opcode::MATRIX;
+use crate::machine::{Detail, Inst, MatrixUse, Operand, Reg};
+use crate::plan::{Route, Transit, Variant};
+use std::ops::Range;
+
+/// One operand as the instructions want it.
+struct Side {
+    /// The operand, or its high and low parts.
+    terms: Vec<Term>,
+    /// Its own dimension, then the contracted one.
+    view: View,
+    /// Registers by part, fragment and position along K.
+    fragments: Vec<Option<Reg>>,
+}
+
+/// The ranges of A's and of B's fragments that are multiplied together, in order.
+///
+/// With one step in a trip, a fragment's registers are refilled as soon as its last product has
+/// issued. Quadrants end every fragment's use at least a quarter of a trip before its next.
+fn sub_iterations([a, b]: [u32; 2], cut: bool) -> Vec<[Range<u32>; 2]> {
+    let halves = |n: u32| if cut { [0..n.div_ceil(2), n.div_ceil(2)..n] } else { [0..n, n..n] };
+    let parts = halves(b).into_iter().flat_map(|b| halves(a).map(|a| [a, b.clone()]));
+    parts.filter(|[a, b]| !a.is_empty() && !b.is_empty()).collect()
+}
+
+impl<'a> Lowerer<'a> {
+    pub(super) fn dot(&mut self, index: usize) {
+        let dot = &self.facts.dots[index];
+        let result = [self.variable(dot.result)];
+        if self.walks.is_empty() && self.plan.request.is_emulated(dot) {
+            let run = |this: &mut Self| {
+                this.multiply(index, &result[0]);
+                Ok(())
+            };
+            self.or_exactly(&result, run).expect("only loops can be refused");
+        } else {
+            self.multiply(index, &result[0]);
+            if !dot.only_accumulates && self.plan.request.is_emulated(dot) {
+                self.watch_for_infinities(&result[0]);
+            }
+        }
+        self.bind(dot.result, &result[0]);
+    }
+
+    fn side(&mut self, index: usize, side: usize, route: &Route) -> Side {
+        let (dot, plan) = (&self.facts.dots[index], &self.plan.dots[index]);
+        let value = dot.operands[side];
+        let whole = matches!(self.spans[dot.dim.0].valid, Operand::Imm(_));
+        let term = Term {
+            value,
+            zeroed: (!whole && !self.facts.is_zero_past(value, dot.dim)).then_some(dot.dim),
+            form: Form::Plain,
+        };
+        let forms: &[Form] = match () {
+            _ if plan.exact.is_some() && self.variant != Variant::Exact => &[Form::High, Form::Low],
+            _ if route.rounds_to_tf32() => &[Form::Tf32],
+            _ => &[Form::Plain],
+        };
+        let view = self.threads.view(
+            &[dot.free[side], dot.dim],
+            &[plan.operand[side].clone(), route.contraction.clone()],
+        );
+        let count = forms.len() as u32 * self.threads.len(view[0]) * self.threads.len(view[1])
+            / route.mma.k_per_lane();
+        Side {
+            terms: forms.iter().map(|&form| term.as_(form)).collect(),
+            view,
+            fragments: vec![None; count as usize],
+        }
+    }
+
+    fn fragment(&mut self, side: &mut Side, part: usize, row: u32, k: u32, count: u32) -> Reg {
+        let [rows, ks] = side.view.map(|axis| self.threads.len(axis));
+        let slot = (((part as u32 * rows + row) * ks + k) / count) as usize;
+        let (term, at) = (side.terms[part], At { view: side.view, index: [row, k] });
+        *side.fragments[slot].get_or_insert_with(|| {
+            self.outside(self.facts.level[term.value.0], |this| {
+                let reg = this.packed(term, at, count);
+                // Other dots, and other copies of the loop, find it packed.
+                if !this.facts.is_anchor(term.value) {
+                    this.unpack(term, at, count, reg);
+                }
+                reg
+            })
+        })
+    }
+
+    fn multiply(&mut self, index: usize, result: &Variable) {
+        let (dot, plan) = (&self.facts.dots[index], &self.plan.dots[index]);
+        let route = self.plan.route(index, self.variant);
+        let mut sides = [0, 1].map(|side| self.side(index, side, route));
+        // Earlier dots come first, so that their tiles have left LDS.
+        for value in dot
+            .operands
+            .into_iter()
+            .chain(dot.addend)
+            .flat_map(|value| self.facts.expression(value))
+        {
+            if self.facts.dot_for(value).is_some() && self.kernel[value].dims.len() == 2 {
+                let view = self.home(&self.kernel[value].dims);
+                self.element(value.into(), At { view, index: [0; 2] });
+            }
+        }
+        let (top, sites) = (self.lds.top, self.sites.len());
+        self.stage_operands(dot, route, &mut sides);
+
+        let (b, a) = (plan.across, 1 - plan.across);
+        let counts = [a, b].map(|side| self.threads.len(sides[side].view[0]));
+        let (each, step_elements) = (route.mma.k_per_lane(), route.step_elements());
+        let steps = route.contraction.len() / step_elements;
+        let cut = steps == 1 && self.steady.is_some() && self.plan.choices.prefetch_local > 0;
+        // The small products go first.
+        let products: &[[usize; 2]] =
+            if sides[0].terms.len() == 2 { &[[1, 0], [0, 1], [0, 0]] } else { &[[0, 0]] };
+        let operands = [a, b].map(|side| self.element_type(sides[side].terms[0]));
+        let mut started = vec![false; result.tuples.len()];
+        for step in 0..steps {
+            for (part, [rows, columns]) in (0..).zip(sub_iterations(counts, cut)) {
+                let (level, rank, sub_iteration) = (dot.level, dot.rank, cut.then_some(part));
+                let detail = MatrixUse {
+                    mma: route.mma,
+                    operands,
+                    level,
+                    rank,
+                    step: step as u16,
+                    steps: steps as u16,
+                    sub_iteration,
+                };
+                let ks = (step * step_elements..(step + 1) * step_elements).step_by(each as usize);
+                for (k, parts) in ks.flat_map(|k| products.iter().map(move |parts| (k, parts))) {
+                    for (column, row) in columns
+                        .clone()
+                        .flat_map(|column| rows.clone().map(move |row| (column, row)))
+                    {
+                        let x = self.fragment(&mut sides[a], parts[0], row, k, each);
+                        let y = self.fragment(&mut sides[b], parts[1], column, k, each);
+                        let number = (column * counts[0] + row) as usize;
+                        let (sum, at) = result.tuples[number];
+                        let mut addend = Operand::Reg(sum);
+                        if !std::mem::replace(&mut started[number], true) {
+                            let words = dot
+                                .addend
+                                .map_or(Vec::new(), |addend| self.words_of(addend, at, result.run));
+                            match words.iter().all(|&word| word == 0.into()) {
+                                true => addend = 0.into(),
+                                false => self.fill(sum, &words, Detail::None),
+                            }
+                        }
+                        let product = Inst::new(MATRIX, &[sum.into(), x.into(), y.into(), addend]);
+                        self.b.push(
+                            product
+                                .with(Detail::Matrix(detail))
+                                .modified(route.mma.modifiers(operands)),
+                        );
+                    }
+                }
+            }
+        }
+        self.sites.truncate(sites);
+        self.free_lds(top);
+    }
+
+    /// Sends to LDS what the route says, for the operands that are not in registers yet.
+    fn stage_operands(&mut self, dot: &Dot, route: &'a Route, sides: &mut [Side; 2]) {
+        let mut varying = Vec::new();
+        for (side, transits) in sides.iter_mut().zip(&route.transits) {
+            for transit in transits {
+                let terms =
+                    if transit.finished { side.terms.clone() } else { vec![transit.value.into()] };
+                let first = At { view: side.view, index: [0; 2] };
+                if self.recall(terms[0], first).is_some()
+                    || self.recall(side.terms[0], first).is_some()
+                {
+                    continue;
+                }
+                if !self.facts.is_resident(dot, transit.value) {
+                    varying.push((transit, terms, side.view));
+                    continue;
+                }
+                self.outside(self.facts.level[transit.value.0], |this| {
+                    let (top, sites) = (this.lds.top, this.sites.len());
+                    this.stage(dot, &[(transit, terms.clone(), side.view)]);
+                    for (at, &term) in this
+                        .elements(side.view)
+                        .flat_map(|at| terms.iter().map(move |term| (at, term)))
+                    {
+                        this.element(term, at);
+                    }
+                    this.sites.truncate(sites);
+                    this.free_lds(top);
+                });
+            }
+        }
+        // Outside a steady loop the operands share their two barriers.
+        for batch in varying.chunks(if self.steady.is_some() { 1 } else { varying.len().max(1) }) {
+            self.stage(dot, batch);
+        }
+    }
+
+    fn stage(&mut self, dot: &Dot, batch: &[(&'a Transit, Vec<Term>, View)]) {
+        let first = !self.lds.was_used();
+        let mut pending = Vec::new();
+        for (transit, terms, reader) in batch {
+            let streamed = self.steady.is_some() && self.facts.is_streamed(dot, transit.value);
+            let site = self.site(
+                transit.layout.clone(),
+                terms.len() as u32,
+                if streamed { self.plan.choices.lds_buffers } else { 1 },
+            );
+            if streamed {
+                self.add_stream(&site, transit.mover);
+            }
+            let mut view = *reader;
+            view.rotate_left(usize::from(transit.dims[0] == dot.dim));
+            let vector = site.layout.vector(&self.threads.get(view[1]).axis, 16);
+            let transposing = transit
+                .transposing
+                .as_ref()
+                .map(|(read, axes)| (*read, self.threads.view(&transit.dims, axes)));
+            let writer = self.threads.view(&transit.dims, &transit.writer);
+            // All the loads go out before the first wait.
+            if transit.mover == Mover::Staged {
+                for (load, _) in self.facts.tile_loads(transit.value) {
+                    self.element(load.into(), At { view: writer, index: [0; 2] });
+                }
+            }
+            pending.push((
+                transit,
+                writer,
+                Staged { site, terms: terms.clone(), view, vector, transposing },
+            ));
+        }
+        self.acquire(&pending[0].2.site, first);
+        for (transit, writer, staged) in &pending {
+            match transit.mover {
+                Mover::Staged => {
+                    self.write_lds(&staged.site, &staged.terms, *writer, transit.write_bytes)
+                }
+                _ => self.copy_to_lds(transit, &staged.site),
+            }
+        }
+        self.publish(&pending[0].2.site);
+        self.sites.extend(pending.into_iter().map(|pending| pending.2));
+    }
+}

@@ -1,0 +1,172 @@
+//! Reductions: within a lane, then across lanes, then across waves.
+
+use super::Lowerer;
+use super::lds::Site;
+use super::threads::{AxisId, UNIT};
+use super::values::{At, Elem};
+use crate::ir::{Binary, DimId, Element, Op, Reduce, ValueId};
+use crate::layout::{Axis, Digit, Source};
+use crate::machine::Operand::{self, Imm};
+use crate::machine::opcode::{self, DS_PERMUTE, V_MAX3_F32, V_MIN3_F32};
+use crate::machine::{Detail, Inst};
+
+/// How elements of one type are combined.
+#[derive(Clone, Copy)]
+struct Fold {
+    how: Reduce,
+    element: Element,
+}
+
+impl Lowerer<'_> {
+    /// Lowers a reduction, or a dot that no matrix instruction can do.
+    pub(super) fn reduce(&mut self, id: ValueId) {
+        let (how, dim, x, y) = match self.kernel[id].op {
+            Op::Reduce(how, dim, x) => (how, dim, x, None),
+            Op::Dot(dim, x, y) => (Reduce::Sum, dim, x, Some(y)),
+            _ => unreachable!("variables and pinned loads are bound where they are defined"),
+        };
+        let element = self.kernel[id].element;
+        let fold = Fold { how, element: element.widened() };
+        let mut view = self.home(&self.facts.term_dims(id));
+        if self.threads.dim(view[0]) == Some(dim) {
+            view.reverse();
+        }
+        let mut totals: Vec<Operand> = (0..self.threads.len(view[0]))
+            .map(|row| self.fold_lane(fold, dim, (x, y), At { view, index: [row, 0] }))
+            .collect();
+        let digits = self.threads.get(view[1]).axis.digits.clone();
+        for digit in &digits {
+            if let Source::Lane(unit) = digit.source {
+                for bit in 0..digit.size.ilog2() {
+                    totals = totals
+                        .into_iter()
+                        .map(|total| self.fold_partner(fold, total, unit << bit))
+                        .collect();
+                }
+            }
+        }
+        if let Some(&waves) = digits.iter().find(|digit| matches!(digit.source, Source::Wave(_))) {
+            totals = self.fold_waves(fold, &totals, view[0], waves);
+        }
+        self.anchor(id, [view[0], UNIT]);
+        for (row, total) in (0..).zip(totals) {
+            let total = self.b.gather(
+                &(0..fold.element.bytes() / 4).map(|word| total.word(word)).collect::<Vec<_>>(),
+            );
+            let elem = self.narrowed(total.into(), element, self.facts.short_nans[id.0]);
+            self.remember(id.into(), At { view: [view[0], UNIT], index: [row, 0] }, elem);
+        }
+    }
+
+    fn identity(&mut self, fold: Fold, narrow: Element) -> Elem {
+        let extreme = if narrow.is_integer() { narrow.largest() } else { f64::INFINITY };
+        let value = match fold.how {
+            Reduce::Sum => 0.0,
+            Reduce::Max => -extreme - f64::from(narrow.is_integer()),
+            Reduce::Min => extreme,
+        };
+        self.constant(value, fold.element)
+    }
+
+    fn combine(&mut self, fold: Fold, x: Operand, y: Operand) -> Operand {
+        let how = match fold.how {
+            Reduce::Sum => Binary::Add,
+            Reduce::Max => Binary::Max,
+            Reduce::Min => Binary::Min,
+        };
+        self.arithmetic(how, x, y, fold.element)
+    }
+
+    fn fold_lane(
+        &mut self,
+        fold: Fold,
+        dim: DimId,
+        (x, y): (ValueId, Option<ValueId>),
+        first: At,
+    ) -> Operand {
+        let three_way = match (fold.how, fold.element) {
+            (Reduce::Max, Element::F32) => Some(V_MAX3_F32),
+            (Reduce::Min, Element::F32) => Some(V_MIN3_F32),
+            _ => None,
+        };
+        let identity = self.identity(fold, self.kernel[x].element);
+        // Starting from the identity makes the extreme of nothing but NaNs that identity.
+        let mut terms = if fold.how == Reduce::Sum {
+            Vec::new()
+        } else {
+            vec![self.widen(identity, fold.element)]
+        };
+        for at in (0..self.threads.len(first.view[1])).map(|index| first.step(index)) {
+            let mut term = self.number(x, at);
+            if let Some(y) = y {
+                let factor = self.number(y, at);
+                term = self.arithmetic(Binary::Mul, term, factor, fold.element);
+            }
+            if let Some(inside) = self.lanes_inside(dim, at) {
+                let masked = self.select(inside.into(), Elem::Word(term), identity, fold.element);
+                term = self.widen(masked, fold.element);
+            }
+            terms.push(term);
+            match (three_way, &terms[..]) {
+                (Some(op), [_, _, _]) => terms = vec![self.b.valu(op, &terms)],
+                (None, &[sum, term]) => terms = vec![self.combine(fold, sum, term)],
+                _ => {}
+            }
+        }
+        match terms[..] {
+            [sum, term] => self.combine(fold, sum, term),
+            _ => terms[0],
+        }
+    }
+
+    /// Combines a value with that of the lane whose number differs in one bit.
+    fn fold_partner(&mut self, fold: Fold, value: Operand, bit: u32) -> Operand {
+        let partner = self.invariant(|this| {
+            let lane = this.b.rem(this.threads.id, this.b.chip.lanes);
+            let partner = this.b.xor(lane, Imm(bit));
+            this.b.mul(partner, Imm(4))
+        });
+        let theirs = self.b.vgprs(fold.element.bytes() / 4);
+        for word in 0..theirs.width() {
+            let mine = self.b.in_vgpr(value.word(word));
+            self.b.emit(DS_PERMUTE, &[theirs.word(word).into(), partner, mine.into()]);
+        }
+        self.combine(fold, value, theirs.into())
+    }
+
+    /// Combines the totals of the waves that share the dimension, in the same order in all of them.
+    fn fold_waves(
+        &mut self,
+        fold: Fold,
+        totals: &[Operand],
+        kept: AxisId,
+        waves: Digit,
+    ) -> Vec<Operand> {
+        let by = |source| Axis { digits: vec![Digit { source, size: waves.size, stride: 1 }] };
+        let [mine, all] = [waves.source, Source::Register]
+            .map(|source| [kept, self.threads.intern(None, &by(source))]);
+        let bytes = fold.element.bytes();
+        let write = |this: &mut Self, site: &Site| {
+            let owners = this.invariant(|this| this.owners(mine));
+            for (at, total) in this.elements(mine).zip(totals) {
+                let data =
+                    this.b.gather(&(0..bytes / 4).map(|word| total.word(word)).collect::<Vec<_>>());
+                let (address, immediate) = this.lds_address(site, at, 0, true);
+                let write = Inst::new(opcode::ds_write(bytes), &[address.into(), data.into()]);
+                this.b.push(write.at(immediate).only_in(owners).with(Detail::Lds(site.region)));
+            }
+        };
+        let mut folded = Vec::new();
+        let read = |this: &mut Self, site: &Site| {
+            for at in this.elements(all) {
+                let part = this.read_instruction(site, opcode::ds_read(bytes), bytes, at, 0).into();
+                let total = folded
+                    .pop_if(|_| at.index[1] > 0)
+                    .map_or(part, |total| this.combine(fold, total, part));
+                folded.push(total);
+            }
+        };
+        self.through_lds([mine, all], bytes, write, read);
+        folded
+    }
+}

@@ -1,0 +1,169 @@
+//! Split K. Each workgroup leaves its partial sums in a workspace and takes a ticket. The last one
+//! to arrive adds them all in a fixed order and carries on; the others end. None ever waits for
+//! another, so the kernel cannot hang, and the result does not depend on who was last.
+
+use super::Lowerer;
+use super::arguments::Key;
+use super::variables::Variable;
+use crate::analysis::contains;
+use crate::ir::{Binary, DimId, Element, Statement};
+use crate::machine::Operand::{self, Imm};
+use crate::machine::opcode::{self, GLOBAL_COUNT_UP, S_ADD, S_LT, S_NE, S_SELECT, V_EQ};
+use crate::machine::{Drain, Inst, Reg, Test};
+
+/// Registers that the partial sums in flight may take.
+const IN_FLIGHT: u32 = 96;
+
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    /// Which split this workgroup is.
+    pub index: Operand,
+    /// The number of its output tile.
+    pub tile: Operand,
+}
+
+/// Up to four words of a variable, and where a workgroup's workspace keeps them.
+#[derive(Clone, Copy)]
+struct Piece {
+    reg: Reg,
+    element: Element,
+    offset: u32,
+}
+
+impl Lowerer<'_> {
+    /// The positions from which, and up to which, this workgroup walks.
+    pub(super) fn share_of_walk(&mut self, dim: DimId, end: Operand) -> [Operand; 2] {
+        let Some(Position { index, .. }) = self.split else { return [Imm(0), end] };
+        let (size, splits, b) = (self.tile(dim), self.plan.request.splits(), &mut self.b);
+        let rounded = b.add(end, Imm(size - 1));
+        let tiles = b.div(rounded, size);
+        let (each, extra, next) =
+            (b.div(tiles, splits), b.rem(tiles, splits), b.add(index, Imm(1)));
+        [index, next].map(|split| {
+            let (even, longer) = (b.mul(split, each), b.min(split, extra));
+            let tile = b.add(even, longer);
+            let position = b.mul(tile, Imm(size));
+            b.min(position, end)
+        })
+    }
+
+    /// On a path that skips the loop, all but the first split end at once.
+    pub(super) fn leave_to_first_split(&mut self, arm: &[Statement], other: &[Statement]) {
+        let loops = |body| contains(body, |statement| matches!(statement, Statement::Loop(_)));
+        if let Some(Position { index, .. }) = self.split.filter(|_| loops(other) && !loops(arm)) {
+            self.b.exit_if(Test(S_NE, index, Imm(0)), "the first split does the rest");
+        }
+    }
+
+    fn pieces(&mut self, variables: &[Variable]) -> Vec<Piece> {
+        let mut pieces = Vec::new();
+        for variable in variables {
+            for &(tuple, _) in &variable.tuples {
+                for first in (0..tuple.width()).step_by(4) {
+                    let reg = tuple.part(first, tuple.width().min(4));
+                    pieces.push(Piece {
+                        reg,
+                        element: variable.element,
+                        offset: pieces.len() as u32 * 16 * self.plan.threads(),
+                    });
+                }
+            }
+        }
+        self.arguments.partial_bytes = pieces.len() as u32 * 16 * self.plan.threads();
+        pieces
+    }
+
+    /// A descriptor for the partial sums of one of this tile's splits.
+    fn partials(&mut self, tile: Operand, split: Operand, size: Operand) -> Reg {
+        let first = self.b.mul(tile, Imm(self.plan.request.splits()));
+        let number = self.b.add(first, split);
+        let (workspace, bytes) = (
+            self.argument(Key::Partials),
+            self.b.mul_wide(number, Imm(self.arguments.partial_bytes)),
+        );
+        let base = self.b.offset_pointer(workspace, bytes);
+        self.descriptor(base, size)
+    }
+
+    fn access_partial(&mut self, op: opcode::Op, data: Reg, piece: Piece, descriptor: Reg) {
+        let own = self.b.mul(self.threads.id, Imm(16));
+        let offset = self.b.valu(opcode::V_ADD, &[Imm(piece.offset), own]);
+        let access = self.buffer_access(op, Some(data), offset, descriptor);
+        self.b.push(access.noted("partial sums"));
+    }
+
+    pub(super) fn add_up_splits(&mut self, variables: &[Variable]) {
+        let Some(Position { index, tile }) = self.split else { return };
+        let (splits, coherence) = (self.plan.request.splits(), self.b.chip.coherence);
+        let pieces = self.pieces(variables);
+        let descriptor = self.partials(tile, index, self.open_size());
+        for &piece in &pieces {
+            self.access_partial(
+                opcode::buffer_store(piece.reg.width() * 4),
+                piece.reg,
+                piece,
+                descriptor,
+            );
+        }
+        self.b.fence(coherence.release);
+        self.b.sync(Drain::Memory, "the partial sums have left this workgroup");
+
+        // The counter wraps to zero on the last arrival, ready for the next launch.
+        let (counters, ticket) = (self.argument(Key::Tickets), self.b.vgprs(1));
+        let offset = self.b.mul(tile, Imm(4));
+        let (offset, last) = (self.b.in_vgpr(offset), self.b.in_vgpr(Imm(splits - 1)));
+        let first_thread = Some(self.b.lanes_where(V_EQ, self.threads.id, Imm(0)));
+        let count = Inst::new(
+            GLOBAL_COUNT_UP,
+            &[ticket.into(), offset.into(), last.into(), counters.into()],
+        );
+        self.b.push(
+            count.modified(coherence.returning_atomic).only_in(first_thread).noted("take a ticket"),
+        );
+        let ticket = self.exchange(ticket.into(), first_thread, [Imm(0); 2]);
+        let ticket = self.b.uniform(ticket.into());
+        self.b.exit_if(Test(S_NE, ticket, Imm(splits - 1)), "the last to arrive does the rest");
+        self.b.fence(coherence.acquire);
+        self.sum_partials(&pieces, tile);
+        self.b.forget();
+    }
+
+    fn sum_partials(&mut self, pieces: &[Piece], tile: Operand) {
+        let splits = self.plan.request.splits();
+        let words: u32 = pieces.iter().map(|piece| piece.reg.width()).sum();
+        let at_once = splits.div_ceil(splits.div_ceil((IN_FLIGHT / words.max(1)).clamp(1, 12)));
+        pieces.iter().for_each(|piece| self.b.copy(piece.reg, Imm(0)));
+        let next = self.b.duplicate(Imm(0));
+        let body = self.scoped(|this| {
+            let first = this.b.duplicate(next.into()).into();
+            for step in 0..at_once {
+                let (split, size) = (this.b.add(first, Imm(step)), this.b.sgprs(1));
+                this.b.compare(Test(S_LT, split, Imm(splits)));
+                this.b.emit(S_SELECT, &[size.into(), this.open_size(), Imm(0)]);
+                let descriptor = this.partials(tile, split, size.into());
+                for &piece in pieces {
+                    let (theirs, each) =
+                        (this.b.vgprs(piece.reg.width()), piece.element.bytes() / 4);
+                    this.access_partial(
+                        opcode::buffer_load(theirs.width() * 4),
+                        theirs,
+                        piece,
+                        descriptor,
+                    );
+                    for word in (0..theirs.width()).step_by(each as usize) {
+                        let sum = this.arithmetic(
+                            Binary::Add,
+                            piece.reg.part(word, each).into(),
+                            theirs.part(word, each).into(),
+                            piece.element,
+                        );
+                        this.b.copy(piece.reg.part(word, each), sum);
+                    }
+                }
+            }
+            this.b.emit(S_ADD, &[next.into(), next.into(), Imm(at_once)]);
+            this.b.compare(Test(S_LT, next.into(), Imm(splits)));
+        });
+        self.b.repeat(body, "add up the splits, in order", false);
+    }
+}

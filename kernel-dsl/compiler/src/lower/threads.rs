@@ -1,0 +1,159 @@
+//! Turns axes into code: the position that a thread holds, and whether it is the one to write it.
+
+use super::Lowerer;
+use crate::ir::DimId;
+use crate::layout::{Axis, Source};
+use crate::machine::opcode::{S_AND, S_AND_B64, V_EQ, V_LT};
+use crate::machine::{Builder, Operand, Reg, VGPR0};
+use std::rc::Rc;
+
+/// An axis along one dimension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct AxisId(usize);
+
+/// The axis that stands in for a dimension that a value lacks.
+pub(super) const UNIT: AxisId = AxisId(0);
+
+/// The layout of a tile of up to two dimensions.
+pub(super) type View = [AxisId; 2];
+
+/// An axis, with what is often asked of it.
+pub(super) struct KnownAxis {
+    pub dim: Option<DimId>,
+    pub axis: Axis,
+    /// The register part of each element's position.
+    pub parts: Vec<u32>,
+    pub max_thread_part: u32,
+    pub thread_bits: u32,
+}
+
+pub(super) struct Threads {
+    pub id: Operand,
+    axes: Vec<Rc<KnownAxis>>,
+}
+
+impl Threads {
+    pub fn new(b: &mut Builder) -> Self {
+        let mut threads = Self { id: b.input(VGPR0, 1, false).into(), axes: Vec::new() };
+        threads.intern(None, &Axis::default());
+        threads
+    }
+
+    pub fn intern(&mut self, dim: Option<DimId>, axis: &Axis) -> AxisId {
+        let known = self.axes.iter().position(|known| known.dim == dim && known.axis == *axis);
+        AxisId(known.unwrap_or_else(|| {
+            let parts = (0..axis.len()).map(|index| axis.register_part(index)).collect();
+            let (max_thread_part, thread_bits) = (axis.max_thread_part(), axis.thread_bits());
+            self.axes.push(Rc::new(KnownAxis {
+                dim,
+                axis: axis.clone(),
+                parts,
+                max_thread_part,
+                thread_bits,
+            }));
+            self.axes.len() - 1
+        }))
+    }
+
+    pub fn view(&mut self, dims: &[DimId], axes: &[Axis]) -> View {
+        [0, 1].map(|side| dims.get(side).map_or(UNIT, |&dim| self.intern(Some(dim), &axes[side])))
+    }
+
+    pub fn get(&self, id: AxisId) -> Rc<KnownAxis> {
+        self.axes[id.0].clone()
+    }
+
+    pub fn dim(&self, id: AxisId) -> Option<DimId> {
+        self.axes[id.0].dim
+    }
+
+    pub fn len(&self, id: AxisId) -> u32 {
+        self.axes[id.0].parts.len() as u32
+    }
+}
+
+impl Lowerer<'_> {
+    /// The layout in which tiles with these dimensions are kept.
+    pub(super) fn home(&mut self, dims: &[DimId]) -> View {
+        self.threads.view(dims, &self.plan.layout_of(dims))
+    }
+
+    pub(super) fn wave(&mut self) -> Operand {
+        if self.plan.choices.wave_count == 1 {
+            return 0.into();
+        }
+        let first = self.b.uniform(self.threads.id);
+        self.b.div(first, self.plan.chip.lanes)
+    }
+
+    /// One digit of the work-item's number, scaled.
+    fn thread_digit(&mut self, unit: u32, size: u32, stride: u32) -> Operand {
+        let above = self.b.div(self.threads.id, unit);
+        let digit =
+            if unit * size >= self.plan.threads() { above } else { self.b.rem(above, size) };
+        self.b.mul(digit, stride.into())
+    }
+
+    /// The part of a position that depends on the thread.
+    pub(super) fn thread_part(&mut self, axis: AxisId) -> Operand {
+        // Neighbouring digits of the work-item's number that keep their proportions are one digit.
+        let mut digits: Vec<[u32; 3]> = Vec::new();
+        for digit in &self.threads.get(axis).axis.digits {
+            let unit = match digit.source {
+                Source::Register => continue,
+                Source::Lane(unit) => unit,
+                Source::Wave(unit) => unit * self.plan.chip.lanes,
+            };
+            match digits.last_mut() {
+                Some([low, size, stride])
+                    if *low * *size == unit && *stride * *size == digit.stride =>
+                {
+                    *size *= digit.size
+                }
+                _ => digits.push([unit, digit.size, digit.stride]),
+            }
+        }
+        digits.into_iter().fold(0.into(), |sum, [unit, size, stride]| {
+            let digit = self.thread_digit(unit, size, stride);
+            self.b.add(sum, digit)
+        })
+    }
+
+    /// The lanes in which a thread's part plus a constant is below a scalar.
+    pub(super) fn lanes_below(&mut self, thread: Operand, constant: u32, bound: Operand) -> Reg {
+        let room = self.b.sub(bound, constant.into());
+        self.b.remembered(V_LT, &[thread, room])
+    }
+
+    pub(super) fn both(&mut self, x: Option<Reg>, y: Option<Reg>) -> Option<Reg> {
+        match (x, y) {
+            (Some(x), Some(y)) => {
+                Some(self.b.combine_masks([S_AND, S_AND_B64], x.into(), y.into()))
+            }
+            _ => x.or(y),
+        }
+    }
+
+    /// If a layout repeats its elements in several threads: the lanes that hold the first copy.
+    pub(super) fn owners(&mut self, view: View) -> Option<Reg> {
+        let axes = view.map(|axis| self.threads.get(axis));
+        let lanes = self.plan.chip.lanes;
+        let digits =
+            axes.iter().flat_map(|known| &known.axis.digits).filter_map(|digit| {
+                match digit.source {
+                    Source::Register => None,
+                    Source::Lane(unit) => Some((unit, digit.size)),
+                    Source::Wave(unit) => Some((unit * lanes, digit.size)),
+                }
+            });
+        let digits: Vec<(u32, u32)> = digits.collect();
+        if digits.iter().map(|digit| digit.1).product::<u32>() == self.plan.threads() {
+            return None;
+        }
+        let first = digits.into_iter().fold(0.into(), |sum, (unit, size)| {
+            let digit = self.thread_digit(unit, size, unit);
+            self.b.add(sum, digit)
+        });
+        Some(self.b.remembered(V_EQ, &[first, self.threads.id]))
+    }
+}

@@ -1,0 +1,316 @@
+//! The demand-driven core: one element of one value, in the layout asked for, computed once.
+
+use super::Lowerer;
+use super::arguments::Key;
+use super::threads::{UNIT, View};
+use crate::ir::{DimId, Element, Op, ValueId};
+use crate::machine::opcode::{S_BELOW, V_NE};
+use crate::machine::{Operand, Reg, ScopeId, Test};
+
+/// One element of a lane.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Elem {
+    /// A value of 32 or 64 bits, or a `bool` as 0 or 1.
+    Word(Operand),
+    /// A narrower value that starts at this byte of a word.
+    Field(Operand, u32),
+    /// An f32 that has yet to be rounded to the narrower type, which is cheaper in pairs.
+    Unrounded { value: Operand, short_nan: bool },
+    /// A `bool` as a bit for each lane.
+    Mask(Operand),
+}
+
+/// Which element of a lane, in which layout.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct At {
+    pub view: View,
+    pub index: [u32; 2],
+}
+
+impl At {
+    pub const SCALAR: Self = Self { view: [UNIT; 2], index: [0; 2] };
+
+    /// The element that lies `count` further along the second axis.
+    pub fn step(self, count: u32) -> Self {
+        Self { view: self.view, index: [self.index[0], self.index[1] + count] }
+    }
+}
+
+/// A value, or something that is derived from it element by element.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Term {
+    pub value: ValueId,
+    /// Zeros replace what lies past the extent of this dimension.
+    pub zeroed: Option<DimId>,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Form {
+    Plain,
+    /// In the type that arithmetic is done in.
+    Widened,
+    /// An f32's reciprocal, in f64.
+    Reciprocal,
+    Tf32,
+    /// The two bf16 parts of an f32.
+    High,
+    Low,
+}
+
+impl From<ValueId> for Term {
+    fn from(value: ValueId) -> Self {
+        Self { value, zeroed: None, form: Form::Plain }
+    }
+}
+
+impl Term {
+    pub fn as_(self, form: Form) -> Self {
+        Self { form, ..self }
+    }
+}
+
+struct Tile {
+    term: Term,
+    view: View,
+    columns: u32,
+    elements: Vec<Option<(Elem, ScopeId)>>,
+}
+
+/// What has been computed, by value.
+pub(super) struct Memo {
+    tiles: Vec<Vec<Tile>>,
+    /// The layout in which each variable, and each anchor that has been computed, exists.
+    native: Vec<Option<View>>,
+}
+
+impl Memo {
+    pub fn new(values: usize) -> Self {
+        Self { tiles: (0..values).map(|_| Vec::new()).collect(), native: vec![None; values] }
+    }
+
+    fn find(&self, term: Term, view: View) -> Option<usize> {
+        let (tiles, mut index) = (&self.tiles[term.value.0], 0);
+        while index < tiles.len() {
+            if tiles[index].view == view && tiles[index].term == term {
+                return Some(index);
+            }
+            index += 1;
+        }
+        None
+    }
+}
+
+impl Lowerer<'_> {
+    /// The same element of a value that may lack some of the dimensions, axes in the value's order.
+    pub(super) fn restrict(&self, value: ValueId, at: At) -> At {
+        let (dims, mut own) = (&self.kernel[value].dims, At::SCALAR);
+        let mut side = 0;
+        while side < dims.len() {
+            let from = usize::from(self.threads.dim(at.view[0]) != Some(dims[side]));
+            (own.view[side], own.index[side]) = (at.view[from], at.index[from]);
+            side += 1;
+        }
+        own
+    }
+
+    pub(super) fn recall(&self, term: Term, at: At) -> Option<Elem> {
+        let at = self.restrict(term.value, at);
+        let tile = &self.memo.tiles[term.value.0][self.memo.find(term, at.view)?];
+        let (elem, scope) = tile.elements[(at.index[0] * tile.columns + at.index[1]) as usize]?;
+        self.b.is_open(scope).then_some(elem)
+    }
+
+    pub(super) fn remember(&mut self, term: Term, at: At, elem: Elem) {
+        let at = self.restrict(term.value, at);
+        let found = self.memo.find(term, at.view);
+        let tiles = &mut self.memo.tiles[term.value.0];
+        let index = found.unwrap_or_else(|| {
+            let [rows, columns] = at.view.map(|axis| self.threads.len(axis));
+            tiles.push(Tile {
+                term,
+                view: at.view,
+                columns,
+                elements: vec![None; (rows * columns) as usize],
+            });
+            tiles.len() - 1
+        });
+        let tile = &mut tiles[index];
+        // Lane masks are too scarce to keep, so only the latest is.
+        if let Elem::Mask(_) = elem {
+            tile.elements.fill(None);
+        }
+        tile.elements[(at.index[0] * tile.columns + at.index[1]) as usize] =
+            Some((elem, self.b.scope()));
+    }
+
+    /// Declares the layout in which an anchor's elements are about to be remembered.
+    pub(super) fn anchor(&mut self, value: ValueId, view: View) {
+        self.memo.native[value.0] = Some(self.restrict(value, At { view, index: [0; 2] }).view);
+    }
+
+    /// Lets go of whatever can be computed again, so that it holds no registers meanwhile.
+    pub(super) fn release(&mut self) {
+        self.b.forget();
+        for (id, tiles) in self.memo.tiles.iter_mut().enumerate() {
+            let anchored =
+                self.facts.is_anchor(ValueId(id)) || self.facts.dot_for(ValueId(id)).is_some();
+            tiles.retain(|tile| {
+                anchored
+                    && tile.term == ValueId(id).into()
+                    && Some(tile.view) == self.memo.native[id]
+            });
+        }
+    }
+
+    /// Every element of a layout, the second axis fastest.
+    pub(super) fn elements(&self, view: View) -> impl Iterator<Item = At> + use<> {
+        let [rows, columns] = view.map(|axis| self.threads.len(axis));
+        (0..rows * columns).map(move |index| At { view, index: [index / columns, index % columns] })
+    }
+
+    pub(super) fn element_type(&self, term: Term) -> Element {
+        match term.form {
+            Form::Plain | Form::Tf32 => self.kernel[term.value].element,
+            Form::Widened => self.kernel[term.value].element.widened(),
+            Form::Reciprocal => Element::F64,
+            Form::High | Form::Low => Element::Bf16,
+        }
+    }
+
+    pub(super) fn element(&mut self, term: Term, at: At) -> Elem {
+        if let Some(elem) = self.recall(term, at) {
+            return elem;
+        }
+        let (id, value) = (term.value, &self.kernel[term.value]);
+        let costs_nothing = matches!(value.op, Op::Broadcast(_)) || value.element == Element::Bool;
+        if self.facts.level[id.0] < self.walks.len() && !costs_nothing {
+            return self.outside(self.facts.level[id.0], |this| this.element(term, at));
+        }
+        let at = self.restrict(id, at);
+        let line = std::mem::replace(&mut self.b.line, value.line);
+        let elem = self.read_staged(term, at).unwrap_or_else(|| self.derive(term, at));
+        self.b.line = line;
+        self.remember(term, at, elem);
+        elem
+    }
+
+    fn derive(&mut self, term: Term, at: At) -> Elem {
+        let (id, element) = (term.value, self.kernel[term.value].element);
+        match (term.form, term.zeroed, &self.kernel[id].op) {
+            (_, None, Op::Broadcast(from)) => self.element(Term { value: *from, ..term }, at),
+            (Form::Plain, None, _) => self.compute(id, at),
+            (Form::Plain, Some(dim), _) => {
+                let elem = self.element(id.into(), at);
+                match self.lanes_inside(dim, at) {
+                    Some(inside) => self.select(inside.into(), elem, self.zero(element), element),
+                    None => elem,
+                }
+            }
+            (Form::Widened, ..) => {
+                let elem = self.element(term.as_(Form::Plain), at);
+                Elem::Word(self.widen(elem, element))
+            }
+            (Form::Reciprocal, ..) => {
+                let value = self.number(id, at);
+                Elem::Word(self.reciprocal_in_f64(value))
+            }
+            (Form::Tf32 | Form::High | Form::Low, ..) => self.split_f32(term, at),
+        }
+    }
+
+    /// An element, ready for arithmetic.
+    pub(super) fn number(&mut self, value: ValueId, at: At) -> Operand {
+        self.word(value.into(), at)
+    }
+
+    pub(super) fn word(&mut self, term: Term, at: At) -> Operand {
+        let narrow = self.kernel[term.value].element.bytes() < 4;
+        match self.element(if narrow { term.as_(Form::Widened) } else { term }, at) {
+            Elem::Word(word) => self.b.near(word),
+            _ => unreachable!("wide numbers are words"),
+        }
+    }
+
+    pub(super) fn mask(&mut self, value: ValueId, at: At) -> Operand {
+        match self.element(value.into(), at) {
+            Elem::Word(word) => self.b.lanes_where(V_NE, word, 0.into()).into(),
+            Elem::Mask(mask) => mask,
+            _ => unreachable!("a bool is a word or a mask"),
+        }
+    }
+
+    /// The lanes whose element lies within the extent of `dim`, unless all are known to.
+    pub(super) fn lanes_inside(&mut self, dim: DimId, at: At) -> Option<Reg> {
+        let side = usize::from(self.threads.dim(at.view[0]) != Some(dim));
+        let (known, valid) = (self.threads.get(at.view[side]), self.spans[dim.0].valid);
+        let constant = known.parts[at.index[side] as usize];
+        if matches!(valid, Operand::Imm(valid) if constant + known.max_thread_part < valid) {
+            return None;
+        }
+        let thread = self.invariant(|this| this.thread_part(at.view[side]));
+        let room = self.b.sub(valid, thread);
+        Some(self.b.lanes_where(crate::machine::opcode::V_LT, constant.into(), room))
+    }
+
+    fn compute(&mut self, id: ValueId, at: At) -> Elem {
+        let value = &self.kernel[id];
+        if self.facts.is_anchor(id) || self.facts.dot_for(id).is_some() {
+            return self.anchored(id, at);
+        }
+        match value.op {
+            Op::Constant(bits) => self.constant(f64::from_bits(bits), value.element),
+            Op::Scalar(param) => self.scalar(param),
+            Op::Index(dim) => {
+                let known = self.threads.get(at.view[0]);
+                let (start, thread) =
+                    (self.start(dim), self.invariant(|this| this.thread_part(at.view[0])));
+                let first = self.b.add(start, thread);
+                Elem::Word(self.b.add(first, known.parts[at.index[0] as usize].into()))
+            }
+            Op::Extent(dim) => Elem::Word(self.invariant(|this| this.extent(dim))),
+            Op::TileStart(dim) => Elem::Word(self.start(dim)),
+            Op::TileEnd(dim) => {
+                let start = self.start(dim);
+                Elem::Word(self.b.add(start, self.spans[dim.0].valid))
+            }
+            Op::Load(tensor) => self.load(id, tensor, at),
+            _ => self.elementwise(id, at),
+        }
+    }
+
+    fn scalar(&mut self, param: crate::ir::ParamId) -> Elem {
+        let bits = self.argument(Key::Param(param)).into();
+        match self.kernel[param].element {
+            Element::F32 => {
+                let magnitude = self.b.and(bits, 0x7fff_ffff.into());
+                Elem::Word(self.b.choose(
+                    Test(S_BELOW, 0x7f80_0000.into(), magnitude),
+                    super::formats::NAN,
+                    bits,
+                ))
+            }
+            element if element.bytes() < 4 => Elem::Field(bits, 0),
+            _ => Elem::Word(bits),
+        }
+    }
+
+    /// An element of a value that is made whole, in one layout, and converted if another is wanted.
+    fn anchored(&mut self, id: ValueId, at: At) -> Elem {
+        let is_there = |this: &Self| {
+            this.memo.native[id.0]
+                .is_some_and(|view| this.recall(id.into(), At { view, index: [0; 2] }).is_some())
+        };
+        if !is_there(self) {
+            match self.facts.dot_for(id) {
+                Some(dot) => self.dot(dot),
+                None => self.reduce(id),
+            }
+        }
+        match self.memo.native[id.0] {
+            Some(native) if native != at.view => self.convert(id, native, at.view),
+            _ => {}
+        }
+        self.recall(id.into(), at).expect("an anchor is made whole")
+    }
+}

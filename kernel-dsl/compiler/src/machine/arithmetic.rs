@@ -1,0 +1,150 @@
+//! Integer arithmetic for addresses: folded if constant, scalar if uniform, and computed once.
+
+use super::Operand::{self, Imm};
+use super::opcode::*;
+use super::{Builder, Reg, Test};
+
+impl Builder {
+    fn integer(
+        &mut self,
+        [scalar, vector]: [Op; 2],
+        x: Operand,
+        y: Operand,
+        fold: fn(u32, u32) -> u32,
+    ) -> Operand {
+        match (x, y) {
+            (Imm(x), Imm(y)) => Imm(fold(x, y)),
+            _ if !x.is_vector() && !y.is_vector() => self.remembered(scalar, &[x, y]).into(),
+            _ if vector == V_SHL || vector == V_SHR => self.remembered(vector, &[y, x]).into(),
+            _ => self.remembered(vector, &[x, y]).into(),
+        }
+    }
+
+    pub fn add(&mut self, x: Operand, y: Operand) -> Operand {
+        match (x, y) {
+            (Imm(0), other) | (other, Imm(0)) => other,
+            _ => self.integer([S_ADD, V_ADD], x, y, u32::wrapping_add),
+        }
+    }
+
+    pub fn sub(&mut self, x: Operand, y: Operand) -> Operand {
+        if y == Imm(0) { x } else { self.integer([S_SUB, V_SUB], x, y, u32::wrapping_sub) }
+    }
+
+    pub fn mul(&mut self, x: Operand, y: Operand) -> Operand {
+        match (x, y) {
+            (Imm(0), _) | (_, Imm(0)) => Imm(0),
+            (other, Imm(n)) | (Imm(n), other) if n.is_power_of_two() => self.shl(other, n.ilog2()),
+            _ => self.integer([S_MUL, V_MUL], x, y, u32::wrapping_mul),
+        }
+    }
+
+    pub fn and(&mut self, x: Operand, y: Operand) -> Operand {
+        if y == Imm(0) { y } else { self.integer([S_AND, V_AND], x, y, |x, y| x & y) }
+    }
+
+    pub fn or(&mut self, x: Operand, y: Operand) -> Operand {
+        match (x, y) {
+            (Imm(0), other) | (other, Imm(0)) => other,
+            _ => self.integer([S_OR, V_OR], x, y, |x, y| x | y),
+        }
+    }
+
+    pub fn xor(&mut self, x: Operand, y: Operand) -> Operand {
+        if y == Imm(0) { x } else { self.integer([S_XOR, V_XOR], x, y, |x, y| x ^ y) }
+    }
+
+    pub fn shl(&mut self, x: Operand, bits: u32) -> Operand {
+        if bits == 0 { x } else { self.integer([S_SHL, V_SHL], x, Imm(bits), |x, y| x << y) }
+    }
+
+    pub fn shr(&mut self, x: Operand, bits: u32) -> Operand {
+        if bits == 0 { x } else { self.integer([S_SHR, V_SHR], x, Imm(bits), |x, y| x >> y) }
+    }
+
+    /// Of signed values.
+    pub fn min(&mut self, x: Operand, y: Operand) -> Operand {
+        self.integer([S_MIN, V_MIN], x, y, |x, y| (x as i32).min(y as i32) as u32)
+    }
+
+    /// Of signed values.
+    pub fn max(&mut self, x: Operand, y: Operand) -> Operand {
+        self.integer([S_MAX, V_MAX], x, y, |x, y| (x as i32).max(y as i32) as u32)
+    }
+
+    /// Divides a scalar below 2^31, or a vector below 2^11, by a constant.
+    pub fn div(&mut self, x: Operand, divisor: u32) -> Operand {
+        let bits = divisor.ilog2();
+        match x {
+            _ if divisor.is_power_of_two() => self.shr(x, bits),
+            Imm(x) => Imm(x / divisor),
+            _ if x.is_vector() => {
+                let scaled =
+                    self.remembered(V_MUL_U24, &[x, Imm((1u32 << (12 + bits)).div_ceil(divisor))]);
+                self.shr(scaled.into(), 12 + bits)
+            }
+            _ => {
+                let magic = (1u64 << (32 + bits)).div_ceil(divisor.into()) as u32;
+                let high = self.remembered(S_MUL_HI, &[x, Imm(magic)]);
+                self.shr(high.into(), bits)
+            }
+        }
+    }
+
+    pub fn rem(&mut self, x: Operand, divisor: u32) -> Operand {
+        if divisor.is_power_of_two() {
+            return self.and(x, Imm(divisor - 1));
+        }
+        let quotient = self.div(x, divisor);
+        let whole = self.mul(quotient, Imm(divisor));
+        self.sub(x, whole)
+    }
+
+    /// The quotient and remainder of scalars, given `⌊(2^32 − 1) / divisor⌋`.
+    pub fn divide(&mut self, x: Operand, divisor: Operand, reciprocal: Operand) -> [Operand; 2] {
+        // The estimate is at most one too low.
+        let low = self.remembered(S_MUL_HI, &[x, reciprocal]).into();
+        let whole = self.mul(low, divisor);
+        let rest = self.sub(x, whole);
+        let (high, less) = (self.add(low, Imm(1)), self.sub(rest, divisor));
+        let results = [self.sgprs(1), self.sgprs(1)];
+        self.compare(Test(S_BELOW, rest, divisor));
+        self.emit(S_SELECT, &[results[0].into(), low, high]);
+        self.emit(S_SELECT, &[results[1].into(), rest, less]);
+        results.map(Operand::Reg)
+    }
+
+    /// `yes` if the scalar test holds, else `no`. At most one may be a literal.
+    pub fn choose(&mut self, test: Test, yes: Operand, no: Operand) -> Operand {
+        let result = self.sgprs(1);
+        self.compare(test);
+        self.emit(S_SELECT, &[result.into(), yes, no]);
+        result.into()
+    }
+
+    /// The low and high words of a scalar product.
+    pub fn mul_wide(&mut self, x: Operand, y: Operand) -> [Operand; 2] {
+        let high = match (x, y) {
+            (Imm(x), Imm(y)) => Imm(((u64::from(x) * u64::from(y)) >> 32) as u32),
+            (Imm(0), _) | (_, Imm(0)) => Imm(0),
+            _ => self.remembered(S_MUL_HI, &[x, y]).into(),
+        };
+        [self.mul(x, y), high]
+    }
+
+    /// `sum = x + y` on 64-bit scalars.
+    pub fn add_wide(&mut self, sum: Reg, x: Reg, y: [Operand; 2]) {
+        self.emit(S_ADD, &[sum.word(0).into(), x.word(0).into(), y[0]]);
+        self.emit(S_ADD_CARRY, &[sum.word(1).into(), x.word(1).into(), y[1]]);
+    }
+
+    /// A pointer, moved by a 64-bit number of bytes.
+    pub fn offset_pointer(&mut self, pointer: Reg, bytes: [Operand; 2]) -> Reg {
+        if bytes == [Imm(0); 2] {
+            return pointer;
+        }
+        let sum = self.sgprs(2);
+        self.add_wide(sum, pointer, bytes);
+        sum
+    }
+}

@@ -1,0 +1,357 @@
+//! Appends instructions to nested scopes, and makes their operands legal.
+
+use super::opcode::{self as op, Op};
+use super::{Detail, Drain, Function, Inst, Label, Operand, Reg, Registers};
+use crate::target::Chip;
+use std::collections::BTreeMap;
+
+/// A branch arm or a loop body. What is computed in one is known only while it is open.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct ScopeId(u32);
+
+pub(crate) struct Scope {
+    id: ScopeId,
+    insts: Vec<Inst>,
+}
+
+/// A scalar comparison.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Test(pub Op, pub Operand, pub Operand);
+
+pub(crate) struct Builder {
+    pub chip: &'static Chip,
+    pub registers: Registers,
+    /// The source line of what is being built.
+    pub line: u32,
+    /// Constants are kept in the scope at this depth, outside a steady loop.
+    pub constant_depth: Option<usize>,
+    scopes: Vec<Scope>,
+    open: Vec<bool>,
+    labels: u32,
+    /// Results of address arithmetic, by opcode and operands.
+    known: BTreeMap<(usize, [Operand; 3]), (Reg, ScopeId)>,
+}
+
+impl Builder {
+    pub fn new(chip: &'static Chip) -> Self {
+        let mut builder = Self {
+            chip,
+            registers: Registers::default(),
+            line: 0,
+            constant_depth: None,
+            scopes: Vec::new(),
+            open: Vec::new(),
+            labels: 0,
+            known: BTreeMap::new(),
+        };
+        builder.open_scope();
+        builder
+    }
+
+    pub fn finish(mut self) -> Function {
+        self.emit(op::S_ENDPGM, &[]);
+        let stream = self.close_scope();
+        Function::from_stream(stream, self.registers)
+    }
+
+    pub fn vgprs(&mut self, len: u32) -> Reg {
+        self.registers.create(len, false, false)
+    }
+
+    pub fn sgprs(&mut self, len: u32) -> Reg {
+        self.registers.create(len, true, false)
+    }
+
+    /// SGPRs with a bit for each lane.
+    pub fn lane_mask(&mut self) -> Reg {
+        self.sgprs(self.chip.lanes / 32)
+    }
+
+    /// A register that hardware fills before the wave starts.
+    pub fn input(&mut self, slot: u32, len: u32, scalar: bool) -> Reg {
+        let reg = self.registers.create(len, scalar, false);
+        let index = self.registers.index_of(reg);
+        self.registers.tuples[index].fixed = Some(slot);
+        self.emit(op::INPUT, &[reg.into()]);
+        reg
+    }
+
+    pub fn push(&mut self, mut inst: Inst) {
+        inst.line = self.line;
+        self.current().push(inst);
+    }
+
+    pub fn emit(&mut self, op: Op, operands: &[Operand]) {
+        self.push(Inst::new(op, operands));
+    }
+
+    pub fn extend(&mut self, insts: Vec<Inst>) {
+        self.current().extend(insts);
+    }
+
+    fn current(&mut self) -> &mut Vec<Inst> {
+        let depth = self.scopes.len() - 1;
+        &mut self.scopes[depth].insts
+    }
+
+    pub fn copy(&mut self, to: Reg, from: Operand) {
+        self.emit(op::COPY, &[to.into(), from]);
+    }
+
+    /// A new register of the same kind that starts with this value.
+    pub fn duplicate(&mut self, value: Operand) -> Reg {
+        let len = value.reg().map_or(1, Reg::width);
+        let reg = self.registers.create(len, !value.is_vector(), false);
+        self.copy(reg, value);
+        reg
+    }
+
+    /// Waits for what is listed, then for the workgroup's other waves.
+    pub fn sync(&mut self, drain: Drain, note: &'static str) {
+        self.push(Inst::new(op::SYNC, &[]).with(Detail::Sync(vec![drain])).noted(note));
+    }
+
+    /// Waits for this wave's memory accesses, then runs these cache controls.
+    pub fn fence(&mut self, controls: &[&'static str]) {
+        for control in controls {
+            self.push(Inst::new(op::FENCE, &[]).modified(control));
+        }
+    }
+
+    // Scopes and control flow.
+
+    pub fn depth(&self) -> usize {
+        self.scopes.len()
+    }
+
+    pub fn scope(&self) -> ScopeId {
+        self.scopes[self.scopes.len() - 1].id
+    }
+
+    pub fn is_open(&self, scope: ScopeId) -> bool {
+        self.open[scope.0 as usize]
+    }
+
+    pub fn open_scope(&mut self) {
+        self.scopes.push(Scope { id: ScopeId(self.open.len() as u32), insts: Vec::new() });
+        self.open.push(true);
+    }
+
+    pub fn close_scope(&mut self) -> Vec<Inst> {
+        self.suspend(self.depth() - 1).remove(0).insts
+    }
+
+    /// Sets the inner scopes aside, so that what is built next runs before them.
+    pub fn suspend(&mut self, depth: usize) -> Vec<Scope> {
+        let inner = self.scopes.split_off(depth);
+        inner.iter().for_each(|scope| self.open[scope.id.0 as usize] = false);
+        inner
+    }
+
+    pub fn resume(&mut self, inner: Vec<Scope>) {
+        inner.iter().for_each(|scope| self.open[scope.id.0 as usize] = true);
+        self.scopes.extend(inner);
+    }
+
+    fn new_label(&mut self) -> Label {
+        self.labels += 1;
+        Label(self.labels - 1)
+    }
+
+    fn place(&mut self, label: Label, title: &'static str, steady: bool) {
+        let mut inst = Inst::new(op::LABEL, &[]).with(Detail::Label(label)).noted(title);
+        inst.time = steady as i32;
+        self.push(inst);
+    }
+
+    fn jump(&mut self, op: Op, label: Label) {
+        self.push(Inst::new(op, &[]).with(Detail::Label(label)));
+    }
+
+    /// Runs one of two closed scopes. The title describes the second if there is one, else the first.
+    pub fn branch(&mut self, test: Test, arms: [Vec<Inst>; 2], title: &'static str) {
+        let [then, otherwise] = arms;
+        let skip = self.new_label();
+        self.compare(test);
+        self.push(Inst::new(op::S_BRANCH_UNLESS, &[]).with(Detail::Label(skip)).noted(title));
+        self.extend(then);
+        if otherwise.is_empty() {
+            return self.place(skip, "", false);
+        }
+        let end = self.new_label();
+        self.jump(op::S_BRANCH, end);
+        self.place(skip, title, false);
+        self.extend(otherwise);
+        self.place(end, "", false);
+    }
+
+    /// Runs a closed scope, and again for as long as it leaves SCC set.
+    pub fn repeat(&mut self, body: Vec<Inst>, title: &'static str, steady: bool) {
+        let top = self.new_label();
+        self.place(top, title, steady);
+        self.extend(body);
+        self.jump(op::S_BRANCH_IF, top);
+    }
+
+    /// Ends the wave if the test holds.
+    pub fn exit_if(&mut self, test: Test, why: &'static str) {
+        self.branch(test, [vec![Inst::new(op::S_ENDPGM, &[]).noted(why)], Vec::new()], "");
+    }
+
+    // Legal operands.
+
+    /// Sets SCC.
+    pub fn compare(&mut self, Test(op, x, y): Test) {
+        let x = if x.is_literal() && y.is_literal() { self.constant(x, true).into() } else { x };
+        self.emit(op, &[x, y]);
+    }
+
+    /// A register that holds a constant.
+    fn constant(&mut self, value: Operand, scalar: bool) -> Reg {
+        let inner =
+            self.suspend(self.constant_depth.map_or(self.depth(), |depth| depth.min(self.depth())));
+        let reg = self.remembered(if scalar { op::S_MOV } else { op::V_MOV }, &[value]);
+        self.resume(inner);
+        reg
+    }
+
+    /// The value in VGPRs that VALU can read.
+    pub fn in_vgpr(&mut self, value: Operand) -> Reg {
+        match value {
+            Operand::Reg(reg) if !reg.scalar && !self.registers.tuple_of(reg).far => reg,
+            Operand::Imm(_) => self.constant(value, false),
+            _ => {
+                let reg = self.vgprs(value.reg().map_or(1, Reg::width));
+                self.copy(reg, value);
+                reg
+            }
+        }
+    }
+
+    /// The value in a form that VALU can read more than once.
+    pub fn near(&mut self, value: Operand) -> Operand {
+        if value.is_vector() { self.in_vgpr(value).into() } else { value }
+    }
+
+    /// A value that all lanes share, in an SGPR.
+    pub fn uniform(&mut self, value: Operand) -> Operand {
+        if value.is_vector() {
+            self.remembered(op::V_READ_FIRST_LANE, &[value]).into()
+        } else {
+            value
+        }
+    }
+
+    /// Consecutive registers that hold these words.
+    pub fn gather(&mut self, words: &[Operand]) -> Reg {
+        if let Some(whole) = self.registers.consecutive(words)
+            && !whole.scalar
+            && (words.len() == 1
+                || (whole.first - self.registers.tuple_of(whole).reg.first).is_multiple_of(2))
+        {
+            return whole;
+        }
+        let reg = self.vgprs(words.len() as u32);
+        for (index, &word) in words.iter().enumerate() {
+            self.copy(reg.word(index as u32), word);
+        }
+        reg
+    }
+
+    /// Emits a VALU instruction, moving operands to where the strictest encoding can reach them:
+    /// one scalar at most, and a literal only as the first source of a 32-bit form.
+    pub fn valu_into(&mut self, op: Op, results: &[Reg], sources: &[Operand]) {
+        let mut operands = [Operand::Imm(0); 5];
+        let (first, end) = (results.len(), results.len() + sources.len());
+        for (operand, result) in operands.iter_mut().zip(results) {
+            *operand = Operand::Reg(*result);
+        }
+        operands[first..end].copy_from_slice(sources);
+        if op.has(op::COMMUTES) && !sources[1].is_vector() {
+            operands.swap(first, first + 1);
+        }
+        let short = op.has(op::SHORT) && (sources.len() == 1 || operands[first + 1].is_vector());
+        // The implicit VCC takes the scalar's place. So does a select's mask, as it is the last.
+        let mut scalar = op.has(op::USES_VCC).then_some(Operand::Text("vcc"));
+        for operand in operands[first..end].iter_mut().rev() {
+            if operand.is_vector() {
+                if let Operand::Reg(_) = operand {
+                    *operand = self.near(*operand);
+                }
+            } else if operand.is_literal() || operand.reg().is_some() {
+                if *scalar.get_or_insert(*operand) != *operand {
+                    *operand = self.in_vgpr(*operand).into();
+                } else if operand.is_literal() && !short {
+                    *operand = self.constant(*operand, true).into();
+                }
+            }
+        }
+        self.emit(op, &operands[..end]);
+    }
+
+    pub fn valu(&mut self, op: Op, sources: &[Operand]) -> Operand {
+        self.valu_wide(op, 1, sources)
+    }
+
+    pub fn valu_wide(&mut self, op: Op, words: u32, sources: &[Operand]) -> Operand {
+        let result = self.vgprs(words);
+        self.valu_into(op, &[result], sources);
+        result.into()
+    }
+
+    /// The lanes in which a vector comparison holds.
+    pub fn lanes_where(&mut self, op: Op, x: Operand, y: Operand) -> Reg {
+        let mask = self.lane_mask();
+        self.valu_into(op, &[mask], &[x, y]);
+        mask
+    }
+
+    /// `yes` in the lanes of the mask, else `no`.
+    pub fn select(&mut self, mask: Reg, yes: Operand, no: Operand) -> Operand {
+        self.valu(op::V_SELECT, &[no, yes, mask.into()])
+    }
+
+    /// Applies the form of a bitwise operation that suits the wave size to two lane masks.
+    pub fn combine_masks(&mut self, forms: [Op; 2], x: Operand, y: Operand) -> Reg {
+        let mask = self.lane_mask();
+        self.emit(forms[mask.width() as usize - 1], &[mask.into(), x, y]);
+        mask
+    }
+
+    // Common subexpressions. Their operands must never be written again.
+
+    /// The result of a pure instruction, computed once while its scope is open.
+    pub fn remembered(&mut self, op: Op, sources: &[Operand]) -> Reg {
+        let mut key = (std::ptr::from_ref(op) as usize, [Operand::Imm(0); 3]);
+        key.1[..sources.len()].copy_from_slice(sources);
+        if let Some(&(reg, scope)) = self.known.get(&key)
+            && self.is_open(scope)
+        {
+            return reg;
+        }
+        let reg = if op.unit == op::Unit::Salu {
+            let reg = self.sgprs(1);
+            let mut operands = vec![reg.into()];
+            operands.extend(sources);
+            self.emit(op, &operands);
+            reg
+        } else if op == op::V_READ_FIRST_LANE {
+            let reg = self.sgprs(1);
+            self.valu_into(op, &[reg], sources);
+            reg
+        } else if op == op::V_LT || op == op::V_EQ {
+            self.lanes_where(op, sources[0], sources[1])
+        } else {
+            let reg = self.vgprs(1);
+            self.valu_into(op, &[reg], sources);
+            reg
+        };
+        self.known.insert(key, (reg, self.scope()));
+        reg
+    }
+
+    /// Stops reusing earlier results, which would otherwise hold registers across a loop.
+    pub fn forget(&mut self) {
+        self.known.clear();
+    }
+}

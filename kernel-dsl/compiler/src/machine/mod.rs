@@ -1,0 +1,88 @@
+//! The machine IR: instructions on virtual or physical registers, in basic blocks.
+
+mod arithmetic;
+mod builder;
+pub(crate) mod dependence;
+mod inst;
+pub(crate) mod opcode;
+mod register;
+
+pub(crate) use builder::{Builder, ScopeId, Test};
+pub(crate) use inst::{Detail, Drain, Inst, Label, MatrixUse, Region};
+pub(crate) use opcode::Unit;
+pub(crate) use register::*;
+
+/// A kernel's code.
+#[derive(Clone, Debug)]
+pub(crate) struct Function {
+    pub blocks: Vec<Block>,
+    pub registers: Registers,
+}
+
+/// Instructions that run from first to last. Only the last one may branch.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Block {
+    pub label: Option<Label>,
+    /// What starts here, for the reader.
+    pub title: &'static str,
+    pub insts: Vec<Inst>,
+    /// One trip of a pipelined loop, whose instructions have times.
+    pub steady: bool,
+}
+
+/// The title of a loop's first pipelined copy.
+pub(crate) const MAIN_LOOP: &str = "steady loop";
+
+impl Block {
+    pub fn is_main_loop(&self) -> bool {
+        self.title == MAIN_LOOP
+    }
+}
+
+impl Function {
+    fn from_stream(stream: Vec<Inst>, registers: Registers) -> Self {
+        let mut blocks = Vec::new();
+        let mut block = Block::default();
+        for inst in stream {
+            if let (Unit::Label, Detail::Label(label)) = (inst.unit(), &inst.detail) {
+                let next = Block {
+                    label: Some(*label),
+                    title: inst.note,
+                    insts: Vec::new(),
+                    steady: inst.time != 0,
+                };
+                blocks.push(std::mem::replace(&mut block, next));
+                continue;
+            }
+            let ends_block = inst.unit() == Unit::Branch;
+            block.insts.push(inst);
+            if ends_block {
+                blocks.push(std::mem::take(&mut block));
+            }
+        }
+        blocks.retain(|block| block.label.is_some() || !block.insts.is_empty());
+        Self { blocks, registers }
+    }
+
+    /// For each block, those that can run next.
+    pub fn successors(&self) -> Vec<Vec<usize>> {
+        let mut labelled = vec![0; self.blocks.len()];
+        for (index, block) in self.blocks.iter().enumerate() {
+            if let Some(Label(label)) = block.label {
+                labelled.resize(labelled.len().max(label as usize + 1), 0);
+                labelled[label as usize] = index;
+            }
+        }
+        let exits = |(index, block): (usize, &Block)| match block.insts.last() {
+            Some(last) if last.unit() == Unit::Branch => match last.detail {
+                Detail::Label(Label(label)) if last.op == opcode::S_BRANCH => {
+                    vec![labelled[label as usize]]
+                }
+                Detail::Label(Label(label)) => vec![index + 1, labelled[label as usize]],
+                _ => Vec::new(),
+            },
+            _ => vec![index + 1],
+        };
+        self.blocks.iter().enumerate().map(exits).collect()
+    }
+}

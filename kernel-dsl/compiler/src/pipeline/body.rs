@@ -1,0 +1,203 @@
+//! One trip as a graph of steps, and the passes that carry times along its edges.
+
+use super::Stream;
+use crate::machine::dependence::{Edge, Reason, Tracker};
+use crate::machine::{Detail, Drain, Inst, Reg, Region, Unit};
+use crate::plan::Plan;
+use std::ops::Range;
+
+/// An instruction, with those before it that set SCC, VCC or M0 for it.
+pub(super) struct Step {
+    pub insts: Range<usize>,
+    /// Its place among steps with the same time.
+    pub rank: usize,
+    pub preds: Vec<Edge>,
+    /// The steps that read what it writes.
+    pub users: Vec<usize>,
+    /// Barriers of streams have odd times and all else even, so that barriers that meet are neighbours.
+    pub time: Option<i32>,
+    /// Its time was decided for it, rather than derived from its users'.
+    pub fixed: bool,
+}
+
+pub(super) struct Body<'a> {
+    pub plan: &'a Plan<'a>,
+    pub insts: Vec<Inst>,
+    pub steps: Vec<Step>,
+    pub streams: &'a [Stream],
+    pub period: i32,
+}
+
+pub(super) fn even(time: i32) -> i32 {
+    time & !1
+}
+
+/// The region that an instruction accesses or guards.
+pub(super) fn region_of(inst: &Inst) -> Option<Region> {
+    match inst.drains() {
+        [Drain::Reads(region) | Drain::Writes { region, .. }] => Some(*region),
+        _ => inst.region(),
+    }
+}
+
+impl<'a> Body<'a> {
+    pub fn new(plan: &'a Plan<'a>, insts: Vec<Inst>, streams: &'a [Stream], slots: usize) -> Self {
+        let mut steps: Vec<Step> = Vec::with_capacity(insts.len());
+        let mut tracker = Tracker::new(slots);
+        // For each region: its last barrier, then the accesses since.
+        let mut regions: Vec<(Region, Vec<usize>)> = Vec::new();
+        for (index, inst) in insts.iter().enumerate() {
+            if inst.reads().iter().all(|reg| reg.is_virtual()) {
+                let rank = 2 * steps.len();
+                steps.push(Step {
+                    insts: index..index,
+                    rank,
+                    preds: Vec::new(),
+                    users: Vec::new(),
+                    time: None,
+                    fixed: false,
+                });
+            }
+            let number = steps.len() - 1;
+            let step = &mut steps[number];
+            step.insts.end = index + 1;
+            tracker.visit(number as u32, inst, Reg::is_virtual, &mut step.preds);
+            let Some(region) = region_of(inst) else { continue };
+            match regions.iter_mut().find(|known| known.0 == region) {
+                None => regions.push((region, vec![number])),
+                Some((_, since)) => {
+                    let earlier = if inst.unit() == Unit::Sync {
+                        std::mem::take(since)
+                    } else {
+                        vec![since[0]]
+                    };
+                    step.preds.extend(
+                        earlier
+                            .into_iter()
+                            .map(|from| Edge { from: from as u32, reason: Reason::Order }),
+                    );
+                    since.push(number);
+                }
+            }
+        }
+        for user in 0..steps.len() {
+            for edge in 0..steps[user].preds.len() {
+                if let Edge { from, reason: Reason::Data } = steps[user].preds[edge] {
+                    steps[from as usize].users.push(user);
+                }
+            }
+        }
+        Self { plan, insts, steps, streams, period: 0 }
+    }
+
+    /// The instruction that the rest of a step serves.
+    pub fn main(&self, step: usize) -> &Inst {
+        &self.insts[self.steps[step].insts.end - 1]
+    }
+
+    pub fn time(&self, step: usize) -> i32 {
+        self.steps[step].time.unwrap_or(0)
+    }
+
+    pub fn fix(&mut self, step: usize, time: i32) {
+        (self.steps[step].time, self.steps[step].fixed) = (Some(time), true);
+    }
+
+    /// The cycles for which a step keeps its wave from issuing.
+    pub fn cost(&self, step: usize) -> i32 {
+        let costs = &self.plan.chip.costs;
+        self.insts[self.steps[step].insts.clone()]
+            .iter()
+            .map(|inst| costs.occupancy(inst) as i32)
+            .sum()
+    }
+
+    pub fn stream_of(&self, inst: &Inst) -> Option<&'a Stream> {
+        let region = region_of(inst)?;
+        self.streams.iter().find(|stream| stream.region == region)
+    }
+
+    /// How many buffers the region of an instruction has.
+    pub fn buffers(&self, inst: &Inst) -> i32 {
+        if self.stream_of(inst).is_some() { self.plan.choices.lds_buffers as i32 } else { 1 }
+    }
+
+    pub fn accesses(&self, region: Region, writes: bool) -> Vec<usize> {
+        let matches =
+            |inst: &Inst| inst.region() == Some(region) && inst.unit().writes_lds() == writes;
+        (0..self.steps.len()).filter(|&step| matches(self.main(step))).collect()
+    }
+
+    /// The barrier after a region's writes, or the one before them.
+    pub fn barrier(&self, region: Region, publishes: bool) -> usize {
+        let matches = |inst: &Inst| {
+            inst.unit() == Unit::Sync
+                && region_of(inst) == Some(region)
+                && matches!(inst.drains(), [Drain::Writes { .. }]) == publishes
+        };
+        (0..self.steps.len())
+            .find(|&step| matches(self.main(step)))
+            .expect("every region has both barriers")
+    }
+
+    /// The times of the first and the last step that reads a step's result, looking through copies.
+    pub fn use_span(&self, step: usize) -> Option<(i32, i32)> {
+        let mut span: Option<(i32, i32)> = None;
+        for &user in &self.steps[step].users {
+            let Some(time) = self.steps[user].time else { continue };
+            let is_move =
+                self.main(user).unit() == Unit::Copy && self.main(user).detail != Detail::Commit;
+            let last = if is_move { self.use_span(user).map_or(time, |span| span.1) } else { time };
+            span = Some(
+                span.map_or((time, last), |(first, latest)| (first.min(time), latest.max(last))),
+            );
+        }
+        span
+    }
+
+    /// Times every step that is not fixed just before its first user. With `prefetch`, loads go earlier.
+    pub fn time_backwards(&mut self, prefetch: bool) {
+        let mut loads = Vec::new();
+        for step in (0..self.steps.len()).rev() {
+            if self.steps[step].fixed {
+                continue;
+            }
+            let Some((first, last)) = self.use_span(step) else { continue };
+            let time = match self.main(step).unit() {
+                Unit::Load if prefetch => {
+                    loads.push((step, first));
+                    self.load_time(first, last)
+                }
+                _ => first - even(self.cost(step) + 1),
+            };
+            self.steps[step].time = Some(time);
+        }
+        self.space_loads(loads);
+    }
+
+    /// Moves every step after those that it depends on. One that has no time yet follows them at once.
+    pub fn settle(&mut self) {
+        for step in 0..self.steps.len() {
+            let parity = i32::from(
+                self.main(step).unit() == Unit::Sync && self.stream_of(self.main(step)).is_some(),
+            );
+            let mut time = self.steps[step].time.unwrap_or(i32::MIN);
+            for edge in &self.steps[step].preds {
+                time = time.max(self.time(edge.from as usize));
+            }
+            if time == i32::MIN || time < 0 && self.main(step).detail == Detail::Commit {
+                time = 0;
+            }
+            self.steps[step].time = Some(time + ((time ^ parity) & 1));
+        }
+        let times = || (0..self.steps.len()).map(|step| self.time(step));
+        let (first, last) = (even(times().min().unwrap_or(0)), times().max().unwrap_or(0));
+        if self.plan.choices.prefetch_global == 0 {
+            self.steps.iter_mut().for_each(|step| step.time = step.time.map(|time| time - first));
+            self.period = even(last - first + 2);
+        } else {
+            let end = self.period - 2;
+            self.steps.iter_mut().for_each(|step| step.time = step.time.map(|time| time.min(end)));
+        }
+    }
+}

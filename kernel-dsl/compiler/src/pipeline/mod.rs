@@ -1,0 +1,131 @@
+//! Software pipelining. Every operation of a trip gets a time, in cycles from the trip's first
+//! product; a negative time puts it in an earlier pass of the loop. The loop is the operations in
+//! order of time modulo the period, and the fill is whatever comes before time zero.
+//!
+//! No drain is needed: all that runs early can run for tiles that do not exist, and a variable
+//! changes only at a time of zero or more.
+
+mod body;
+pub(crate) mod groups;
+mod lifetimes;
+mod products;
+mod traffic;
+
+use crate::error::{Blame, Result, refuse};
+use crate::machine::{Detail, Drain, Inst, Region, Registers, Unit};
+use crate::plan::Plan;
+use body::Body;
+
+/// A tile that passes through LDS on every trip, and does not depend on what the trip computes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stream {
+    pub region: Region,
+    /// It bypasses registers, so its writes take as long as memory does.
+    pub copied: bool,
+}
+
+pub(crate) struct Pipelined {
+    pub fill: Vec<Inst>,
+    pub trip: Vec<Inst>,
+}
+
+/// `control` ends the trip, and leaves SCC set if there is another.
+pub(crate) fn pipeline(
+    plan: &Plan,
+    registers: &mut Registers,
+    insts: Vec<Inst>,
+    streams: &[Stream],
+    control: [Inst; 2],
+) -> Result<Pipelined> {
+    let mut body = Body::new(plan, insts, streams, registers.slot_count());
+    body.time_products();
+    body.time_backwards(false);
+    body.time_traffic();
+    body.time_backwards(true);
+    body.settle();
+    if !body.wait_for_previous_trip(registers) || !body.shorten_lifetimes(registers) {
+        return refuse(
+            Blame::Option("prefetch_global"),
+            "a trip of this loop needs too much of the one before it for them to overlap",
+        );
+    }
+    body.count_later_copies();
+    let (fill, mut trip) = (body.fill(), body.trip());
+    trip.extend(control.map(|mut inst| {
+        inst.time = body.period * 7 / 8;
+        inst
+    }));
+    Ok(Pipelined { fill, trip })
+}
+
+/// Appends an instruction. Barriers that meet become one.
+fn append(insts: &mut Vec<Inst>, inst: Inst) {
+    match (insts.last_mut().map(|last| (&mut last.detail, &mut last.note)), &inst.detail) {
+        (Some((Detail::Sync(drains), note)), Detail::Sync(more)) => {
+            drains.extend(more);
+            if *note != inst.note {
+                *note = "every wave has written one tile and read another";
+            }
+        }
+        _ => insts.push(inst),
+    }
+}
+
+impl Body<'_> {
+    /// A barrier waits for the copies of its own tile, but not for those of later ones.
+    fn count_later_copies(&mut self) {
+        for stream in self.streams.iter().filter(|stream| stream.copied) {
+            let publish = self.barrier(stream.region, true);
+            let later =
+                |write: usize| (self.time(publish) - self.time(write) - 1).max(0) / self.period;
+            let except =
+                self.accesses(stream.region, true).into_iter().map(later).sum::<i32>() as u32;
+            let inst = self.steps[publish].insts.start;
+            self.insts[inst].detail =
+                Detail::Sync(vec![Drain::Writes { region: stream.region, except }]);
+        }
+    }
+
+    fn trip(&self) -> Vec<Inst> {
+        let mut order: Vec<usize> = (0..self.steps.len()).collect();
+        // At the same moment the older trip goes first, so a register is read before it is refilled.
+        order.sort_by_cached_key(|&step| {
+            (self.time(step).rem_euclid(self.period), -self.time(step), self.steps[step].rank)
+        });
+        let mut trip = Vec::with_capacity(self.insts.len() + 3);
+        for step in order {
+            for inst in &self.insts[self.steps[step].insts.clone()] {
+                let mut inst = inst.clone();
+                inst.time = self.time(step).rem_euclid(self.period);
+                append(&mut trip, inst);
+            }
+        }
+        trip
+    }
+
+    fn fill(&self) -> Vec<Inst> {
+        let mut early = Vec::new();
+        for step in 0..self.steps.len() {
+            let trips = (0..)
+                .map(|trip| (trip, self.time(step) + trip * self.period))
+                .take_while(|early| early.1 < 0);
+            // Nothing has been read yet from a buffer that is being filled for the first time.
+            let frees_buffer = self.main(step).unit() == Unit::Sync
+                && matches!(self.main(step).drains(), [Drain::Reads(_)]);
+            let first_needed = if frees_buffer { self.buffers(self.main(step)) } else { 0 };
+            early.extend(
+                trips
+                    .filter(|early| early.0 >= first_needed)
+                    .map(|(trip, time)| (time, trip, self.steps[step].rank, step)),
+            );
+        }
+        early.sort_unstable();
+        let mut fill = Vec::new();
+        for (.., step) in early {
+            self.insts[self.steps[step].insts.clone()]
+                .iter()
+                .for_each(|inst| append(&mut fill, inst.clone()));
+        }
+        fill
+    }
+}

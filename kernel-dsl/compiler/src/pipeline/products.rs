@@ -1,0 +1,101 @@
+//! The times of the matrix instructions, and of the arithmetic that follows them.
+
+use super::body::{Body, even};
+use crate::machine::{Detail, Unit};
+
+/// Shorter trips than this are dominated by latency, and are laid out as if they were this long.
+const MIN_PERIOD: i32 = 256;
+
+impl Body<'_> {
+    /// Spreads the products evenly over the period. Independent dots advance along K together.
+    pub fn time_products(&mut self) {
+        let (mut products, mut matrix, mut issue) = (Vec::new(), 0, 0);
+        for step in 0..self.steps.len() {
+            issue += self.cost(step);
+            if let Some(product) = self.main(step).matrix() {
+                let progress = (u32::from(product.step) << 16) / u32::from(product.steps);
+                products.push((
+                    (product.level, product.rank, progress, product.sub_iteration),
+                    step,
+                    product.mma.cycles as i32,
+                ));
+                matrix += product.mma.cycles as i32;
+            }
+        }
+        products.sort_unstable();
+        self.period = even(matrix.max(issue).max(MIN_PERIOD) + 1);
+        let last_level = products.last().map_or(0, |product| product.0.0);
+        let skew = self.plan.choices.skew && self.plan.choices.prefetch_global > 0;
+        // When each level's products end.
+        let (mut ends, mut elapsed) = (vec![0; usize::from(last_level) + 1], 0);
+        for ((level, ..), step, cycles) in products {
+            let ahead = if skew { i32::from(last_level - level) * self.period } else { 0 };
+            let period = self.period;
+            let scaled = |cycles: i32| {
+                even((i64::from(cycles) * i64::from(period) / i64::from(matrix)) as i32) - ahead
+            };
+            self.fix(step, scaled(elapsed));
+            elapsed += cycles;
+            ends[usize::from(level)] = scaled(elapsed);
+        }
+        let levels = self.levels();
+        for (level, &end) in (0..last_level).zip(&ends).filter(|_| skew) {
+            self.spread(&levels, level, end);
+        }
+        self.time_followers(&levels);
+    }
+
+    /// For each step, the latest level of products that it depends on within its trip.
+    fn levels(&self) -> Vec<Option<u16>> {
+        let mut levels: Vec<Option<u16>> = Vec::with_capacity(self.steps.len());
+        for (number, step) in self.steps.iter().enumerate() {
+            let data = step
+                .preds
+                .iter()
+                .filter(|edge| edge.reason != crate::machine::dependence::Reason::Reuse);
+            let inherited = data.filter_map(|edge| levels[edge.from as usize]).max();
+            levels.push(self.main(number).matrix().map(|product| product.level).or(inherited));
+        }
+        levels
+    }
+
+    /// A level's arithmetic takes one whole period, beside the products of two other trips.
+    fn spread(&mut self, levels: &[Option<u16>], level: u16, start: i32) {
+        let is_work = |step: &usize| {
+            levels[*step] == Some(level)
+                && !matches!(self.main(*step).unit(), Unit::Matrix | Unit::Copy)
+        };
+        let work: Vec<(usize, i32)> =
+            (0..self.steps.len()).filter(is_work).map(|step| (step, self.cost(step))).collect();
+        let total = i64::from(work.iter().map(|work| work.1).sum::<i32>().max(1));
+        let (latency, mut done) =
+            (2 * self.plan.dots.iter().map(|dot| dot.mma.cycles).max().unwrap_or(0) as i32, 0);
+        let length = i64::from(self.period - latency).max(0);
+        for (step, cost) in work {
+            self.fix(step, even(start + latency + (done * length / total) as i32));
+            done += i64::from(cost);
+        }
+    }
+
+    /// What follows from products and leads to none runs as soon as it can; other updates of
+    /// variables end the trip.
+    fn time_followers(&mut self, levels: &[Option<u16>]) {
+        let mut leads_to_fixed = vec![false; self.steps.len()];
+        for step in (0..self.steps.len()).rev() {
+            leads_to_fixed[step] = self.steps[step].fixed
+                || self.steps[step].users.iter().any(|&user| leads_to_fixed[user]);
+        }
+        // The earliest that each could run, as far as products go.
+        let mut earliest = vec![i32::MIN; self.steps.len()];
+        for step in 0..self.steps.len() {
+            let after =
+                self.steps[step].preds.iter().map(|edge| earliest[edge.from as usize]).max();
+            earliest[step] = self.steps[step].time.or(after).unwrap_or(i32::MIN);
+            if levels[step].is_some() && !leads_to_fixed[step] {
+                self.fix(step, earliest[step]);
+            } else if levels[step].is_none() && self.main(step).detail == Detail::Commit {
+                self.fix(step, self.period - 2);
+            }
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! The times of local reads, barriers, local writes and global reads, each derived from the one before.
+
+use super::Stream;
+use super::body::{Body, even};
+use crate::machine::{MatrixUse, Unit};
+use crate::target::Chip;
+
+/// From a local read to its first use, and from the last local write to its barrier, with room for queues.
+const READ_LEAD: i32 = 128;
+const WRITE_LEAD: i32 = 128;
+/// From the last local read to the barrier that waits for it.
+const READ_DRAIN: i32 = 96;
+/// From a register's last use to the load that refills it.
+const REFILL_DELAY: i32 = 16;
+
+struct Read {
+    step: usize,
+    earliest: i32,
+    latest: i32,
+    /// LDS time that the four SIMDs' reads take together.
+    spacing: i32,
+}
+
+/// When a stream's buffer is in use.
+#[derive(Clone, Copy)]
+struct Use {
+    stream: Stream,
+    first_read: i32,
+    /// The last read of the tile that had the buffer before.
+    vacated: i32,
+}
+
+/// The moments, modulo the period, at which the loop has a barrier.
+struct Barriers {
+    phases: Vec<i32>,
+    period: i32,
+}
+
+impl Barriers {
+    fn before(&self, time: i32) -> Option<i32> {
+        self.phases.iter().map(|phase| time - (time - phase).rem_euclid(self.period)).max()
+    }
+
+    fn after(&self, time: i32) -> Option<i32> {
+        self.phases.iter().map(|phase| time + (phase - time).rem_euclid(self.period)).min()
+    }
+
+    /// The barriers between which a buffer may be written.
+    fn window(&self, buffer: Use) -> Option<(i32, i32)> {
+        Some((self.after(buffer.vacated)?, self.before(buffer.first_read)?))
+    }
+}
+
+impl Body<'_> {
+    pub fn time_traffic(&mut self) {
+        self.time_reads();
+        let uses: Vec<Use> = self.streams.iter().map(|&stream| self.use_of(stream)).collect();
+        let windows = match self.plan.choices.prefetch_global {
+            0 => {
+                let publish = uses.iter().map(|buffer| buffer.first_read).min().unwrap_or(0) - 1;
+                vec![(publish - 2, publish); uses.len()]
+            }
+            _ => self.choose_barriers(&uses),
+        };
+        let mut done = Vec::new();
+        for (buffer, &window) in uses.iter().zip(&windows) {
+            let (region, copied) = (buffer.stream.region, buffer.stream.copied);
+            self.fix(self.barrier(region, false), window.0);
+            self.fix(self.barrier(region, true), window.1);
+            if !done.contains(&(window, copied)) {
+                done.push((window, copied));
+                let alike = uses
+                    .iter()
+                    .zip(&windows)
+                    .filter(|(other, own)| **own == window && other.stream.copied == copied);
+                let writes: Vec<usize> =
+                    alike.flat_map(|(other, _)| self.accesses(other.stream.region, true)).collect();
+                self.time_writes(&writes, window, copied);
+            }
+        }
+    }
+
+    fn use_of(&self, stream: Stream) -> Use {
+        let reads: Vec<i32> =
+            self.accesses(stream.region, false).into_iter().map(|read| self.time(read)).collect();
+        let (first_read, last_read) =
+            (reads.iter().copied().min().unwrap_or(0), reads.iter().copied().max().unwrap_or(0));
+        Use {
+            stream,
+            first_read,
+            vacated: last_read - self.plan.choices.lds_buffers as i32 * self.period,
+        }
+    }
+
+    /// The first product that needs a step's result.
+    fn first_product(&self, mut step: usize) -> Option<&MatrixUse> {
+        while self.main(step).matrix().is_none() {
+            step = self.steps[step]
+                .users
+                .iter()
+                .copied()
+                .filter(|&user| self.steps[user].time.is_some())
+                .min_by_key(|&user| self.time(user))?;
+        }
+        self.main(step).matrix()
+    }
+
+    /// For each level and rank, the times of its first and its last product.
+    fn phases(&self) -> Vec<((u16, u16), i32, i32)> {
+        let mut phases: Vec<((u16, u16), i32, i32)> = Vec::new();
+        for step in 0..self.steps.len() {
+            let Some(product) = self.main(step).matrix() else { continue };
+            let (key, time) = ((product.level, product.rank), self.time(step));
+            let end = time + product.mma.cycles as i32;
+            match phases.iter_mut().find(|phase| phase.0 == key) {
+                Some(phase) => (phase.1, phase.2) = (phase.1.min(time), phase.2.max(end)),
+                None => phases.push((key, time, end)),
+            }
+        }
+        phases
+    }
+
+    /// A tile's first read comes as late as it can, which delays its barrier. The rest follow as
+    /// closely as LDS and their registers allow, if they may run ahead, and else just in time.
+    fn time_reads(&mut self) {
+        let (choices, chip, phases) = (&self.plan.choices, self.plan.chip, self.phases());
+        let mut reads = Vec::new();
+        for step in (0..self.steps.len()).filter(|&step| {
+            self.main(step).unit() == Unit::LdsRead && self.stream_of(self.main(step)).is_some()
+        }) {
+            let (first, last) = self.use_span(step).unwrap_or_default();
+            let product = self.first_product(step);
+            let phase = product.and_then(|product| {
+                Some((
+                    product,
+                    phases.iter().find(|phase| phase.0 == (product.level, product.rank))?,
+                ))
+            });
+            let (start, length) = phase.map_or((first, 0), |(product, &(_, begin, end))| {
+                let length = (end - begin) / i32::from(product.steps);
+                ((begin + i32::from(product.step) * length).min(first), length)
+            });
+            let (ahead, free) = (choices.prefetch_local as i32, last - self.period);
+            let mut latest = if ahead == 0 {
+                start
+            } else {
+                (first - READ_LEAD.min(self.period / 4))
+                    .min(start - (ahead - 1) * length + if ahead == 1 { length } else { 0 })
+            };
+            latest = latest.max(first - self.period);
+            let lone_step = product.is_some_and(|product| product.steps == 1);
+            let earliest = if choices.read_ahead > 0 && ahead > 0 {
+                free.max(start - choices.read_ahead.max(lone_step.into()) as i32 * length)
+            } else {
+                i32::MAX
+            };
+            let bytes = self.main(step).writes()[0].width()
+                * 4
+                * chip.lanes
+                * choices.wave_count.min(Chip::SIMDS);
+            let spacing = if ahead == 0 {
+                0
+            } else {
+                (bytes * 5 / 4 / chip.costs.lds_read_rate).max(chip.costs.issue * 2) as i32
+            };
+            // A read that would need a second set of registers waits, unless that leaves it too late.
+            let floor =
+                if free <= first - READ_LEAD.min(self.period / 4) / 2 { free } else { i32::MIN };
+            reads.push((Read { step, earliest, latest, spacing }, floor));
+        }
+        reads.sort_by_key(|read| read.0.latest);
+        let total: i32 = reads.iter().map(|read| read.0.spacing).sum();
+        let (room, mut next) = (self.period * 3 / 4, i32::MAX);
+        for (read, floor) in reads.iter_mut().rev() {
+            read.spacing = if total > room { read.spacing * room / total } else { read.spacing };
+            next = read.latest.min(next - read.spacing);
+            read.latest = next.max(*floor);
+        }
+        let begin = reads.iter().map(|read| read.0.latest).min().unwrap_or(0);
+        let mut next = begin;
+        for (read, _) in reads {
+            let time = next.max(read.earliest).min(read.latest);
+            self.fix(read.step, even(time + 1));
+            next = next.max(time) + read.spacing;
+        }
+        // One tile's reads must not outlast a period: they share address registers with the next's.
+        for stream in self.streams {
+            let reads = self.accesses(stream.region, false);
+            let floor =
+                reads.iter().map(|&read| self.time(read)).max().unwrap_or(0) - self.period + 4;
+            reads.into_iter().for_each(|read| self.fix(read, self.time(read).max(floor)));
+        }
+    }
+
+    /// As few barriers as give every stream enough time to be written.
+    fn choose_barriers(&self, uses: &[Use]) -> Vec<(i32, i32)> {
+        let period = self.period;
+        let wanted = |buffer: Use| match (buffer.stream.copied, self.plan.choices.prefetch_global) {
+            (false, _) => period / 3,
+            (true, 1) => period / 2,
+            (true, _) => period * 5 / 4,
+        };
+        let length = |barriers: &Barriers, buffer| {
+            barriers.window(buffer).map_or(i32::MIN, |(release, publish)| publish - release)
+        };
+        let mut barriers = Barriers { phases: Vec::new(), period };
+        let mut order = uses.to_vec();
+        order.sort_by_key(|buffer| buffer.first_read);
+        for &buffer in &order {
+            let near = barriers.before(buffer.first_read).is_some_and(|time| {
+                buffer.first_read - time <= period / 4 && time > buffer.vacated + period / 4
+            });
+            if !near && length(&barriers, buffer) < wanted(buffer) {
+                barriers.phases.push(buffer.first_read - 1);
+            }
+        }
+        order.sort_by_key(|buffer| -buffer.vacated);
+        for &buffer in &order {
+            let (publish, now) =
+                (barriers.before(buffer.first_read).unwrap_or(0), length(&barriers, buffer));
+            let release = buffer.vacated + 1 + even(READ_DRAIN.min((publish - buffer.vacated) / 4));
+            if now <= 0 || now < wanted(buffer) && publish - release > now + period / 4 {
+                barriers.phases.push(release);
+            }
+        }
+        uses.iter().filter_map(|&buffer| barriers.window(buffer)).collect()
+    }
+
+    fn time_writes(&mut self, writes: &[usize], (release, publish): (i32, i32), copied: bool) {
+        let depth = self.plan.choices.prefetch_global.max(1) as i32;
+        let mut first =
+            (release + 1).max(publish + 1 - if copied { depth } else { 1 } * self.period);
+        let length = if copied {
+            ((publish - first) / 2).min(self.period * 5 / 8)
+        } else {
+            if depth == 1 {
+                // The loads have only this trip in which to arrive.
+                first += (publish - first) / 3;
+            }
+            publish - first - WRITE_LEAD.min((publish - first) / 4)
+        };
+        for (index, &write) in (0..).zip(writes) {
+            self.fix(write, even(first + (i64::from(length) * index / writes.len() as i64) as i32));
+        }
+    }
+
+    /// When to load what is first and last used at these times.
+    pub fn load_time(&self, first: i32, last: i32) -> i32 {
+        let refill =
+            if last - first < self.period / 2 { last } else { first } - self.period + REFILL_DELAY;
+        even(match self.plan.choices.prefetch_global {
+            0 => {
+                (0..self.steps.len())
+                    .filter(|&step| self.steps[step].fixed)
+                    .map(|step| self.time(step))
+                    .fold(first, i32::min)
+                    - 2
+            }
+            1 => refill.max(first - self.period / 2),
+            _ => refill,
+        })
+    }
+
+    /// Keeps loads whose registers fall free together from going out in a burst.
+    pub fn space_loads(&mut self, mut loads: Vec<(usize, i32)>) {
+        if self.plan.choices.prefetch_global == 0 {
+            return;
+        }
+        loads.sort_by_key(|&(load, _)| (self.time(load), load));
+        let (spacing, mut next) = (even(self.period / 4 / loads.len().max(1) as i32), i32::MIN);
+        for (load, first_use) in loads {
+            let time = self.time(load).max(next).min(first_use);
+            self.steps[load].time = Some(time);
+            next = time + spacing;
+        }
+    }
+}

@@ -1,0 +1,490 @@
+//! Refusals: what no choice could honour, and what one set of choices breaks.
+
+use super::estimate::Needs;
+use super::{Choices, Request};
+use crate::analysis::contains;
+use crate::error::{Blame, Result, refuse};
+use crate::ir::{Element, Op, ParamId, ParamKind, Role, Statement, Unary};
+use crate::target::{Input, Mma};
+use crate::{MAX_GROUPS, Mover, Precision, Preset, Schedule, Target};
+
+const MAX_TILE: u32 = 4096;
+pub(super) const MAX_THREADS: u32 = 1024;
+const MAX_SPLITS: u32 = 256;
+/// Bounds on one copy of the body, which keep branches in range and compilation quick.
+const MAX_MFMAS: u32 = 4096;
+const MAX_ELEMENTS: u32 = 1024;
+
+/// "gfx942 and gfx950", for the targets that pass a test.
+fn targets_with(test: impl Fn(Target) -> bool) -> String {
+    let names: Vec<&str> =
+        Target::ALL.iter().filter(|&&target| test(target)).map(|target| target.name()).collect();
+    match names.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => names.concat(),
+    }
+}
+
+fn multiplies(target: Target, input: Input) -> bool {
+    target.matrix_instructions().iter().any(|mma| mma.input == input)
+}
+
+/// Checks what does not depend on the planner's choices.
+pub(crate) fn check_request(request: Request) -> Result<()> {
+    check_types(request)?;
+    check_instructions(request)?;
+    check_ranges(request)?;
+    check_loop_options(request)?;
+    for (&tensor, &mover) in &request.options.load {
+        check_load(request, tensor, mover)?;
+    }
+    for (&tensor, &mover) in &request.options.store {
+        check_store(request, tensor, mover)?;
+    }
+    check_split(request)
+}
+
+fn check_types(Request { facts, target, .. }: Request) -> Result<()> {
+    let lacking = |element: Element| {
+        let instead = match target.chip().fp8 {
+            [e4m3, e5m2] => format!("its 8-bit floats are `{e4m3}` and `{e5m2}`"),
+            _ => "it has no 8-bit floats".into(),
+        };
+        format!(
+            "{target} lacks `{element}`, which is on {}; {instead}",
+            targets_with(|other| other.has_element(element))
+        )
+    };
+    if let Some(index) =
+        facts.kernel.params.iter().position(|param| !target.has_element(param.element))
+    {
+        return refuse(Blame::Param(ParamId(index)), lacking(facts.kernel.params[index].element));
+    }
+    for id in facts.live() {
+        let value = &facts.kernel[id];
+        match value.op {
+            _ if !target.has_element(value.element) => {
+                return refuse(Blame::Value(id), lacking(value.element));
+            }
+            Op::Unary(function, _)
+                if value.element == Element::F64
+                    && !matches!(function, Unary::Neg | Unary::Abs | Unary::Relu) =>
+            {
+                let name = format!("{function:?}").to_lowercase();
+                return refuse(
+                    Blame::Value(id),
+                    format!("no instruction gives `{name}` to f64's accuracy; cast to `f32` first"),
+                );
+            }
+            Op::Dot(_, x, _)
+                if facts.kernel[x].element == Element::I32
+                    && facts.dots.iter().any(|dot| dot.id == id) =>
+            {
+                return refuse(
+                    Blame::Value(id),
+                    "no matrix instruction multiplies `i32`; cast the operands to `i8` or to a float",
+                );
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn check_instructions(request: Request) -> Result<()> {
+    let Request { facts, options, target } = request;
+    if let Some(precision) = options.precision {
+        let uses_f32 =
+            facts.dots.iter().any(|dot| facts.kernel[dot.operands[0]].element == Element::F32);
+        let has = |target| {
+            multiplies(target, if precision == Precision::Tf32 { Input::Tf32 } else { Input::F32 })
+        };
+        if !uses_f32 && precision != Precision::F32 {
+            return refuse(
+                Blame::Option("precision"),
+                format!(
+                    "`{precision}` is a way to multiply `f32` matrices, and no dot here has them; leave it out"
+                ),
+            );
+        }
+        if uses_f32 && !has(target) {
+            let instead = if multiplies(target, Input::F32) {
+                "`precision = bf16x3` works"
+            } else {
+                "cast the operands to `bf16`"
+            };
+            return refuse(
+                Blame::Option("precision"),
+                format!(
+                    "{target} lacks `{precision}`, which is on {}; {instead}",
+                    targets_with(has)
+                ),
+            );
+        }
+    }
+    if options.mma.is_some() && facts.dots.is_empty() {
+        return refuse(
+            Blame::Option("mma"),
+            "this kernel has no product of two matrices; leave `mma` out",
+        );
+    }
+    for dot in &facts.dots {
+        let input = request.input(dot);
+        if !multiplies(target, input) {
+            let others = targets_with(|other| multiplies(other, input));
+            return refuse(
+                Blame::Value(dot.id),
+                format!("{target} has no matrix instruction for `{input}`; those are on {others}"),
+            );
+        }
+        if let (Some([m, n, k]), None) = (options.mma, request.instructions(dot).next()) {
+            let shapes = target.matrix_instructions().iter().filter(|mma| mma.input == input);
+            let shapes: Vec<String> =
+                shapes.map(|mma| format!("({0}, {0}, {1})", mma.size, mma.k)).collect();
+            return refuse(
+                Blame::Option("mma"),
+                format!(
+                    "{target} has no {m}x{n}x{k} instruction for `{input}`; it has {}",
+                    shapes.join(", ")
+                ),
+            );
+        }
+        let stores_inside = |walk: &&crate::ir::Loop| {
+            contains(&walk.body, |statement| matches!(statement, Statement::Store { .. }))
+        };
+        if request.is_emulated(dot)
+            && facts.level[dot.result.0] > 0
+            && facts.loops.iter().any(stores_inside)
+        {
+            return refuse(
+                Blame::Option("precision"),
+                "`bf16x3` may have to run a loop again, so no loop can store; store after the loop",
+            );
+        }
+    }
+    Ok(())
+}
+
+fn check_ranges(request: Request) -> Result<()> {
+    let Request { facts, options, target } = request;
+    for (&dim, &size) in &options.tile {
+        let name = &facts.kernel[dim].name;
+        if facts.kernel[dim].role == Role::Batch && size != 1 {
+            return refuse(
+                Blame::Dim("tile", dim),
+                format!("`{name}` is a batch dimension, so its tile is 1, not {size}"),
+            );
+        }
+        if !(1..=MAX_TILE).contains(&size) {
+            return refuse(
+                Blame::Dim("tile", dim),
+                format!("a tile has 1 to {MAX_TILE} elements along `{name}`, not {size}"),
+            );
+        }
+    }
+    let most = MAX_THREADS / target.wave_size();
+    for (&dim, &count) in &options.waves {
+        let name = &facts.kernel[dim].name;
+        if !(1..=most).contains(&count) {
+            return refuse(
+                Blame::Dim("waves", dim),
+                format!(
+                    "a workgroup on {target} has 1 to {most} waves, not {count} along `{name}`"
+                ),
+            );
+        }
+        if count > 1 && !request.is_result_dim(dim) {
+            let message = format!(
+                "waves share the dimensions of a dot's result, and `{name}` is not one; to share a contraction, use `split_k`"
+            );
+            return refuse(Blame::Dim("waves", dim), message);
+        }
+    }
+    let count = options.waves.values().fold(1u32, |product, &count| product.saturating_mul(count));
+    if count > most {
+        return refuse(
+            Blame::Option("waves"),
+            format!("a workgroup on {target} has at most {most} waves, and these make {count}"),
+        );
+    }
+    if let Some(size) = options.wave_size.filter(|&size| size != target.wave_size()) {
+        let own = target.wave_size();
+        return refuse(
+            Blame::Option("wave_size"),
+            format!("kernels for {target} have waves of {own} lanes, not {size}"),
+        );
+    }
+    for (name, value, range, powers) in [
+        ("prefetch_global", options.prefetch_global, 0..=2, false),
+        ("prefetch_local", options.prefetch_local, 0..=64, false),
+        ("lds_buffers", options.lds_buffers, 1..=4, false),
+        ("split_k", options.split_k, 1..=MAX_SPLITS, false),
+        ("vector_width", options.vector_width, 1..=16, true),
+        ("band", options.band, 1..=1024, true),
+    ] {
+        if let Some(value) =
+            value.filter(|value| !range.contains(value) || powers && !value.is_power_of_two())
+        {
+            let kind = if powers { "a power of two " } else { "" };
+            return refuse(
+                Blame::Option(name),
+                format!("`{name}` is {kind}from {} to {}, not {value}", range.start(), range.end()),
+            );
+        }
+    }
+    if options.band.is_some_and(|band| band > 1) && request.banded_dims().is_none() {
+        return refuse(
+            Blame::Option("band"),
+            "`band` orders the tiles of an output that is spread over two dimensions, and this kernel has none",
+        );
+    }
+    Ok(())
+}
+
+fn check_loop_options(request: Request) -> Result<()> {
+    let options = request.options;
+    if let Some(Schedule::Groups(groups)) = &options.schedule
+        && groups.len() > MAX_GROUPS
+    {
+        return refuse(
+            Blame::Option("schedule"),
+            format!("a schedule has at most {MAX_GROUPS} groups, not {}", groups.len()),
+        );
+    }
+    let asked = [
+        ("prefetch_global", options.prefetch_global > Some(0)),
+        ("prefetch_local", options.prefetch_local > Some(0)),
+        ("lds_buffers", options.lds_buffers > Some(1)),
+        (
+            "schedule",
+            options
+                .schedule
+                .as_ref()
+                .is_some_and(|schedule| *schedule != Schedule::Preset(Preset::Auto)),
+        ),
+    ];
+    match asked.into_iter().find(|option| option.1) {
+        Some((name, _)) if !request.has_steady_loop() => {
+            let message = format!(
+                "`{name}` shapes a pipelined loop, which needs a body with no branch, store or inner loop; this kernel has none"
+            );
+            refuse(Blame::Option(name), message)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_mover(
+    request: Request,
+    option: &'static str,
+    tensor: ParamId,
+    mover: Mover,
+) -> Result<()> {
+    let (kernel, target) = (request.facts.kernel, request.target);
+    let blame = Blame::Tensor(option, tensor);
+    if !target.has_mover(mover) {
+        let others = targets_with(|other| other.has_mover(mover));
+        return refuse(
+            blame,
+            format!(
+                "{target} lacks `{mover}`, which is only on {others}; `staged` works everywhere"
+            ),
+        );
+    }
+    let tiled = kernel[tensor].dims.iter().filter(|&&dim| kernel[dim].role != Role::Batch).count();
+    if mover.is_dma()
+        && (tiled != 2
+            || request.facts.contiguous(tensor).is_none_or(|dim| kernel[dim].role == Role::Batch))
+    {
+        let name = &kernel[tensor].name;
+        return refuse(
+            blame,
+            format!(
+                "`{mover}` moves two-dimensional tiles with contiguous rows, and those of `{name}` are not; use `staged`"
+            ),
+        );
+    }
+    Ok(())
+}
+
+fn check_load(request: Request, tensor: ParamId, mover: Mover) -> Result<()> {
+    check_mover(request, "load", tensor, mover)?;
+    let (facts, name) = (request.facts, &request.facts.kernel[tensor].name);
+    let blame = Blame::Tensor("load", tensor);
+    let feeds_dot =
+        facts.dots.iter().any(|dot| dot.loads.iter().flatten().any(|load| load.1 == tensor));
+    match mover {
+        Mover::DirectToRegisters => Ok(()),
+        _ if !feeds_dot => refuse(
+            blame,
+            format!(
+                "only a dot's operands pass through LDS, and `{name}` is not one; leave it out"
+            ),
+        ),
+        Mover::DirectToLds | Mover::AsyncCopy if !request.streamed_tensors().contains(&tensor) => {
+            refuse(
+                blame,
+                format!(
+                    "`{mover}` needs a tensor that a pipelined loop loads on every trip, and `{name}` is not one; use `staged`"
+                ),
+            )
+        }
+        Mover::DirectToLds if request.options.lds_buffers == Some(1) => {
+            let message = format!(
+                "`direct_to_lds` loads of `{name}` land at any time, so one LDS buffer leaves them no room to overlap"
+            );
+            refuse(Blame::Option("lds_buffers"), message)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_store(request: Request, tensor: ParamId, mover: Mover) -> Result<()> {
+    let param = &request.facts.kernel[tensor];
+    if param.kind != ParamKind::Output {
+        return refuse(
+            Blame::Tensor("store", tensor),
+            format!("`{}` is not an output", param.name),
+        );
+    }
+    if matches!(mover, Mover::DirectToLds | Mover::DirectToRegisters) {
+        return refuse(
+            Blame::Tensor("store", tensor),
+            format!("`{mover}` is a way to load; stores are `staged`, `async_copy` or `tdm`"),
+        );
+    }
+    check_mover(request, "store", tensor, mover)
+}
+
+fn check_split(request: Request) -> Result<()> {
+    let facts = request.facts;
+    if request.splits() == 1 {
+        return Ok(());
+    }
+    let refused = |why: &str| refuse(Blame::Option("split_k"), format!("`split_k` {why}"));
+    let [walk] = facts.loops[..] else { return refused("needs a kernel with exactly one loop") };
+    let is_zero = |mut id: crate::ir::ValueId| loop {
+        match facts.kernel[id].op {
+            Op::Broadcast(inner) => id = inner,
+            ref op => break *op == Op::Constant(0),
+        }
+    };
+    for carried in &walk.carried {
+        let wide = matches!(
+            facts.kernel[carried.current].element,
+            Element::F32 | Element::F64 | Element::I32
+        );
+        if !facts.is_sum(carried) || !is_zero(carried.initial) || !wide {
+            return refused(
+                "adds up partial results, so each variable of the loop must be an `f32`, `f64` or `i32` sum that starts at zero",
+            );
+        }
+    }
+    if facts.stores_before_loops_end {
+        return refused("needs every store to come after the loop");
+    }
+    Ok(())
+}
+
+/// Checks that the choices fit together, and returns each dot's instruction.
+pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&'static Mma>> {
+    let (kernel, size) = (request.facts.kernel, choices.mma_size);
+    let mut instructions = Vec::new();
+    for dot in &request.facts.dots {
+        for dim in dot.free {
+            let (tile, waves) = (choices.tile[dim.0], choices.waves[dim.0]);
+            if !tile.is_multiple_of(waves * size) {
+                let given = request.options.tile.contains_key(&dim);
+                let message = format!(
+                    "a tile of {tile} along `{}` is not a multiple of {}, which is {waves} wave{} of {size}x{size} instructions",
+                    kernel[dim].name,
+                    waves * size,
+                    if waves == 1 { "" } else { "s" }
+                );
+                return refuse(Blame::Dim(if given { "tile" } else { "waves" }, dim), message);
+            }
+        }
+        let tile = choices.tile[dot.dim.0];
+        let Some(mma) = request.instruction(dot, size, tile) else {
+            let depth = request
+                .instructions(dot)
+                .filter(|mma| mma.size == size)
+                .map(|mma| mma.k)
+                .min()
+                .unwrap_or(0);
+            let message = format!(
+                "a tile of {tile} along `{}` is not a multiple of {depth}, the K of the matrix instruction",
+                kernel[dot.dim].name
+            );
+            return refuse(Blame::Dim("tile", dot.dim), message);
+        };
+        instructions.push(mma);
+    }
+    for (&tensor, &mover) in request.options.load.iter().chain(&request.options.store) {
+        if let Some(dim) = request.facts.contiguous(tensor)
+            && mover.is_dma()
+            && !request.has_copyable_rows(tensor, &choices.tile)
+        {
+            let (name, bytes) =
+                (&kernel[tensor].name, choices.tile[dim.0] * kernel[tensor].element.bytes());
+            let message = format!(
+                "`{mover}` moves rows of a multiple of 16 bytes, below 32 KiB, and those of `{name}` have {bytes}"
+            );
+            return refuse(Blame::Dim("tile", dim), message);
+        }
+    }
+    Ok(instructions)
+}
+
+/// Refuses at once what is far too large to be worth compiling.
+pub(super) fn check_size(request: Request, choices: &Choices, needs: &Needs) -> Result<()> {
+    let (target, chip) = (request.target, request.target.chip());
+    let budget = chip.register_budget(choices.wave_count);
+    if needs.accumulators >= budget {
+        let message = format!(
+            "the accumulators alone need {} registers in each lane, and each of {} waves on {target} has {budget}",
+            needs.accumulators, choices.wave_count
+        );
+        return refuse(Blame::Option("tile"), message);
+    }
+    if needs.lds_bytes > chip.lds_bytes {
+        return request.too_much_lds(choices, needs.lds_bytes);
+    }
+    if needs.mfmas > MAX_MFMAS {
+        return refuse(
+            Blame::Option("tile"),
+            format!(
+                "one trip needs {} matrix instructions in each wave, and the limit is {MAX_MFMAS}",
+                needs.mfmas
+            ),
+        );
+    }
+    if needs.elements > MAX_ELEMENTS {
+        return refuse(
+            Blame::Option("tile"),
+            format!(
+                "a tile has {} elements in each lane, and the limit is {MAX_ELEMENTS}",
+                needs.elements
+            ),
+        );
+    }
+    Ok(())
+}
+
+impl Request<'_> {
+    /// Whether the rows of a tensor's tile suit the movers that bypass registers.
+    pub(super) fn has_copyable_rows(&self, tensor: ParamId, tile: &[u32]) -> bool {
+        let bytes = self.facts.contiguous(tensor).map_or(1, |dim| tile[dim.0])
+            * self.facts.kernel[tensor].element.bytes();
+        bytes.is_multiple_of(16) && bytes < 32 << 10
+    }
+
+    pub fn too_much_lds<T>(&self, choices: &Choices, bytes: u32) -> Result<T> {
+        let (target, buffers, has) =
+            (self.target, choices.lds_buffers, self.target.chip().lds_bytes);
+        let for_buffers = self.options.lds_buffers > Some(1) && bytes / buffers <= has;
+        let with = if buffers > 1 { format!(" in {buffers} buffers") } else { String::new() };
+        let message = format!("the tiles need {bytes} bytes of LDS{with}, and {target} has {has}");
+        refuse(Blame::Option(if for_buffers { "lds_buffers" } else { "tile" }), message)
+    }
+}

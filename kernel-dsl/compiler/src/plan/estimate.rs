@@ -1,0 +1,167 @@
+//! Quick estimates of what a set of choices needs and costs, to rank them before any is compiled.
+
+use super::route::step_elements;
+use super::{Choices, Request};
+use crate::Mover;
+use crate::ir::{DimId, Op, Unary, ValueId};
+use crate::target::{Chip, Mma};
+
+/// Registers that the estimate may miss: temporaries, and gaps between aligned tuples.
+pub(super) const MARGIN: u32 = 12;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Needs {
+    /// Vector registers for each lane; a part of them hold accumulators.
+    pub registers: u32,
+    pub accumulators: u32,
+    /// Of those, the ones that VALU works on in a loop, which cannot be AGPRs.
+    pub near: u32,
+    pub lds_bytes: u32,
+    /// Matrix instructions in one copy of the body.
+    pub mfmas: u32,
+    /// The most elements that a lane holds of any one tile.
+    pub elements: u32,
+    /// Cycles of a whole CU for each product.
+    pub cost: f32,
+}
+
+impl Needs {
+    pub fn waves_per_simd(&self, chip: &Chip, waves: u32) -> u32 {
+        let each = waves.div_ceil(Chip::SIMDS);
+        let workgroups = (chip.register_file / (self.registers + MARGIN) / each)
+            .min(chip.lds_bytes / self.lds_bytes.max(1));
+        each * workgroups.max(1)
+    }
+}
+
+/// One wave's work in one trip, in cycles.
+#[derive(Default)]
+struct Work {
+    matrix: u32,
+    valu: u32,
+    memory_issue: u32,
+    lds: u32,
+    products: f32,
+}
+
+pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'static Mma]) -> Needs {
+    let (facts, chip) = (request.facts, request.target.chip());
+    let tile = |dim: DimId| choices.tile[dim.0];
+    let threads = choices.wave_count * chip.lanes;
+    let mut needs = Needs { registers: 14, ..Needs::default() };
+    let mut work = Work::default();
+    let mut seen: Vec<ValueId> = Vec::new();
+    let mut fragments_at_level = [0; 4];
+    let levels = 1 + facts.dots.iter().map(|dot| dot.level).max().unwrap_or(0);
+    for (dot, mma) in facts.dots.iter().zip(instructions) {
+        let fragments = dot.free.map(|dim| tile(dim) / (choices.waves[dim.0] * mma.size));
+        let (parts, passes) = if request.is_emulated(dot) { (2, 3) } else { (1, 1) };
+        let count = fragments[0] * fragments[1] * tile(dot.dim) / mma.k * passes;
+        let accumulators =
+            fragments[0] * fragments[1] * mma.rows_per_lane() * mma.input.bytes().max(4) / 4;
+        needs.mfmas += count;
+        work.matrix += count * mma.cycles;
+        work.valu += count * chip.costs.valu_shut_out;
+        work.products += (tile(dot.free[0]) * tile(dot.free[1])) as f32 * tile(dot.dim) as f32;
+        if dot.rank == 0 {
+            needs.accumulators += accumulators;
+        }
+        if facts.level[dot.result.0] > 0 && !dot.only_accumulates {
+            let feeds_later = dot.level + 1 < levels;
+            let copies = match (feeds_later, dot.addend) {
+                (true, _) if choices.skew => accumulators * 3 / 2,
+                (true, _) => accumulators / 4,
+                (false, Some(_)) => 0,
+                (false, None) => accumulators,
+            };
+            needs.near += accumulators + copies + 8;
+            needs.registers += copies + 8;
+        }
+        let per_lane = tile(dot.dim) / mma.k_groups;
+        let step = step_elements(mma, per_lane);
+        for (side, &operand) in dot.operands.iter().enumerate() {
+            if seen.contains(&operand) {
+                continue;
+            }
+            seen.push(operand);
+            let words = |elements: u32| fragments[side] * elements * mma.input.bytes() * parts / 4;
+            let loads = &dot.loads[side];
+            let direct =
+                loads.iter().any(|load| choices.movers[load.1.0] == Mover::DirectToRegisters);
+            if facts.is_resident(dot, operand) || direct {
+                needs.registers += words(per_lane) + if direct { fragments[side] } else { 0 };
+                continue;
+            }
+            let elements = tile(dot.free[side]) * tile(dot.dim);
+            if loads.is_empty() && choices.waves[dot.dim.0] == 1 && mma.k_groups > 1 {
+                continue;
+            }
+            let steps_held =
+                (per_lane / step).min(1 + choices.read_ahead.max(choices.prefetch_local));
+            fragments_at_level[usize::from(dot.level).min(3)] += words(step) * steps_held;
+            let buffers = if facts.is_streamed(dot, operand) { choices.lds_buffers } else { 1 };
+            let bytes = elements * mma.input.bytes() * parts;
+            needs.lds_bytes += bytes * buffers;
+            work.lds += words(per_lane) * 4 * chip.lanes / chip.costs.lds_read_rate
+                + bytes / 128 / choices.wave_count;
+            work.memory_issue += words(per_lane) / 2 * chip.costs.issue;
+            for &(load, tensor) in loads {
+                let words = (elements * facts.kernel[load].element.bytes() / 4).div_ceil(threads);
+                let mover = choices.movers[tensor.0];
+                let staging = !mover.is_dma() || choices.second_loop && mover != Mover::Tdm;
+                needs.registers += if staging { words + words / 4 } else { words / 4 };
+                work.memory_issue += if mover.is_dma() {
+                    words / 2 * chip.costs.issue
+                } else {
+                    words * chip.costs.lds_write(4)
+                };
+            }
+        }
+    }
+    needs.registers += needs.accumulators + fragments_at_level.iter().max().unwrap_or(&0);
+    for id in facts.live() {
+        let value = &facts.kernel[id];
+        let shaped =
+            facts.dots.iter().any(|dot| value.dims.iter().any(|dim| dot.free.contains(dim)));
+        let sharing = if shaped {
+            chip.lanes * value.dims.iter().map(|dim| choices.waves[dim.0]).product::<u32>()
+        } else {
+            threads
+        };
+        let elements = value.dims.iter().map(|&dim| tile(dim)).product::<u32>().div_ceil(sharing);
+        if !matches!(value.op, Op::Load(_)) || facts.dots.is_empty() {
+            needs.elements = needs.elements.max(elements);
+        }
+        if facts.level[id.0] > 0 && facts.dot_for(id).is_none() {
+            work.valu += elements * valu_cycles(&value.op, chip);
+        }
+    }
+    if facts.dots.is_empty() {
+        needs.registers += 3 * needs.elements;
+    }
+    needs.cost = work.cycles(chip, choices, needs.waves_per_simd(chip, choices.wave_count))
+        / work.products.max(1.0);
+    needs
+}
+
+fn valu_cycles(op: &Op, chip: &Chip) -> u32 {
+    match op {
+        Op::Unary(Unary::Neg | Unary::Abs | Unary::Not | Unary::Relu, _) => chip.costs.issue,
+        Op::Unary(..) => chip.costs.transcendental,
+        Op::Binary(..) | Op::Compare(..) | Op::Select(..) | Op::Cast(_) => chip.costs.issue,
+        _ => 0,
+    }
+}
+
+impl Work {
+    fn cycles(&self, chip: &Chip, choices: &Choices, waves_per_simd: u32) -> f32 {
+        let rounds = choices.wave_count.div_ceil(Chip::SIMDS);
+        let issue = self.valu + if waves_per_simd == 1 { self.memory_issue } else { 0 };
+        let lds = self.lds * choices.wave_count;
+        let bound = (self.matrix * rounds).max(issue * rounds * 9 / 8).max(lds * 5 / 4);
+        let barriers = if choices.lds_buffers == 1 { 2 } else { 1 };
+        // LDS traffic costs power even where it is hidden, and so do the larger instructions.
+        let power = lds / 16 + if choices.mma_size > 16 { self.matrix * rounds / 32 } else { 0 };
+        (bound + power + (barriers + 2) * 4 * chip.costs.issue) as f32
+    }
+}

@@ -1,0 +1,256 @@
+//! The layout of every tile: first those of the dots, then the others to match.
+
+use super::{DotPlan, Plan};
+use crate::analysis::Dot;
+use crate::error::{Blame, Result, refuse};
+use crate::ir::{DimId, Op};
+use crate::layout::matrix::Division;
+use crate::layout::{Axis, Source, blocked, power_of_two_in};
+use crate::target::{Input, Mma};
+
+impl Plan<'_> {
+    pub(super) fn lay_out_dots(&mut self, instructions: &[&'static Mma]) -> Result<()> {
+        let (request, facts) = (self.request, self.request.facts);
+        let stored = self.stored_dim();
+        if let Some((dim, bytes, dot)) = stored {
+            self.vector_width =
+                Some(self.choose_vector_width(dim, bytes, dot, instructions[dot])?);
+        } else if request.options.vector_width.is_some() {
+            return refuse(
+                Blame::Option("vector_width"),
+                "`vector_width` needs an output whose rows come from a dot; leave it out",
+            );
+        }
+        for (index, (dot, &mma)) in facts.dots.iter().zip(instructions).enumerate() {
+            let same = facts.dots[..index]
+                .iter()
+                .position(|earlier| facts.kernel[earlier.id].dims == facts.kernel[dot.id].dims);
+            let across = match same {
+                Some(earlier) => {
+                    usize::from(dot.free[1] == facts.dots[earlier].free[self.dots[earlier].across])
+                }
+                None => self.choose_across(dot, stored),
+            };
+            let division = |side: usize| {
+                let dim = dot.free[side];
+                let mut division = self.division(dim);
+                division.interleave = match (stored, self.vector_width) {
+                    (Some((stored, ..)), Some(width)) if stored == dim => width,
+                    // The next dot's other operand should be read 16 bytes at a time.
+                    _ => match facts.dots.iter().position(|next| next.dim == dim && side != across)
+                    {
+                        Some(next) => (16 / instructions[next].input.bytes() / mma.rows_per_lane())
+                            .clamp(1, power_of_two_in(division.fragments)),
+                        None => 1,
+                    },
+                };
+                division
+            };
+            let result = [0, 1].map(|side| {
+                if side == across { division(side).columns(mma) } else { division(side).rows(mma) }
+            });
+            let operand = [0, 1].map(|side| {
+                if side == across { result[side].clone() } else { division(side).operand_rows(mma) }
+            });
+            let exact = request
+                .target
+                .matrix_instructions()
+                .iter()
+                .find(|exact| exact.input == Input::F32 && exact.size == mma.size);
+            let exact = exact.filter(|_| request.is_emulated(dot));
+            self.dots.push(DotPlan {
+                mma,
+                exact,
+                across,
+                result,
+                operand,
+                routes: Default::default(),
+            });
+        }
+        Ok(())
+    }
+
+    fn division(&self, dim: DimId) -> Division {
+        let waves = self.choices.waves[dim.0];
+        let wave_unit = self.choices.waves[dim.0 + 1..].iter().product();
+        Division {
+            waves,
+            wave_unit,
+            fragments: self.tile(dim) / (waves * self.choices.mma_size),
+            interleave: 1,
+        }
+    }
+
+    /// The contiguous dimension and element size of the first output that has a dot's shape, and that dot.
+    fn stored_dim(&self) -> Option<(DimId, u32, usize)> {
+        let facts = self.request.facts;
+        facts.stores.iter().find_map(|&(tensor, value)| {
+            let dot = facts
+                .dots
+                .iter()
+                .position(|dot| facts.kernel[dot.id].dims == facts.kernel[value].dims)?;
+            let dim = facts.contiguous(tensor).filter(|dim| facts.dots[dot].free.contains(dim))?;
+            Some((dim, facts.kernel[tensor].element.bytes(), dot))
+        })
+    }
+
+    /// The side that must lie across lanes, so that what is later contracted or reduced lies in registers.
+    fn forced_across(&self, dot: &Dot) -> Option<usize> {
+        let facts = self.request.facts;
+        let dims = &facts.kernel[dot.id].dims;
+        let contracted = facts.dots.iter().filter(|next| {
+            next.operands.iter().any(|&x| facts.kernel[x].dims == *dims && facts.tile_anchors(x))
+        });
+        let reduced = facts.live().filter_map(|id| match facts.kernel[id].op {
+            Op::Reduce(_, dim, x) if facts.kernel[x].dims == *dims => Some(dim),
+            _ => None,
+        });
+        let folded = contracted.map(|next| next.dim).chain(reduced).next();
+        let fed = || (0..2).find(|&side| facts.tile_anchors(dot.operands[side]));
+        folded.map(|dim| usize::from(dot.free[0] == dim)).or_else(fed)
+    }
+
+    /// Whether a dimension could lie across lanes with its fragments interleaved.
+    fn can_interleave_across(&self, dot: &Dot, dim: DimId) -> bool {
+        let (facts, side) = (self.request.facts, usize::from(dot.free[1] == dim));
+        // A transposing read gives neighbouring lanes neighbouring columns.
+        let transposed = dot.loads[side].iter().any(|&(_, tensor)| {
+            self.choices.movers[tensor.0].is_dma()
+                && facts.contiguous(tensor) == Some(dim)
+                && self.transposing_read(tensor).is_some()
+        });
+        self.forced_across(dot).map_or(!transposed, |across| across == side)
+    }
+
+    fn choose_vector_width(&self, dim: DimId, bytes: u32, dot: usize, mma: &Mma) -> Result<u32> {
+        let fragments = self.division(dim).fragments;
+        let most = power_of_two_in(fragments);
+        match self.request.options.vector_width {
+            Some(width) if width > most => {
+                let name = &self.request.facts.kernel[dim].name;
+                let message = format!(
+                    "`vector_width = {width}` does not divide a wave's {fragments} instruction tiles along `{name}`"
+                );
+                refuse(Blame::Option("vector_width"), message)
+            }
+            Some(width) => Ok(width),
+            None if 16 / bytes <= most
+                && self.can_interleave_across(&self.request.facts.dots[dot], dim) =>
+            {
+                Ok(16 / bytes)
+            }
+            None => Ok((16 / bytes / mma.rows_per_lane()).clamp(1, most)),
+        }
+    }
+
+    fn choose_across(&self, dot: &Dot, stored: Option<(DimId, u32, usize)>) -> usize {
+        if let Some(side) = self.forced_across(dot) {
+            return side;
+        }
+        match (stored, self.vector_width) {
+            // Lanes along an output's rows store whole cache lines, if each lane has 16 bytes.
+            (Some((dim, bytes, _)), Some(width)) if dot.free.contains(&dim) => {
+                let along = width * bytes >= 16 && self.can_interleave_across(dot, dim);
+                usize::from((dot.free[1] == dim) == along)
+            }
+            _ => 0,
+        }
+    }
+
+    /// The first dot whose result has these dimensions.
+    pub fn dot_shaped(&self, dims: &[DimId]) -> Option<usize> {
+        let facts = self.request.facts;
+        facts.dots.iter().position(|dot| facts.kernel[dot.id].dims == dims)
+    }
+
+    /// A dimension's axis in the first dot whose result has it.
+    fn matrix_axis(&self, dim: DimId) -> Option<&Axis> {
+        let mut dots = self.request.facts.dots.iter().zip(&self.dots);
+        dots.find_map(|(dot, plan)| {
+            Some(&plan.result[dot.free.iter().position(|&free| free == dim)?])
+        })
+    }
+
+    /// The axes in which tiles with these dimensions are kept, stored and reduced.
+    pub fn layout_of(&self, dims: &[DimId]) -> Vec<Axis> {
+        let facts = self.request.facts;
+        if let Some(dot) = self.dot_shaped(dims) {
+            let side = |dim: &DimId| usize::from(facts.dots[dot].free[1] == *dim);
+            return dims.iter().map(|dim| self.dots[dot].result[side(dim)].clone()).collect();
+        }
+        match *dims {
+            [dim] => vec![self.matrix_axis(dim).cloned().unwrap_or_else(|| self.vector_axis(dim))],
+            [x, y] => match (self.matrix_axis(x), self.matrix_axis(y)) {
+                (Some(axis), _) => vec![axis.clone(), self.beside(axis, y)],
+                (_, Some(axis)) => vec![self.beside(axis, x), axis.clone()],
+                _ => self.blocked_layout([x, y]),
+            },
+            _ => Vec::new(),
+        }
+    }
+
+    /// An axis for `dim` over the lanes that an accumulator's axis leaves free.
+    fn beside(&self, other: &Axis, dim: DimId) -> Axis {
+        let size = self.choices.mma_size;
+        let across = other.digits.iter().any(|digit| digit.source == Source::Lane(1));
+        let (source, lanes) = if across {
+            (Source::Lane(size), self.chip.lanes / size)
+        } else {
+            (Source::Lane(1), size)
+        };
+        let each = self.tile(dim).div_ceil(lanes);
+        let run = power_of_two_in(each).min(power_of_two_in(self.tile(dim))).min(8);
+        Axis::dense(&[(Source::Register, run), (source, lanes), (Source::Register, each / run)])
+    }
+
+    fn vector_axis(&self, dim: DimId) -> Axis {
+        let facts = self.request.facts;
+        let tile = facts
+            .live()
+            .map(|id| facts.term_dims(id))
+            .find(|dims| dims.len() == 2 && dims.contains(&dim));
+        match tile {
+            Some(dims) => self.layout_of(&dims).swap_remove(usize::from(dims[1] == dim)),
+            None => {
+                self.blocked_candidates([1, self.tile(dim)], 4, None).swap_remove(0).1[1].clone()
+            }
+        }
+    }
+
+    fn blocked_layout(&self, dims: [DimId; 2]) -> Vec<Axis> {
+        let kernel = self.request.facts.kernel;
+        let tensor =
+            kernel.params.iter().find(|param| dims.iter().all(|dim| param.dims.contains(dim)));
+        let flipped = tensor.is_some_and(|tensor| tensor.dims.last() == Some(&dims[0]));
+        let [rows, columns] = if flipped { [dims[1], dims[0]] } else { dims };
+        let bytes = tensor.map_or(4, |tensor| tensor.element.bytes());
+        let mut axes = self
+            .blocked_candidates([self.tile(rows), self.tile(columns)], bytes, None)
+            .swap_remove(0)
+            .1
+            .to_vec();
+        if flipped {
+            axes.reverse();
+        }
+        axes
+    }
+
+    pub fn blocked_candidates(
+        &self,
+        [rows, columns]: [u32; 2],
+        bytes: u32,
+        transposed_run: Option<u32>,
+    ) -> Vec<(u32, [Axis; 2])> {
+        let (lanes, waves) = (self.chip.lanes, self.choices.wave_count);
+        blocked::candidates(blocked::Shape { rows, columns, bytes, transposed_run, lanes, waves })
+    }
+
+    /// Whether tiles with these dimensions live in AGPRs: no loop does anything but accumulate on them.
+    pub fn is_far(&self, dims: &[DimId]) -> bool {
+        let facts = self.request.facts;
+        let mut dots = facts.dots.iter().filter(|dot| facts.kernel[dot.id].dims == dims);
+        self.uses_agprs
+            && self.dot_shaped(dims).is_some()
+            && dots.all(|dot| facts.level[dot.result.0] == 0 || dot.only_accumulates)
+    }
+}

@@ -1,0 +1,224 @@
+//! Every choice, made once: instructions, layouts, movers and the depth of the pipeline.
+
+mod check;
+mod estimate;
+mod layouts;
+mod route;
+pub(crate) mod search;
+pub(crate) mod suggest;
+
+use crate::analysis::{Dot, Facts};
+use crate::error::Result;
+use crate::ir::{DimId, Element, Role};
+use crate::layout::Axis;
+use crate::target::{Chip, Input, Mma};
+use crate::{Mover, Options, Precision, Target};
+pub(crate) use check::check_request;
+pub(crate) use route::{Route, Transit, Variant};
+use std::cell::OnceCell;
+
+/// What the author asked for.
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub facts: &'a Facts<'a>,
+    pub options: &'a Options,
+    pub target: Target,
+}
+
+/// A value for everything that the author could have left out, and for what has no option.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Choices {
+    /// By dimension.
+    pub tile: Vec<u32>,
+    pub waves: Vec<u32>,
+    /// All the waves of a workgroup.
+    pub wave_count: u32,
+    /// The M and N of every matrix instruction.
+    pub mma_size: u32,
+    /// By parameter.
+    pub movers: Vec<Mover>,
+    pub prefetch_global: u32,
+    pub prefetch_local: u32,
+    pub lds_buffers: u32,
+    /// Steps of fragments that have registers, so that a tile's reads can finish early.
+    pub read_ahead: u32,
+    /// A dot runs a trip ahead of the dots that need its result.
+    pub skew: bool,
+    /// Whole tiles that the steady loop turns down get a second pipelined loop.
+    pub second_loop: bool,
+}
+
+/// How one dot is computed.
+pub(crate) struct DotPlan {
+    pub mma: &'static Mma,
+    /// With `bf16x3`: the instruction that redoes a tile whose result is not finite.
+    pub exact: Option<&'static Mma>,
+    /// The operand whose own dimension lies across lanes in the result; it is the instruction's B.
+    pub across: usize,
+    /// The result's axis along each operand's own dimension.
+    pub result: [Axis; 2],
+    /// Each operand's axis along its own dimension.
+    pub operand: [Axis; 2],
+    routes: [OnceCell<Route>; 3],
+}
+
+pub(crate) struct Plan<'a> {
+    pub request: Request<'a>,
+    pub chip: &'static Chip,
+    pub choices: Choices,
+    pub dots: Vec<DotPlan>,
+    pub vector_width: Option<u32>,
+    /// Accumulators do not fit in VGPRs beside everything else.
+    pub uses_agprs: bool,
+    /// Each wave is alone on its SIMD, so nothing hides its stalls.
+    pub lone_waves: bool,
+}
+
+impl Request<'_> {
+    fn precision(&self) -> Precision {
+        self.options.precision.unwrap_or(Precision::F32)
+    }
+
+    /// What a dot's matrix instruction must multiply.
+    fn input(&self, dot: &Dot) -> Input {
+        match (self.facts.kernel[dot.operands[0]].element, self.precision()) {
+            (Element::F64, _) => Input::F64,
+            (Element::F32, Precision::F32) => Input::F32,
+            (Element::F32, Precision::Tf32) => Input::Tf32,
+            (Element::F32, Precision::Bf16x3) | (Element::Bf16, _) => Input::Bf16,
+            (Element::F16, _) => Input::F16,
+            (Element::I8, _) => Input::I8,
+            _ => Input::Fp8,
+        }
+    }
+
+    pub fn is_emulated(&self, dot: &Dot) -> bool {
+        self.facts.kernel[dot.operands[0]].element == Element::F32
+            && self.precision() == Precision::Bf16x3
+    }
+
+    /// The instructions that a dot may use, deepest first.
+    fn instructions(&self, dot: &Dot) -> impl Iterator<Item = &'static Mma> + use<> {
+        let (input, shape) = (self.input(dot), self.options.mma);
+        let fits = move |mma: &&Mma| {
+            mma.input == input && shape.is_none_or(|shape| shape == [mma.size, mma.size, mma.k])
+        };
+        self.target.matrix_instructions().iter().filter(fits)
+    }
+
+    fn instruction(&self, dot: &Dot, size: u32, k_tile: u32) -> Option<&'static Mma> {
+        self.instructions(dot).find(|mma| mma.size == size && k_tile.is_multiple_of(mma.k))
+    }
+
+    fn is_result_dim(&self, dim: DimId) -> bool {
+        self.facts.dots.iter().any(|dot| dot.free.contains(&dim))
+    }
+
+    fn has_steady_loop(&self) -> bool {
+        self.facts.loops.iter().any(|walk| self.facts.can_pipeline(walk))
+    }
+
+    pub fn dims(&self) -> impl Iterator<Item = DimId> + use<> {
+        (0..self.facts.kernel.dims.len()).map(DimId)
+    }
+
+    pub fn splits(&self) -> u32 {
+        self.options.split_k.unwrap_or(1)
+    }
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(request: Request<'a>, choices: Choices) -> Result<Self> {
+        let chip = request.target.chip();
+        let instructions = check::check_choices(request, &choices)?;
+        let needs = estimate::needs(request, &choices, &instructions);
+        check::check_size(request, &choices, &needs)?;
+        let budget = chip.register_budget(choices.wave_count);
+        let mut plan = Self {
+            request,
+            chip,
+            dots: Vec::new(),
+            vector_width: None,
+            uses_agprs: chip.agprs > 0
+                && budget > chip.vgprs
+                && needs.registers + estimate::MARGIN > chip.vgprs,
+            lone_waves: needs.waves_per_simd(chip, choices.wave_count) == 1,
+            choices,
+        };
+        plan.lay_out_dots(&instructions)?;
+        Ok(plan)
+    }
+
+    pub fn tile(&self, dim: DimId) -> u32 {
+        self.choices.tile[dim.0]
+    }
+
+    pub fn threads(&self) -> u32 {
+        self.choices.wave_count * self.chip.lanes
+    }
+
+    /// The two dimensions whose tiles are visited in bands, and a band's height.
+    pub fn band(&self) -> Option<([DimId; 2], u32)> {
+        let dims = self.request.banded_dims()?;
+        // Workgroups that run together on a die should cover a square, to share the most panels.
+        let square =
+            (16 * self.tile(dims[1]) / self.tile(dims[0])).isqrt().clamp(1, 32).next_power_of_two();
+        Some((dims, self.request.options.band.unwrap_or(square)))
+    }
+
+    /// The options that would reproduce this plan.
+    pub fn options(&self) -> Options {
+        let (request, choices) = (self.request, &self.choices);
+        let mut options = request.options.clone();
+        for dim in request.dims().filter(|&dim| request.facts.kernel[dim].role != Role::Batch) {
+            options.tile.insert(dim, self.tile(dim));
+            if request.is_result_dim(dim) {
+                options.waves.insert(dim, choices.waves[dim.0]);
+            }
+        }
+        if let Some(first) = self.dots.first().map(|dot| dot.mma)
+            && self.dots.iter().all(|dot| dot.mma.k == first.k)
+        {
+            options.mma = Some([first.size, first.size, first.k]);
+        }
+        if request.has_steady_loop() {
+            options.prefetch_global = Some(choices.prefetch_global);
+            options.prefetch_local = Some(choices.prefetch_local);
+            options.lds_buffers = Some(choices.lds_buffers);
+        }
+        options.load.extend(
+            request.streamed_tensors().into_iter().map(|tensor| (tensor, choices.movers[tensor.0])),
+        );
+        options.vector_width = self.vector_width;
+        options.band = self.band().map(|band| band.1);
+        options
+    }
+}
+
+impl Request<'_> {
+    fn banded_dims(&self) -> Option<[DimId; 2]> {
+        let kernel = self.facts.kernel;
+        self.facts.stores.iter().find_map(|&(tensor, _)| {
+            let spread: Vec<DimId> = kernel[tensor]
+                .dims
+                .iter()
+                .copied()
+                .filter(|&dim| kernel[dim].role == Role::Spread)
+                .collect();
+            spread.try_into().ok()
+        })
+    }
+
+    /// The tensors whose tiles reach a dot on every trip of a steady loop.
+    fn streamed_tensors(&self) -> Vec<crate::ir::ParamId> {
+        let mut tensors = Vec::new();
+        for dot in &self.facts.dots {
+            for &(load, tensor) in dot.loads.iter().flatten() {
+                if self.facts.is_streamed(dot, load) && !tensors.contains(&tensor) {
+                    tensors.push(tensor);
+                }
+            }
+        }
+        tensors
+    }
+}

@@ -1,0 +1,357 @@
+//! Fills in the options that the author left out, best guess first.
+
+use super::check::{MAX_THREADS, check_choices};
+use super::estimate::{MARGIN, Needs, needs};
+use super::route::step_elements;
+use super::{Choices, Request};
+use crate::Mover;
+use crate::ir::{DimId, Op, ParamId, Role};
+use crate::target::{Chip, Mma};
+
+/// How much is given up in order to fit.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+enum Effort {
+    Full,
+    /// No dot runs ahead, and fragments are read just in time.
+    Lean,
+    /// No second loop either, and no fragments are read ahead.
+    Shallow,
+    /// Trips do not overlap.
+    Serial,
+}
+
+/// The most sets of choices that are offered at one level of effort.
+const TRIES: usize = 4;
+/// Fewer cycles than this in a step do not hide an LDS read.
+const SHORT_STEP: u32 = 96;
+
+/// Sets of choices to try in turn. The last one is the least demanding, so its error is the one
+/// to report.
+pub(crate) fn candidates(request: Request<'_>) -> impl Iterator<Item = Choices> + '_ {
+    let efforts = [Effort::Full, Effort::Lean, Effort::Shallow, Effort::Serial];
+    let tiles = output_tiles(request);
+    let smallest = tiles[tiles.len() - 1].clone();
+    // A smaller tile is better than a loop that does not overlap its loads.
+    let promising =
+        [&efforts[..2], &efforts[2..]].map(<[_]>::to_vec).into_iter().flat_map(move |efforts| {
+            let pairs: Vec<_> = tiles
+                .iter()
+                .flat_map(|tile| efforts.iter().map(move |&effort| (tile.clone(), effort)))
+                .collect();
+            let best = move |(tile, effort): (Vec<u32>, Effort)| {
+                ranked(request, &tile, effort, true).into_iter().take(2)
+            };
+            pairs.into_iter().flat_map(best).take(2 * TRIES)
+        });
+    let desperate = efforts
+        .into_iter()
+        .flat_map(move |effort| ranked(request, &smallest, effort, false).into_iter().take(1));
+    let mut offered = Vec::new();
+    promising.chain(desperate).filter(move |choices| {
+        let fresh = !offered.contains(choices);
+        offered.push(choices.clone());
+        fresh
+    })
+}
+
+/// Every combination of the values listed for each position.
+fn combinations(lists: impl Iterator<Item = Vec<u32>>) -> Vec<Vec<u32>> {
+    let extend = |prefixes: Vec<Vec<u32>>, list: Vec<u32>| {
+        prefixes
+            .iter()
+            .flat_map(|prefix| list.iter().map(move |&value| [&prefix[..], &[value]].concat()))
+            .collect()
+    };
+    lists.fold(vec![Vec::new()], extend)
+}
+
+/// The tile sizes to try along a dimension, preferred first.
+fn sizes(request: Request, dim: DimId, defaults: &[u32]) -> Vec<u32> {
+    if let Some(&size) = request.options.tile.get(&dim) {
+        return vec![size];
+    }
+    let waves = request.options.waves.get(&dim).copied().unwrap_or(1);
+    let unit = if request.is_result_dim(dim) {
+        waves * request.options.mma.map_or(16, |mma| mma[0])
+    } else {
+        1
+    };
+    let depth = request
+        .facts
+        .dots
+        .iter()
+        .filter(|dot| dot.dim == dim)
+        .filter_map(|dot| request.instructions(dot).map(|mma| mma.k).min());
+    let unit = depth.fold(unit, |unit, k| unit * k / crate::layout::power_of_two_in(unit).min(k));
+    let mut sizes: Vec<u32> = defaults.iter().map(|size| (size / unit).max(1) * unit).collect();
+    sizes.dedup();
+    sizes
+}
+
+/// Tiles along all but the walked dimensions, largest first.
+fn output_tiles(request: Request) -> Vec<Vec<u32>> {
+    let kernel = request.facts.kernel;
+    let mut varied = 0;
+    let defaults = |dim: DimId| {
+        let sizes = match kernel[dim].role {
+            Role::Batch | Role::Walked => vec![1],
+            Role::Whole => sizes(request, dim, &[128, 64, 32]),
+            Role::Spread if request.is_result_dim(dim) => sizes(request, dim, &[256, 128, 64, 32]),
+            Role::Spread => sizes(request, dim, &[64, 16]),
+        };
+        // Keep the product small in kernels with many dimensions.
+        varied += usize::from(sizes.len() > 1);
+        if varied > 4 { vec![sizes[sizes.len() / 2]] } else { sizes }
+    };
+    let mut tiles = combinations(request.dims().map(defaults));
+    tiles.sort_by_cached_key(|tile| {
+        let of = |role| {
+            request
+                .dims()
+                .filter(move |&dim| kernel[dim].role == role)
+                .map(|dim| u64::from(tile[dim.0]))
+        };
+        // A smaller tile along a whole dimension turns launches away, so that comes last.
+        (
+            std::cmp::Reverse((
+                of(Role::Whole).sum::<u64>(),
+                of(Role::Spread).fold(1, u64::saturating_mul),
+            )),
+            of(Role::Spread).sum::<u64>(),
+        )
+    });
+    tiles
+}
+
+fn wave_grids(request: Request, tile: &[u32]) -> Vec<Vec<u32>> {
+    let (facts, options) = (request.facts, request.options);
+    let mut varied = 0;
+    let counts = |dim: DimId| match options.waves.get(&dim) {
+        Some(&count) => vec![count],
+        None if !request.is_result_dim(dim)
+            || facts.kernel[dim].role != Role::Spread
+                && facts.dots.iter().any(|dot| dot.dim == dim) =>
+        {
+            vec![1]
+        }
+        None => {
+            varied += 1;
+            [1, 2, 4, 8]
+                .into_iter()
+                .filter(|&count| {
+                    count == 1 || varied <= 3 && tile[dim.0].is_multiple_of(16 * count)
+                })
+                .collect()
+        }
+    };
+    let given: u32 = options.waves.values().product();
+    let most = given.max(8).min(MAX_THREADS / request.target.wave_size());
+    let mut grids = combinations(request.dims().map(counts));
+    grids.retain(|grid| grid.iter().product::<u32>() <= most);
+    grids
+}
+
+/// The choices for one output tile, cheapest first. `must_fit` leaves out those estimated not to.
+fn ranked(request: Request, output_tile: &[u32], effort: Effort, must_fit: bool) -> Vec<Choices> {
+    let (facts, chip) = (request.facts, request.target.chip());
+    let mut varied = 0;
+    let depths = |dim: DimId| {
+        if facts.kernel[dim].role != Role::Walked {
+            return vec![output_tile[dim.0]];
+        }
+        // At least a cache line of the narrowest type that is contracted along it.
+        let bytes = facts
+            .dots
+            .iter()
+            .filter(|dot| dot.dim == dim)
+            .map(|dot| facts.kernel[dot.operands[0]].element.bytes())
+            .min();
+        let line = 128 / bytes.unwrap_or(2);
+        varied += 1;
+        sizes(
+            request,
+            dim,
+            &[2 * line, line, line / 2, line / 4][if varied > 2 { 2..3 } else { 0..4 }],
+        )
+    };
+    let offered = |size: &u32| {
+        facts.dots.iter().all(|dot| request.instructions(dot).any(|mma| mma.size == *size))
+    };
+    let mma_sizes: Vec<u32> = [16, 32]
+        .into_iter()
+        .filter(offered)
+        .take(if facts.dots.is_empty() { 1 } else { 2 })
+        .collect();
+    let mut found: Vec<(f32, Choices)> = Vec::new();
+    let mut invalid = None;
+    for tile in combinations(request.dims().map(depths)) {
+        for waves in wave_grids(request, &tile) {
+            for &mma_size in &mma_sizes {
+                let mut choices = basic(request, &tile, &waves, mma_size, effort);
+                let Ok(instructions) = check_choices(request, &choices) else {
+                    invalid.get_or_insert(choices);
+                    continue;
+                };
+                let needs = buffer(request, &mut choices, &instructions, effort);
+                let excess = excess(chip, &choices, &needs);
+                if excess == 0 || !must_fit {
+                    found.push((
+                        if excess == 0 {
+                            needs.cost * short_rows(request, &tile)
+                        } else {
+                            1e3 * excess as f32
+                        },
+                        choices,
+                    ));
+                }
+            }
+        }
+    }
+    found.sort_by(|x, y| x.0.total_cmp(&y.0));
+    found.into_iter().map(|found| found.1).chain(invalid.filter(|_| !must_fit)).collect()
+}
+
+/// The price of tiles whose rows are shorter than a cache line, or so long that few K fill them.
+fn short_rows(request: Request, tile: &[u32]) -> f32 {
+    let facts = request.facts;
+    let price = |tensor: ParamId| {
+        let dim = facts.contiguous(tensor).filter(|&dim| facts.kernel[dim].role == Role::Walked);
+        match dim.map_or(128, |dim| tile[dim.0] * facts.kernel[tensor].element.bytes()) {
+            0..128 => 1.08,
+            128 => 1.0,
+            _ => 1.02,
+        }
+    };
+    facts
+        .dots
+        .iter()
+        .flat_map(|dot| dot.loads.iter().flatten())
+        .map(|load| price(load.1))
+        .fold(1.0, f32::max)
+}
+
+/// By how much the estimate overflows registers and LDS, in sixty-fourths.
+fn excess(chip: &Chip, choices: &Choices, needs: &Needs) -> u32 {
+    // Registers past 256 that are not AGPRs cost a mode switch on most instructions.
+    let budget = chip.register_budget(choices.wave_count).min(256 + chip.agprs);
+    let over = |used: u32, limit: u32| (used.saturating_sub(limit) * 64).div_ceil(limit);
+    over(needs.registers + MARGIN / 2, budget)
+        + over(needs.near + 3 * MARGIN, 256)
+        + over(needs.lds_bytes, chip.lds_bytes) * 4
+}
+
+fn basic(request: Request, tile: &[u32], waves: &[u32], mma_size: u32, effort: Effort) -> Choices {
+    let (facts, options) = (request.facts, request.options);
+    let mover = |tensor| options.load.get(&ParamId(tensor)).copied().unwrap_or(Mover::Staged);
+    let steady = request.has_steady_loop();
+    Choices {
+        tile: tile.to_vec(),
+        waves: waves.to_vec(),
+        wave_count: if facts.dots.is_empty() { Chip::SIMDS } else { waves.iter().product() },
+        mma_size,
+        movers: (0..facts.kernel.params.len()).map(mover).collect(),
+        prefetch_global: options
+            .prefetch_global
+            .unwrap_or(if effort == Effort::Serial || !steady { 0 } else { 2 }),
+        prefetch_local: options
+            .prefetch_local
+            .unwrap_or((effort < Effort::Shallow && steady).into()),
+        lds_buffers: options.lds_buffers.unwrap_or(1),
+        read_ahead: 0,
+        skew: effort == Effort::Full && facts.dots.iter().any(|dot| dot.level > 0),
+        second_loop: effort < Effort::Shallow,
+    }
+}
+
+/// Chooses movers, LDS buffers and how far ahead to read.
+fn buffer(
+    request: Request,
+    choices: &mut Choices,
+    instructions: &[&'static Mma],
+    effort: Effort,
+) -> Needs {
+    let (facts, options, chip) = (request.facts, request.options, request.target.chip());
+    let single = needs(request, &Choices { lds_buffers: 1, ..choices.clone() }, instructions);
+    if options.lds_buffers.is_none() {
+        let room = choices.prefetch_global > 0 && single.lds_bytes * 2 <= chip.lds_bytes;
+        let copies = chip.copy_engines || chip.direct_to_lds_bytes == 16;
+        let double = Needs { lds_bytes: single.lds_bytes * 2, ..single };
+        let resident = |needs: &Needs| needs.waves_per_simd(chip, choices.wave_count).min(2);
+        let required = choices.movers.contains(&Mover::DirectToLds);
+        choices.lds_buffers =
+            if required || room && (copies || resident(&double) == resident(&single)) {
+                2
+            } else {
+                1
+            };
+    }
+    if choices.lds_buffers > 1 {
+        prefer_copies(request, choices);
+    }
+    let mut steps = 1;
+    for (dot, mma) in facts.dots.iter().zip(instructions) {
+        let per_lane = choices.tile[dot.dim.0] / mma.k_groups;
+        let step = step_elements(mma, per_lane);
+        let fragments: u32 = dot
+            .free
+            .iter()
+            .map(|dim| choices.tile[dim.0] / (choices.waves[dim.0] * mma.size))
+            .product();
+        let short =
+            fragments * step / mma.k_per_lane() * mma.cycles < SHORT_STEP && per_lane / step > 2;
+        if short && options.prefetch_local.is_none() && choices.prefetch_local > 0 {
+            choices.prefetch_local = 2;
+        }
+        steps = steps.max(per_lane / step);
+    }
+    // Finishing a tile's reads early frees its buffer early. Dots in a chain take turns anyway.
+    let chained = facts.dots.iter().any(|dot| dot.level > 0);
+    let frees_buffer =
+        choices.lds_buffers == 1 || choices.movers.iter().any(|mover| mover.is_dma());
+    let wanted = if effort == Effort::Full && frees_buffer && !chained && choices.prefetch_local > 0
+    {
+        steps.max(2) - 1
+    } else {
+        0
+    };
+    let plain = needs(request, choices, instructions);
+    for ahead in (1..=wanted.min(8)).rev() {
+        choices.read_ahead = ahead;
+        let needs = needs(request, choices, instructions);
+        let resident = |needs: &Needs| needs.waves_per_simd(chip, choices.wave_count).min(2);
+        if ahead <= choices.prefetch_local
+            || excess(chip, choices, &needs) == 0 && resident(&needs) == resident(&plain)
+        {
+            return needs;
+        }
+    }
+    choices.read_ahead = 0;
+    plain
+}
+
+/// Sends plain operands straight to LDS, on chips that can do so 16 bytes at a time.
+fn prefer_copies(request: Request, choices: &mut Choices) {
+    let (facts, chip) = (request.facts, request.target.chip());
+    let best = match chip.direct_to_lds_bytes {
+        _ if chip.copy_engines => Mover::Tdm,
+        16 => Mover::DirectToLds,
+        _ => return,
+    };
+    for dot in &facts.dots {
+        for operand in dot.operands {
+            let Op::Load(tensor) = facts.kernel[operand].op else { continue };
+            let bytes = facts.kernel[tensor].element.bytes();
+            let turns = chip.transposing_reads.iter().any(|read| read.element_bytes == bytes)
+                && (bytes > 1 || choices.mma_size == 16);
+            let readable = facts.contiguous(tensor) == Some(dot.dim) || bytes >= 4 || turns;
+            if facts.is_streamed(dot, operand)
+                && readable
+                && !request.is_emulated(dot)
+                && request.has_copyable_rows(tensor, &choices.tile)
+                && !request.options.load.contains_key(&tensor)
+            {
+                choices.movers[tensor.0] = best;
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Makes a scheduled function safe: the weakest waits that will do, barriers, and hazard no-ops.
+
+pub(crate) mod hazards;
+mod waits;
+
+use crate::machine::{Function, Inst};
+use crate::target::Chip;
+
+pub(crate) fn synchronise(chip: &Chip, function: &mut Function) {
+    let waits = flow(function, |block, state| waits::insertions(chip, block, state));
+    insert(function, waits);
+    let no_ops = flow(function, |block, state| hazards::insertions(chip, block, state));
+    insert(function, no_ops);
+}
+
+/// What is in flight between two blocks.
+trait InFlight: Clone + Default {
+    /// Adds what is in flight on another path. Returns whether that was anything new.
+    fn merge(&mut self, other: &Self) -> bool;
+}
+
+/// Instructions to add to a block, each before the one at a position, in order.
+type Insertions = Vec<(usize, Inst)>;
+
+/// Visits blocks until what is in flight at the start of each no longer grows.
+fn flow<'f, S: InFlight>(
+    function: &'f Function,
+    visit: impl Fn(&'f crate::machine::Block, &mut S) -> Insertions,
+) -> Vec<Insertions> {
+    let (count, successors) = (function.blocks.len(), function.successors());
+    let (mut entries, mut stale) = (vec![S::default(); count], vec![true; count]);
+    let mut insertions = vec![Vec::new(); count];
+    let mut index = 0;
+    while index < count {
+        let mut next = index + 1;
+        if std::mem::take(&mut stale[index]) {
+            let mut state = entries[index].clone();
+            insertions[index] = visit(&function.blocks[index], &mut state);
+            for &successor in &successors[index] {
+                if entries[successor].merge(&state) {
+                    stale[successor] = true;
+                    next = next.min(successor);
+                }
+            }
+        }
+        index = next;
+    }
+    insertions
+}
+
+fn insert(function: &mut Function, insertions: Vec<Insertions>) {
+    for (block, added) in
+        function.blocks.iter_mut().zip(insertions).filter(|pair| !pair.1.is_empty())
+    {
+        let mut insts = Vec::with_capacity(block.insts.len() + added.len());
+        let mut added = added.into_iter().peekable();
+        for (position, inst) in block.insts.drain(..).enumerate() {
+            while let Some((_, extra)) = added.next_if(|extra| extra.0 <= position) {
+                insts.push(extra);
+            }
+            insts.push(inst);
+        }
+        block.insts = insts;
+    }
+}

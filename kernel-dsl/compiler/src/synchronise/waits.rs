@@ -1,0 +1,325 @@
+//! Counted waits. Accesses of one kind complete in order, so waiting until at most `n` are
+//! outstanding guarantees all but the youngest `n`.
+
+use super::{InFlight, Insertions};
+use crate::machine::opcode::S_ENDPGM;
+use crate::machine::{Block, Drain, Inst, PHYSICAL, Region, Unit};
+use crate::target::{Chip, Encoding};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Counter {
+    Load,
+    Store,
+    Lds,
+    /// These complete in any order.
+    Scalar,
+    Async,
+    Tensor,
+}
+
+const COUNTERS: [Counter; 6] =
+    [Counter::Load, Counter::Store, Counter::Lds, Counter::Scalar, Counter::Async, Counter::Tensor];
+/// No counter tells more accesses than this apart.
+const FAR: u32 = 64;
+/// The most copies to one region that are told apart.
+const HISTORY: usize = 256;
+
+fn counter(chip: &Chip, unit: Unit) -> Option<Counter> {
+    Some(match unit {
+        Unit::Load | Unit::DirectToLds => Counter::Load,
+        Unit::Store | Unit::Fence if chip.encoding == Encoding::Gfx9 => Counter::Load,
+        Unit::Store | Unit::Fence => Counter::Store,
+        Unit::LdsRead | Unit::LdsWrite => Counter::Lds,
+        Unit::ScalarLoad => Counter::Scalar,
+        Unit::AsyncLoad | Unit::AsyncStore => Counter::Async,
+        Unit::TensorLoad | Unit::TensorStore => Counter::Tensor,
+        _ => return None,
+    })
+}
+
+/// What an access in flight may still touch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Holds {
+    Result(u32),
+    /// A register from which it would be replayed.
+    Source(u32),
+    /// `nth` counts the younger accesses of the same kind to the region.
+    Lds {
+        region: Region,
+        write: bool,
+        nth: usize,
+    },
+    /// It is its counter's youngest.
+    Anything,
+}
+
+/// For all that is held, how many younger accesses its counter has.
+#[derive(Clone, Default)]
+pub(super) struct Pending(BTreeMap<(Holds, Counter), u32>);
+
+impl InFlight for Pending {
+    fn merge(&mut self, other: &Self) -> bool {
+        let mut changed = false;
+        for (&key, &younger) in &other.0 {
+            let known = self.0.entry(key).or_insert(u32::MAX);
+            changed |= younger < *known;
+            *known = younger.min(*known);
+        }
+        changed
+    }
+}
+
+/// The accesses in flight within a block, numbered by counter.
+struct Scoreboard<'a> {
+    chip: &'a Chip,
+    issued: [u32; 6],
+    done: [u32; 6],
+    /// By slot: the number of the access, on each counter, that will write it.
+    results: Vec<[u32; 4]>,
+    written: Vec<u32>,
+    sources: Vec<(u32, Counter, u32)>,
+    /// Oldest first.
+    lds: Vec<(Region, bool, Counter, u32)>,
+    /// For the next instruction: the access on each counter that must be done, and whether all replays must.
+    needed: [u32; 6],
+    needs_sources: bool,
+}
+
+pub(super) fn insertions(chip: &Chip, block: &Block, pending: &mut Pending) -> Insertions {
+    let mut board = Scoreboard::new(chip, pending);
+    let mut insertions = Vec::new();
+    for (position, inst) in block.insts.iter().enumerate() {
+        board.require_for(inst);
+        insertions.extend(board.wait().into_iter().map(|text| (position, Inst::control(text))));
+        board.issue(inst);
+    }
+    *pending = board.pending();
+    insertions
+}
+
+impl<'a> Scoreboard<'a> {
+    fn new(chip: &'a Chip, pending: &Pending) -> Self {
+        let start = FAR + 1;
+        let results = vec![[0; 4]; PHYSICAL as usize];
+        let (written, sources, lds) = (Vec::new(), Vec::new(), Vec::new());
+        let mut board = Self {
+            chip,
+            issued: [start; 6],
+            done: [start; 6],
+            results,
+            written,
+            sources,
+            lds,
+            needed: [0; 6],
+            needs_sources: false,
+        };
+        for (&(holds, counter), &younger) in pending.0.iter().rev() {
+            let number = start - younger;
+            board.done[counter as usize] = board.done[counter as usize].min(number - 1);
+            match holds {
+                Holds::Result(slot) => {
+                    board.results[slot as usize][counter as usize] = number;
+                    board.written.push(slot);
+                }
+                Holds::Source(slot) => board.sources.push((slot, counter, number)),
+                Holds::Lds { region, write, .. } => {
+                    board.lds.push((region, write, counter, number))
+                }
+                Holds::Anything => {}
+            }
+        }
+        board
+    }
+
+    fn pending(&self) -> Pending {
+        let mut pending = BTreeMap::new();
+        let mut add = |holds, counter: Counter, number: u32| {
+            if number > self.done[counter as usize] {
+                pending.insert((holds, counter), (self.issued[counter as usize] - number).min(FAR));
+            }
+        };
+        for &slot in &self.written {
+            for (&counter, number) in COUNTERS.iter().zip(self.results[slot as usize]) {
+                add(Holds::Result(slot), counter, number);
+            }
+        }
+        self.sources
+            .iter()
+            .for_each(|&(slot, counter, number)| add(Holds::Source(slot), counter, number));
+        let mut counts = BTreeMap::new();
+        for &(region, write, counter, number) in self.lds.iter().rev() {
+            let nth: &mut usize = counts.entry((region, write, counter)).or_default();
+            if *nth < HISTORY {
+                add(Holds::Lds { region, write, nth: *nth }, counter, number);
+            }
+            *nth += 1;
+        }
+        COUNTERS
+            .into_iter()
+            .for_each(|counter| add(Holds::Anything, counter, self.issued[counter as usize]));
+        Pending(pending)
+    }
+
+    fn require(&mut self, counter: Counter, number: u32) {
+        self.needed[counter as usize] = self.needed[counter as usize].max(number);
+    }
+
+    /// Requires the LDS accesses that pass a test, but for the youngest few.
+    fn require_lds(&mut self, except: u32, test: impl Fn(Region, bool, Counter) -> bool) {
+        let accesses = self
+            .lds
+            .iter()
+            .rev()
+            .filter(|access| test(access.0, access.1, access.2))
+            .skip((except as usize).min(HISTORY - 1));
+        accesses
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|(.., counter, number)| self.require(counter, number));
+    }
+
+    fn require_memory(&mut self) {
+        for counter in [Counter::Load, Counter::Store, Counter::Async, Counter::Tensor] {
+            self.require(counter, self.issued[counter as usize]);
+        }
+    }
+
+    fn require_for(&mut self, inst: &Inst) {
+        let writes = inst.writes().len();
+        for (index, reg) in inst.regs().iter().enumerate() {
+            // Loads land in order, unless they can be replayed.
+            let follows =
+                index < writes && inst.unit() == Unit::Load && self.chip.encoding == Encoding::Gfx9;
+            for numbers in &self.results[reg.slots()] {
+                let [load, _, lds, scalar] = *numbers;
+                if load | lds | scalar != 0 {
+                    let needed = &mut self.needed;
+                    needed[Counter::Load as usize] =
+                        needed[Counter::Load as usize].max(if follows { 0 } else { load });
+                    needed[Counter::Lds as usize] = needed[Counter::Lds as usize].max(lds);
+                    needed[Counter::Scalar as usize] = needed[Counter::Scalar as usize].max(scalar);
+                }
+            }
+        }
+        if !self.sources.is_empty() {
+            let (needed, done) = (self.needed, self.done);
+            self.sources.retain(|&(_, counter, number)| {
+                number > done[counter as usize].max(needed[counter as usize])
+            });
+            let overwritten = |source: &(u32, Counter, u32)| {
+                inst.writes().iter().any(|reg| reg.slots().contains(&(source.0 as usize)))
+            };
+            // EXEC is a source too.
+            self.needs_sources =
+                self.sources.iter().any(|source| inst.mask().is_some() || overwritten(source));
+        }
+        for &drain in inst.drains() {
+            match drain {
+                Drain::Reads(region) => {
+                    self.require_lds(0, |other, write, _| other == region && !write)
+                }
+                Drain::Writes { region, except } => {
+                    self.require_lds(except, |other, write, _| other == region && write)
+                }
+                Drain::Lds => self.require_lds(0, |_, _, _| true),
+                Drain::Memory => self.require_memory(),
+            }
+        }
+        if inst.unit() == Unit::Fence {
+            self.require_memory();
+        } else if inst.op == S_ENDPGM {
+            // LDS goes to the next workgroup.
+            self.require_lds(0, |_, _, counter| counter != Counter::Lds);
+        }
+    }
+
+    /// The waits that the requirements call for.
+    fn wait(&mut self) -> Vec<String> {
+        let mut counts = [None; 6];
+        let (lds, scalar) = (Counter::Lds as usize, Counter::Scalar as usize);
+        let needed = std::mem::take(&mut self.needed);
+        let mut index = 0;
+        while index < needed.len() {
+            if needed[index] > self.done[index] {
+                // The largest value of a field means no wait at all.
+                let most =
+                    if index == lds && self.chip.encoding == Encoding::Gfx9 { 14 } else { 62 };
+                counts[index] = Some(if index == scalar {
+                    0
+                } else {
+                    (self.issued[index] - needed[index]).min(most)
+                });
+            }
+            index += 1;
+        }
+        if counts == [None; 6] && !self.needs_sources {
+            return Vec::new();
+        }
+        // Where LDS and scalar loads share a counter, a scalar load in flight makes only zero count.
+        if self.chip.encoding < Encoding::Gfx12
+            && (counts[scalar].is_some()
+                || counts[lds].is_some() && self.issued[scalar] > self.done[scalar])
+        {
+            (counts[lds], counts[scalar]) = (Some(0), Some(0));
+        }
+        for (index, count) in counts.iter().enumerate() {
+            self.done[index] = count
+                .map_or(self.done[index], |count| self.done[index].max(self.issued[index] - count));
+        }
+        let done = self.done;
+        self.lds.retain(|access| access.3 > done[access.2 as usize]);
+        let mut waits = spell(self.chip.encoding, counts);
+        if std::mem::take(&mut self.needs_sources) {
+            self.sources.clear();
+            waits.push("s_wait_xcnt 0".into());
+        }
+        waits
+    }
+
+    fn issue(&mut self, inst: &Inst) {
+        let Some(counter) = counter(self.chip, inst.unit()) else { return };
+        self.issued[counter as usize] += 1;
+        let number = self.issued[counter as usize];
+        for slot in inst.writes().iter().flat_map(|reg| reg.slots()) {
+            self.results[slot][counter as usize] = number;
+            self.written.push(slot as u32);
+        }
+        if self.chip.replays_accesses && !matches!(counter, Counter::Lds | Counter::Tensor) {
+            self.sources.extend(
+                inst.reads()
+                    .iter()
+                    .flat_map(|reg| reg.slots())
+                    .map(|slot| (slot as u32, counter, number)),
+            );
+        }
+        if let Some(region) = inst.region() {
+            let write = inst.unit().writes_lds();
+            // Only copies are ever waited for in part.
+            if counter == Counter::Lds {
+                self.lds
+                    .retain(|access| (access.0, access.1, access.2) != (region, write, counter));
+            }
+            self.lds.push((region, write, counter, number));
+        }
+    }
+}
+
+fn spell(encoding: Encoding, counts: [Option<u32>; 6]) -> Vec<String> {
+    if encoding == Encoding::Gfx12 {
+        let names = ["loadcnt", "storecnt", "dscnt", "kmcnt", "asynccnt", "tensorcnt"];
+        return names
+            .iter()
+            .zip(counts)
+            .filter_map(|(name, count)| Some(format!("s_wait_{name} {}", count?)))
+            .collect();
+    }
+    let field = |name, counter: Counter| {
+        counts[counter as usize].map(|count| format!(" {name}({count})")).unwrap_or_default()
+    };
+    let fields = field("vmcnt", Counter::Load) + &field("lgkmcnt", Counter::Lds);
+    let stores =
+        counts[Counter::Store as usize].map(|count| format!("s_waitcnt_vscnt null, {count}"));
+    (!fields.is_empty()).then(|| format!("s_waitcnt{fields}")).into_iter().chain(stores).collect()
+}

@@ -1,0 +1,189 @@
+//! The table of chips. Figures are from AMD's ISA guides and from what LLVM 22 does.
+
+use super::banks::{BANKS_32, BANKS_64, TransposingRead};
+use super::{BufferFormat, Chip, Coherence, Costs, Encoding, Hazards, matrix};
+use crate::ir::Element;
+
+const OCP: &[Element] = &[Element::F8E4M3, Element::F8E5M2];
+
+pub(super) static GFX90A: Chip = Chip {
+    encoding: Encoding::Gfx9,
+    lanes: 64,
+    dies: 1,
+    vgprs: 256,
+    agprs: 256,
+    sgprs: 102,
+    register_file: 512,
+    even_tuples: true,
+    lds_bytes: 64 << 10,
+    banks: &BANKS_32,
+    transposing_reads: &[],
+    direct_to_lds_bytes: 4,
+    copy_engines: false,
+    matrix: matrix::GFX90A,
+    fp8: &[],
+    converts_to_bf16: false,
+    packed_f32: true,
+    buffer: BufferFormat { size_shift: 0, word3: 0x0002_7000 },
+    signed_global_offsets: false,
+    replays_accesses: false,
+    preamble: &[],
+    coherence: Coherence {
+        release: &[],
+        acquire: &["buffer_wbinvl1_vol"],
+        workgroup_acquire: &[],
+        returning_atomic: "glc",
+    },
+    hazards: Hazards::WaitStates {
+        after_mfma: 3,
+        before_accumulation: 0,
+        after_f64: [11, 9],
+        late_forwarding: false,
+    },
+    costs: Costs {
+        issue: 4,
+        transcendental: 16,
+        valu_shut_out: 4,
+        lds_read_rate: 128,
+        lds_write_word: 8,
+    },
+};
+
+pub(super) static GFX942: Chip = Chip {
+    dies: 8,
+    matrix: matrix::GFX942,
+    fp8: &[Element::F8E4M3Fnuz, Element::F8E5M2Fnuz],
+    coherence: Coherence {
+        release: &["buffer_wbl2 sc1"],
+        acquire: &["buffer_inv sc1"],
+        workgroup_acquire: &[],
+        returning_atomic: "sc0",
+    },
+    hazards: Hazards::WaitStates {
+        after_mfma: 3,
+        before_accumulation: 1,
+        after_f64: [11, 9],
+        late_forwarding: true,
+    },
+    ..GFX90A
+};
+
+pub(super) static GFX950: Chip = Chip {
+    lds_bytes: 160 << 10,
+    banks: &BANKS_64,
+    transposing_reads: &[
+        TransposingRead { element_bytes: 2, bytes: 8, lanes: 16 },
+        TransposingRead { element_bytes: 1, bytes: 8, lanes: 16 },
+    ],
+    direct_to_lds_bytes: 16,
+    matrix: matrix::GFX950,
+    fp8: OCP,
+    converts_to_bf16: true,
+    hazards: Hazards::WaitStates {
+        after_mfma: 4,
+        before_accumulation: 2,
+        after_f64: [19, 17],
+        late_forwarding: true,
+    },
+    costs: Costs {
+        issue: 4,
+        transcendental: 8,
+        valu_shut_out: 8,
+        lds_read_rate: 256,
+        lds_write_word: 8,
+    },
+    ..GFX942
+};
+
+pub(super) static GFX1100: Chip = Chip {
+    encoding: Encoding::Gfx11,
+    lanes: 32,
+    agprs: 0,
+    sgprs: 104,
+    register_file: 1536,
+    even_tuples: false,
+    direct_to_lds_bytes: 0,
+    matrix: matrix::GFX1100,
+    packed_f32: false,
+    buffer: BufferFormat { size_shift: 0, word3: 0x3102_7000 },
+    coherence: Coherence {
+        release: &[],
+        acquire: &["buffer_gl1_inv", "buffer_gl0_inv"],
+        workgroup_acquire: &["buffer_gl0_inv"],
+        returning_atomic: "glc",
+    },
+    hazards: Hazards::ValuGaps {
+        overlapping_wmma: false,
+        transcendental_waits: true,
+        sgpr_waits: false,
+    },
+    costs: Costs {
+        issue: 1,
+        transcendental: 4,
+        valu_shut_out: 1,
+        lds_read_rate: 128,
+        lds_write_word: 0,
+    },
+    ..GFX90A
+};
+
+pub(super) static GFX1201: Chip = Chip {
+    encoding: Encoding::Gfx12,
+    matrix: matrix::GFX1201,
+    fp8: OCP,
+    coherence: Coherence {
+        release: &[],
+        acquire: &["global_inv scope:SCOPE_DEV"],
+        workgroup_acquire: &["global_inv scope:SCOPE_SE"],
+        returning_atomic: "th:TH_ATOMIC_RETURN scope:SCOPE_DEV",
+    },
+    hazards: Hazards::ValuGaps {
+        overlapping_wmma: false,
+        transcendental_waits: false,
+        sgpr_waits: true,
+    },
+    ..GFX1100
+};
+
+pub(super) static GFX1250: Chip = Chip {
+    dies: 8,
+    vgprs: 1024,
+    register_file: 1024,
+    even_tuples: true,
+    lds_bytes: 320 << 10,
+    // No source gives the bank count. A layout that suits 64 banks suits 32 too.
+    banks: &BANKS_64,
+    transposing_reads: &[TransposingRead { element_bytes: 2, bytes: 16, lanes: 8 }],
+    copy_engines: true,
+    matrix: matrix::GFX1250,
+    converts_to_bf16: true,
+    buffer: BufferFormat { size_shift: 7, word3: 0 },
+    signed_global_offsets: true,
+    replays_accesses: true,
+    // Replay mode, then the workaround of llvm/llvm-project PRs 208467 and 210874.
+    preamble: &[
+        "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1",
+        "s_mov_b64 s[64:65], 0",
+        "v_nop",
+        "global_prefetch_b8 v0, s[64:65] scope:SCOPE_SE",
+        "s_wait_xcnt 0",
+    ],
+    coherence: Coherence {
+        release: &["global_wb scope:SCOPE_DEV"],
+        workgroup_acquire: &[],
+        ..GFX1201.coherence
+    },
+    hazards: Hazards::ValuGaps {
+        overlapping_wmma: true,
+        transcendental_waits: false,
+        sgpr_waits: false,
+    },
+    costs: Costs {
+        issue: 1,
+        transcendental: 2,
+        valu_shut_out: 1,
+        lds_read_rate: 256,
+        lds_write_word: 0,
+    },
+    ..GFX1201
+};
