@@ -12,6 +12,16 @@
 #define HALF(value) do { f16 v_ = (value); WORD(v_ != v_ ? 1 : BITS(u16, v_)); } while (0)
 #define FLOAT(value) do { f32 v_ = (value); WORD(v_ != v_ ? 1 : BITS(u32, v_)); } while (0)
 #define DOUBLE(value) do { f64 v_ = (value); LONG(v_ != v_ ? 1 : BITS(u64, v_)); } while (0)
+// An operation on the upper halves of two floats, in bfloat16.
+#ifdef __AMDGCN__
+#define BRAIN(x, y, op) FLOAT((__bf16)(BITS(__bf16, (u16)(BITS(u32, x) >> 16)) op BITS(__bf16, (u16)(BITS(u32, y) >> 16))))
+#else
+#define BRAIN(x, y, op) do { \
+        f32 exact = BITS(f32, BITS(u32, x) & ~0xffff) op BITS(f32, BITS(u32, y) & ~0xffff); \
+        u32 bits = BITS(u32, exact); \
+        FLOAT(exact != exact ? exact : BITS(f32, (bits + 0x7fff + (bits >> 16 & 1)) & ~0xffff)); \
+    } while (0)
+#endif
 #define MIN __builtin_elementwise_min
 #define MAX __builtin_elementwise_max
 
@@ -72,6 +82,7 @@ INLINE GLOBAL u32 *floats(u32 a, u32 b, u32 c, GLOBAL u32 *out) {
     f16x2 g = BITS(f16x2, a), h = BITS(f16x2, b), sum = g + h.yx, product = g * -h;
     HALF(sum.x); HALF(sum.y); HALF(product.x); HALF(product.y); HALF(g.y - h.x); HALF(g.x * (f16)0.5); HALF((f16)x); HALF((f16)(i16)c);
     HALF(__builtin_elementwise_floor(g.y)); FLOAT(g.y); FLOAT(__builtin_fmaf(g.x, h.y, z)); WORD(g.y < h.x);
+        BRAIN(x, y, *); BRAIN(z, x, +);
     f16x2 packed = {(f16)y, (f16)z};
     WORD(y == y && z == z ? BITS(u32, packed) : 0);
     return out;
@@ -95,7 +106,13 @@ INLINE void evaluate(const GLOBAL u32 *restrict in, GLOBAL u32 *restrict out) {
     u32 steps = 0;
     for (u32 n = (a & 31) + 1; n != 1; n = n & 1 ? 3 * n + 1 : n / 2) steps++;
     WORD(steps);
-#if defined __AMDGCN__ && !defined __gfx90a__
+    // Registers chosen at run time, and a constant table.
+    VECTOR(u32, 16) words = a * (VECTOR(u32, 16)){1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16};
+    words[b & 15] = c;
+    WORD(words[d & 15]);
+    static const u16 primes[] = {2, 3, 5, 7, 11, 13, 17, 19};
+    WORD(primes[c & 7]);
+#ifdef __AMDGCN__
     u16 array[8];
     volatile __attribute__((address_space(5))) u16 *table = (__attribute__((address_space(5))) u16 *)array;
     for (u32 index = 0; index < 8; index++) table[index] = a >> index;

@@ -38,7 +38,9 @@ pub struct CKernel<'a> {
 impl CKernel<'_> {
     /// Compiles it.
     pub fn capture(&self, target: Arch) -> Capture {
-        let mut options = format!("--target=amdgcn-amd-amdhsa -mcpu={target} -nogpulib -S -o -");
+        let mut options = format!(
+            "--target=amdgcn-amd-amdhsa -mcpu={target} -nogpulib -fvisibility=hidden -S -o -"
+        );
         if target == Arch::Gfx1250 && self.file == "matrix.c" {
             // LLVM 22 overlooks dual instructions in a WMMA's shadow (llvm-project #183573), and the checks do not.
             options += " -mllvm -amdgpu-enable-vopd=0";

@@ -161,6 +161,11 @@ impl Workshop {
             code.lines().skip_while(|line| !line.ends_with(">:")).flat_map(|line| [line, "\n"]),
         );
         let dump = self.run("llvm-objdump", ["-s", "-j", ".rodata", LINKED])?;
+        if code.contains("pc_b64") || code.contains("pc_i64") {
+            // The code can find its constant tables. A row is an address, four words, and the same as letters.
+            let rows = dump.lines().filter_map(|row| row.strip_prefix(' ')?.split("  ").next());
+            text.extend(rows.map(|row| format!(".constant_data {row}\n")));
+        }
         let mut address = 0;
         for line in data.lines() {
             // A descriptor records neither whether VCC is reserved nor, after gfx9, how many SGPRs are used.

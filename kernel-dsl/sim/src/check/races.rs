@@ -150,7 +150,7 @@ impl Races {
             phase: self.phase,
             spans: [0; 64],
             active: lanes.active,
-            bounds: u32::MAX..0,
+            bounds: std::ops::Range { start: u32::MAX, end: 0 },
         };
         for_lanes!(lane in lanes.active => {
             let (start, length) = (lanes.addresses[lane] as u32, lanes.lengths[lane] as u32);

@@ -7,9 +7,7 @@ use crate::{FindingKind, Program};
 /// Reports the first use of an undeclared register of each file, whether or not a launch reaches it.
 pub(crate) fn undeclared_registers(program: &Program, report: &mut Report) {
     let descriptor = &program.descriptor;
-    let vgprs = descriptor
-        .accum_offset
-        .map_or(descriptor.next_free_vgpr, |offset| offset.min(descriptor.next_free_vgpr));
+    let vgprs = descriptor.vgprs();
     let mut check = |what: &str, is_undeclared: &dyn Fn(&Registers) -> bool| {
         let first = (0..).zip(&program.instructions).find_map(|(pc, instruction)| {
             Some((

@@ -165,6 +165,19 @@ impl<'a> Decoder<'a> {
                 },
                 value: Input::Constant(self.integer()? as u64),
             },
+            "set_gpr_idx_off" if self.arch.is_cdna() => Control::Index(None),
+            "set_gpr_idx_on" if self.arch.is_cdna() => {
+                let index = self.scalar_input(Type::B32)?;
+                let operands = match self.modifier("gpr_idx") {
+                    Some(Modifier::Call(names)) => (0..)
+                        .zip(["SRC0", "SRC1", "SRC2", "DST"])
+                        .map(|(bit, name)| u8::from(names.contains(&name)) << bit)
+                        .sum(),
+                    _ => self.integer()? as u8 & 15,
+                };
+                self.writes.push(Registers::M0);
+                Control::Index(Some((index, operands)))
+            }
             "setvskip" => Control::SkipVectors {
                 value: self.scalar_input(Type::B32)?,
                 bit: self.scalar_input(Type::B32)?,

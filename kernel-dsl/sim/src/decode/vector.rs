@@ -4,7 +4,8 @@ use super::{Decoder, Slot, gfx9_name};
 use crate::Arch;
 use crate::isa::lanes::VectorOp;
 use crate::isa::{
-    Field, Input, Op, Type, VectorDestination, VectorInstruction, VectorPart, VectorSource, vector,
+    Field, INDEXED_DESTINATION, Input, Op, Type, VectorDestination, VectorInstruction, VectorPart,
+    VectorSource, vector,
 };
 use crate::program::{Class, File, Registers};
 use crate::syntax::{Modifier, Operand, Parsed, Statement, Value};
@@ -35,6 +36,7 @@ impl<'a> Decoder<'a> {
             parts: Vec::new(),
             dpp: self.dpp()?.map(Box::new),
             shifts_result: false,
+            indexed: 0,
         };
         instruction.parts = if let Some(first) = name.strip_prefix("dual_") {
             let first = self.single(first)?;
@@ -49,6 +51,11 @@ impl<'a> Decoder<'a> {
             self.packed(element)?
         } else if name.starts_with("fma_mix") {
             vec![self.mixed(&name)?]
+        } else if let Some(operands @ ("s_b32" | "d_b32" | "sd_b32")) = name.strip_prefix("movrel")
+        {
+            instruction.indexed = u8::from(operands.starts_with('s'))
+                | if operands.contains('d') { INDEXED_DESTINATION } else { 0 };
+            vec![self.single("mov_b32")?]
         } else if name == "swap_b32" {
             self.swap()?
         } else {
@@ -88,6 +95,12 @@ impl<'a> Decoder<'a> {
             _ if name.contains("fp8") || name.contains("bf8") => {
                 !matches!(self.arch, Arch::Gfx90a | Arch::Gfx1100)
             }
+            _ if name.ends_with("_bf16")
+                && !name.starts_with("dot")
+                && !name.starts_with("cvt") =>
+            {
+                self.arch == Arch::Gfx1250
+            }
             _ if name.starts_with("dual_") => !self.arch.is_cdna(),
             _ if name.starts_with("pk_") && name.ends_with("32") => {
                 self.arch.is_cdna() || self.arch == Arch::Gfx1250
@@ -100,10 +113,13 @@ impl<'a> Decoder<'a> {
     fn lookup(&mut self, name: &str) -> Parsed<(VectorOp, bool)> {
         let op = vector::lookup(name).ok_or_else(|| self.unknown())?;
         match self.flag("clamp") {
-            true if !matches!(op.result, Some(Type::F16 | Type::F32 | Type::F64)) => Ok((
-                vector::saturating(name).ok_or("`clamp` is not simulated on this instruction")?,
-                false,
-            )),
+            true if !matches!(op.result, Some(Type::F16 | Type::Bf16 | Type::F32 | Type::F64)) => {
+                Ok((
+                    vector::saturating(name)
+                        .ok_or("`clamp` is not simulated on this instruction")?,
+                    false,
+                ))
+            }
             clamps => Ok((op, clamps)),
         }
     }
@@ -325,17 +341,22 @@ impl<'a> Decoder<'a> {
         let (ty, field) = match name {
             "fma_mix_f32" => (Type::F32, Field::WHOLE),
             "fma_mixlo_f16" | "fma_mixhi_f16" => (Type::F16, Field::half(name == "fma_mixhi_f16")),
+            "fma_mix_f32_bf16" => (Type::F32, Field::WHOLE),
+            "fma_mixlo_bf16" | "fma_mixhi_bf16" => {
+                (Type::Bf16, Field::half(name == "fma_mixhi_bf16"))
+            }
             _ => return Err(self.unknown()),
         };
+        let half = if name.ends_with("bf16") { Type::Bf16 } else { Type::F16 };
         let (op, clamps) = self.lookup("fma_f32")?;
         let registers = self.vector_destination(1)?;
         let destination =
-            self.placed(VectorDestination { registers, ty, field, preserves: ty == Type::F16 })?;
+            self.placed(VectorDestination { registers, ty, field, preserves: ty == half })?;
         let (high, is_half) = (self.bit_list("op_sel", 0)?, self.bit_list("op_sel_hi", 0)?);
         let sources = (0..3).map(|index| {
             self.source(
                 index,
-                if is_half >> index & 1 == 1 { Type::F16 } else { Type::F32 },
+                if is_half >> index & 1 == 1 { half } else { Type::F32 },
                 high >> index & 1 == 1,
             )
         });

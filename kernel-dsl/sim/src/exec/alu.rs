@@ -134,6 +134,7 @@ fn modify(source: &VectorSource, mode: u32, low: &mut Row, high: &mut Row) {
     }
     match ty {
         Type::F32 if mode & F32_INPUTS == 0 => flush_f32(low),
+        Type::Bf16 => update!(low, |word| word << 16),
         Type::F64 if mode & F16_F64_INPUTS == 0 => flush_f64(low, high),
         Type::F16 => {
             if mode & F16_F64_INPUTS == 0 {
@@ -185,6 +186,7 @@ fn store(wave: &mut Wave, part: &VectorPart, frame: &mut Frame, active: u64) {
         let (result, mode) = (&mut frame.result, wave.mode);
         match destination.ty {
             Type::F32 if mode & F32_RESULTS == 0 => flush_f32(result),
+            Type::Bf16 => update!(result, |word| float::to_bf16(f32::from_bits(word))),
             Type::F64 if mode & F16_F64_RESULTS == 0 => flush_f64(result, &mut frame.result_high),
             Type::F16 => {
                 if frame.context.saturates() {

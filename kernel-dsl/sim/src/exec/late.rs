@@ -4,7 +4,7 @@
 //! LDS, until a wait demands it. A kernel that lacks a wait then computes the garbage that a GPU
 //! could, which is a witness for the checks that shares none of their reasoning.
 
-use super::transfer::Data;
+use super::data::Data;
 use super::wave::{Undefined, Wave};
 use super::{Executor, Lanes};
 use crate::Result;

@@ -147,11 +147,8 @@ impl Tiles {
             }
             Accumulator::F16 | Accumulator::Bf16 => {
                 let is_f16 = layout.accumulator == Accumulator::F16;
-                let (widen, narrow): (fn(u32) -> f32, fn(f32) -> u32) = if is_f16 {
-                    (float::from_f16, float::to_f16)
-                } else {
-                    (float::from_bf16, float::to_bf16)
-                };
+                let widen = if is_f16 { float::from_f16 } else { float::from_bf16 };
+                let narrow = if is_f16 { float::to_f16 } else { float::to_bf16 };
                 let shift = |index: usize| if matches!(instruction.c, Input::Constant(_)) { layout.rows[0] } else { layout.rows[index / columns] }.shift;
                 sums.iter_mut()
                     .enumerate()

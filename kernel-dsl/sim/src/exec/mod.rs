@@ -6,7 +6,11 @@
 mod address;
 mod alu;
 mod cross_lane;
+mod data;
+mod global;
+mod indexing;
 mod late;
+mod lds;
 mod matrix;
 mod products;
 mod setup;
@@ -25,7 +29,7 @@ pub(crate) use workgroup::{Pause, Workgroup};
 use crate::check::Checks;
 use crate::isa::lanes::{Context, Frame};
 use crate::isa::{Control, Op};
-use crate::program::{Class, Instruction};
+use crate::program::{Class, Instruction, Registers};
 use crate::{Error, FindingKind, Result};
 use wave::Wave;
 
@@ -48,7 +52,7 @@ pub(crate) use for_lanes;
 /// What the waves of a workgroup share, and working space.
 pub(crate) struct Executor<'a> {
     setup: &'a Setup<'a>,
-    lds: transfer::Lds,
+    lds: lds::Lds,
     frames: Box<[Frame; 2]>,
     tiles: matrix::Tiles,
     /// Without checks, only control flow and addresses are wanted: nothing is undefined, and
@@ -71,7 +75,7 @@ impl<'a> Executor<'a> {
             mask: 0,
             context,
         };
-        let lds = transfer::Lds::new(setup.lds_bytes as usize);
+        let lds = lds::Lds::new(setup.lds_bytes as usize);
         Self {
             setup,
             lds,
@@ -152,6 +156,16 @@ impl<'a> Executor<'a> {
             }
             Control::SkipVectors { value, bit } => {
                 wave.skips_vectors = wave.input(value) >> (wave.input(bit) & 31) & 1 == 1
+            }
+            Control::Index(None) => wave.indexed = 0,
+            Control::Index(Some((index, operands))) => {
+                wave.define_scalar(
+                    Registers::M0,
+                    wave.scalar(Registers::M0) & !0xf0ff
+                        | wave.input(index) & 0xff
+                        | u64::from(operands) << 12,
+                );
+                wave.indexed = operands;
             }
             Control::WaitAlu { .. } => {}
             Control::Trap => {

@@ -11,11 +11,10 @@ pub(super) fn widen(registers: &[Row], input: MatrixInput, flushes: bool, elemen
     /// `$value` is a lane's word, shifted so that the element is in its low bits.
     macro_rules! each {
         ($bits:literal, |$value:ident| $bits_of_f32:expr) => {
-            for (index, element) in
-                elements[..registers.len() * (32 / $bits)].iter_mut().enumerate()
+            for (index, element) in elements[..registers.len() * 32 / $bits].iter_mut().enumerate()
             {
                 let (row, shift, mut lane) =
-                    (&registers[index / (32 / $bits)], index % (32 / $bits) * $bits, 0);
+                    (&registers[index * $bits / 32], index * $bits % 32, 0);
                 while lane < 64 {
                     let $value = row[lane] >> shift;
                     element[lane] = $bits_of_f32;

@@ -1,7 +1,8 @@
 //! What all the workgroups of a launch share, checked as a GPU's runtime would check it.
 
 use crate::check::Suspects;
-use crate::program::{File, Registers};
+use crate::isa::{Control, Op};
+use crate::program::{File, Instruction, Registers};
 use crate::{Error, Launch, Memory, Program, Result};
 
 /// Where the dispatch packet lies. The kernel arguments follow it, and both are below every allocation.
@@ -110,9 +111,20 @@ impl<'a> Setup<'a> {
                 .map(|registers| Registers::end(*registers))
                 .max()
         };
-        let used_registers =
-            [reach(File::Vector).unwrap_or(1), reach(File::Accumulator).unwrap_or(0)]
-                .map(usize::from);
+        let is_indexing = |instruction: &Instruction| match &instruction.op {
+            Op::Vector(vector) => vector.indexed != 0,
+            op => matches!(op, Op::Control(Control::Index(_))),
+        };
+        let indexable = program
+            .instructions
+            .iter()
+            .any(is_indexing)
+            .then_some(descriptor.vgprs().min(if arch.is_cdna() { 256 } else { 1024 }) as u16);
+        let used_registers = [
+            reach(File::Vector).max(indexable).unwrap_or(0).max(1),
+            reach(File::Accumulator).unwrap_or(0),
+        ]
+        .map(usize::from);
         Ok(Self {
             program,
             launch,
@@ -125,15 +137,20 @@ impl<'a> Setup<'a> {
         })
     }
 
-    /// Reads the dispatch packet or the kernel arguments, and returns how many of the bytes exist.
+    /// Reads the code object's constants, the dispatch packet or the kernel arguments, and returns
+    /// how many of the bytes exist.
     ///
     /// Compilers round a load up past the last argument, so the rest of its cache line may be read.
     pub(super) fn read_constants(&self, address: u64, bytes: &mut [u8]) -> Option<usize> {
-        let start = usize::try_from(address.checked_sub(DISPATCH_ADDRESS)?).ok()?;
-        if start.checked_add(bytes.len())? > self.constants.len().next_multiple_of(64) {
+        let (base, data) = match &self.program.constant_data {
+            (base, data) if address < DISPATCH_ADDRESS => (*base, data),
+            _ => (DISPATCH_ADDRESS, &self.constants),
+        };
+        let start = usize::try_from(address.checked_sub(base)?).ok()?;
+        if start.checked_add(bytes.len())? > data.len().next_multiple_of(64) {
             return None;
         }
-        let stored = self.constants.get(start..).unwrap_or_default();
+        let stored = data.get(start..).unwrap_or_default();
         let length = stored.len().min(bytes.len());
         bytes[..length].copy_from_slice(&stored[..length]);
         Some(length)

@@ -120,6 +120,10 @@ impl<'a> Stepper<'a> {
     pub fn step(&mut self, wave: usize) -> Result<()> {
         let instruction = self.next(wave)?;
         let (executor, wave) = self.parts(wave);
+        if wave.indexed_operands(instruction) != 0 {
+            let indexed = executor.with_index_applied(wave, instruction);
+            return executor.step(wave, &indexed);
+        }
         executor.step(wave, instruction)
     }
 
@@ -134,6 +138,7 @@ impl<'a> Stepper<'a> {
         let refuse = |reason| super::refusal(instruction, reason);
         let mut add = |place: Place, writes: bool, bytes: u32| -> Result<()> {
             if let (Place::Memory(address), false) = (place, wave.skips_vectors) {
+                let address = wave.effective(address);
                 let space = match address {
                     Address::Scratch { .. } => Space::Scratch,
                     _ if address.is_lds() => Space::Lds,

@@ -1,6 +1,6 @@
 //! gfx1250's Tensor Data Mover, which copies a tile between device memory and LDS.
 
-use super::transfer::Data;
+use super::data::Data;
 use super::wave::Wave;
 use super::{ALL_LANES, Executor, Lanes};
 use crate::check::Touch;

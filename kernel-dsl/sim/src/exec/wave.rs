@@ -2,11 +2,13 @@
 
 use super::setup::{DISPATCH_ADDRESS, KERNARG_ADDRESS};
 use super::{ALL_LANES, Setup};
-use crate::isa::{Input, Row};
+use crate::isa::{Address, Input, Row};
 use crate::program::{Registers, UserSgprs};
 
 pub(crate) const SCALAR_REGISTERS: usize = Registers::SCC.first as usize + 1;
 const ACCUMULATORS: usize = 256;
+/// The last word of the scratch resource. Its `add_tid` bit sets it apart from any other that is simulated.
+const SCRATCH_RESOURCE: u32 = 0x00ea_4fac;
 
 /// The undefined part of a register.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +48,8 @@ pub(super) struct Wave {
     pub pc: u32,
     pub mode: u32,
     pub skips_vectors: bool,
+    /// The operands of vector instructions that M0 moves.
+    pub indexed: u8,
     /// A bit for each lane that the wave has.
     pub lanes: u64,
     pub scalars: [u32; SCALAR_REGISTERS],
@@ -67,6 +71,7 @@ impl Wave {
             pc: 0,
             mode: 0,
             skips_vectors: false,
+            indexed: 0,
             lanes: ALL_LANES >> (64 - wave_size),
             scalars: [0; SCALAR_REGISTERS],
             vectors: vec![[0; 64]; rows],
@@ -93,7 +98,8 @@ impl Wave {
     /// Sets the registers that the descriptor asks the hardware to set.
     pub fn start(&mut self, setup: &Setup, workgroup: [u32; 3]) {
         let (program, descriptor) = (setup.program, &setup.program.descriptor);
-        (self.pc, self.mode, self.skips_vectors) = (program.entry, descriptor.mode, false);
+        (self.pc, self.mode, self.skips_vectors, self.indexed) =
+            (program.entry, descriptor.mode, false, 0);
         if program.arch.is_gfx12() {
             // There is no IEEE mode, and a signalling NaN loses to a number.
             self.mode &= !(1 << 9);
@@ -102,6 +108,11 @@ impl Wave {
         for &sgprs in &descriptor.user_sgprs {
             let registers = Registers::scalar(next, sgprs.count() as u16);
             match sgprs {
+                UserSgprs::ScratchResource => {
+                    for (index, word) in (0..).zip([0, 0, u32::MAX, SCRATCH_RESOURCE]) {
+                        self.define_scalar(registers.nth(index), word.into());
+                    }
+                }
                 UserSgprs::DispatchPointer => self.define_scalar(registers, DISPATCH_ADDRESS),
                 UserSgprs::KernargPointer => self.define_scalar(registers, KERNARG_ADDRESS),
                 UserSgprs::Preloaded { first, count } => {
@@ -124,8 +135,11 @@ impl Wave {
                 self.define_scalar(Registers::TTMP.nth(index), value.into());
             }
         } else {
-            let ids =
-                workgroup.into_iter().zip(descriptor.workgroup_ids).filter(|(_, enabled)| *enabled);
+            let ids = workgroup
+                .into_iter()
+                .zip(descriptor.workgroup_ids)
+                .chain([(0, descriptor.has_scratch_offset)])
+                .filter(|(_, enabled)| *enabled);
             for (register, (id, _)) in (descriptor.user_sgpr_count as u16..).zip(ids) {
                 self.define_scalar(Registers::scalar(register, 1), id.into());
             }
@@ -218,6 +232,25 @@ impl Wave {
             offset += 1;
         }
         None
+    }
+
+    /// Turns an access through the scratch resource into one to scratch.
+    #[inline]
+    pub fn effective(&self, address: Address) -> Address {
+        match address {
+            Address::Buffer { resource, lane_offset, scalar_offset, offset, .. }
+                if self.scalars[resource.index() + 3] == SCRATCH_RESOURCE =>
+            {
+                // The scalar offset counts the bytes of all 64 lanes.
+                Address::Scratch {
+                    base: Input::Constant(self.input(scalar_offset) / 64),
+                    lane: lane_offset,
+                    scale: 1,
+                    offset: offset.into(),
+                }
+            }
+            _ => address,
+        }
     }
 
     /// Copies the lanes in `mask` into a vector register.

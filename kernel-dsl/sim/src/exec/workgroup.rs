@@ -4,7 +4,7 @@ use super::late::InFlight;
 use super::wave::Wave;
 use super::{Executor, Setup};
 use crate::check::Checks;
-use crate::program::Class;
+use crate::program::{Class, Instruction};
 use crate::{FindingKind, Options, Result, WaveOrder};
 
 /// The work, in scalar instructions, after which a wave lets the others run.
@@ -145,7 +145,7 @@ impl<'a> Executor<'a> {
 impl Turn {
     /// Returns how many instructions it executed.
     fn run(&mut self, executor: &mut Executor) -> Result<u64> {
-        let (instructions, wave): (&[_], _) =
+        let (instructions, wave): (&[Instruction], _) =
             (&executor.setup.program.instructions, &mut self.wave);
         executor.checks().report.wave = wave.id;
         let (mut executed, mut done) = (0, 0);
@@ -160,7 +160,10 @@ impl Turn {
                 self.state = State::Ended;
                 break;
             }
-            let instruction = &instructions[pc as usize];
+            let (mut instruction, indexed) = (&instructions[pc as usize], &mut None);
+            if wave.indexed_operands(instruction) != 0 {
+                instruction = indexed.insert(executor.with_index_applied(wave, instruction));
+            }
             executor.checks().issue(
                 wave.id,
                 pc,

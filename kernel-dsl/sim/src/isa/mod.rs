@@ -21,6 +21,8 @@ pub(crate) enum Type {
     F64,
     /// Widened to f32 when read and rounded when written, so that f32 arithmetic serves.
     F16,
+    /// The same for bfloat16.
+    Bf16,
     /// Zero-extended when read.
     U16,
     /// Sign-extended when read.
@@ -33,7 +35,7 @@ pub(crate) enum Type {
 
 impl Type {
     pub fn is_16_bit(self) -> bool {
-        matches!(self, Self::F16 | Self::U16 | Self::I16 | Self::RawF16)
+        matches!(self, Self::F16 | Self::Bf16 | Self::U16 | Self::I16 | Self::RawF16)
     }
 }
 
@@ -137,7 +139,11 @@ pub(crate) struct VectorInstruction {
     pub dpp: Option<Box<Dpp>>,
     /// Whether the result is moved within its register, which delays forwarding.
     pub shifts_result: bool,
+    /// A bit for each source whose register number M0 is added to, and [`INDEXED_DESTINATION`].
+    pub indexed: u8,
 }
+
+pub(crate) const INDEXED_DESTINATION: u8 = 8;
 
 /// A fixed permutation of the first source's lanes.
 #[derive(Clone, Debug)]
@@ -351,6 +357,8 @@ pub(crate) enum Control {
         to: Registers,
         field: Option<Field>,
     },
+    /// Sets the index in M0 and the operands of vector instructions that it moves, or ends that.
+    Index(Option<(Input, u8)>),
     /// `s_setvskip`.
     SkipVectors {
         value: Input,

@@ -1,6 +1,6 @@
 //! The arithmetic of vector instructions, by gfx9 mnemonic without its `v_`.
 
-use super::Type::{B32, F16, F32, I16, RawF16, U16};
+use super::Type::{B32, Bf16, F16, F32, I16, RawF16, U16};
 use super::float::{self, double, flush, from_bf16, from_f16, single, to_bf16, to_f16};
 use super::lanes::{Context, LaneId, VectorOp, lanewise as op};
 use super::scalar::{extract_signed, extract_unsigned, first_bit, first_unlike_sign};
@@ -370,13 +370,14 @@ fn comparison(name: &str) -> Option<VectorOp> {
 
 /// Most 16-bit instructions are their 32-bit namesakes on narrower operands.
 fn sixteen_bit(name: &str) -> Option<VectorOp> {
-    let (stem, ty) =
-        name.rsplit_once('_').filter(|(_, ty)| matches!(*ty, "f16" | "u16" | "i16" | "b16"))?;
+    let (stem, ty) = name
+        .rsplit_once('_')
+        .filter(|(_, ty)| matches!(*ty, "f16" | "bf16" | "u16" | "i16" | "b16"))?;
     let op = match name {
         "lshlrev_b16" => op!((a: u32, b: u32) -> u32 = b << (a & 15)),
         "lshrrev_b16" => op!((a: u32, b: u32) -> u32 = b >> (a & 15)),
         "ashrrev_i16" => op!((a: u32, b: i32) -> i32 = b >> (a & 15)),
-        "fma_f16" | "fmaak_f16" | "fmamk_f16" => {
+        "fma_f16" | "fma_bf16" | "fmaak_f16" | "fmamk_f16" => {
             op!((a: f32, b: f32, c: f32) -> f32 = float::round_to_odd(f64::from(a).mul_add(b.into(), c.into())))
         }
         "ldexp_f16" => return Some(single_precision("ldexp_f32")?.typed(F16, &[F16, I16])),
@@ -386,7 +387,7 @@ fn sixteen_bit(name: &str) -> Option<VectorOp> {
         _ if stem.contains(['1', '8']) || stem.starts_with("cvt") => return None,
         _ => [bitwise, integer, single_precision]
             .iter()
-            .find_map(|table| table(&format!("{stem}_{}32", &ty[..1])))?,
+            .find_map(|table| table(&format!("{stem}_{}32", &ty[ty.len() - 3..][..1])))?,
     };
     Some(narrow(op, ty))
 }
@@ -394,6 +395,7 @@ fn sixteen_bit(name: &str) -> Option<VectorOp> {
 fn narrow(op: VectorOp, ty: &str) -> VectorOp {
     match ty {
         "f16" => op.narrowed(F32, F16),
+        "bf16" => op.narrowed(F32, Bf16),
         "i16" => op.narrowed(B32, I16),
         "u16" | "b16" => op.narrowed(B32, U16),
         _ => op,

@@ -23,6 +23,8 @@ pub struct Descriptor {
     pub(crate) user_sgprs: Vec<UserSgprs>,
     pub(crate) user_sgpr_count: u32,
     pub(crate) workgroup_ids: [bool; 3],
+    /// Whether the workgroup ids are followed by the offset of the wave's scratch.
+    pub(crate) has_scratch_offset: bool,
     /// The last axis on which work-items are given their id.
     pub(crate) workitem_axes: u32,
     /// The first value of the MODE register.
@@ -31,7 +33,10 @@ pub struct Descriptor {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum UserSgprs {
+    /// On gfx90a, the buffer resource through which scratch is reached.
+    ScratchResource,
     DispatchPointer,
+
     KernargPointer,
     /// Dwords of the kernel arguments.
     Preloaded {
@@ -45,6 +50,7 @@ pub(crate) enum UserSgprs {
 impl UserSgprs {
     pub fn count(self) -> u32 {
         match self {
+            Self::ScratchResource => 4,
             Self::DispatchPointer | Self::KernargPointer => 2,
             Self::Preloaded { count, .. } | Self::Opaque(count) => count,
         }
@@ -52,6 +58,11 @@ impl UserSgprs {
 }
 
 impl Descriptor {
+    /// How many of the vector registers are VGPRs.
+    pub fn vgprs(&self) -> u32 {
+        self.accum_offset.map_or(self.next_free_vgpr, |offset| offset.min(self.next_free_vgpr))
+    }
+
     /// Takes the directives without their `.amdhsa_` prefix, and gives the rest LLVM's defaults.
     pub(crate) fn new(fields: &HashMap<String, u32>, arch: Arch) -> Result<Self> {
         let refuse = |message: &str| Error::Program(format!("the kernel descriptor {message}"));
@@ -69,7 +80,7 @@ impl Descriptor {
             count: or("user_sgpr_kernarg_preload_length", 0).min(128),
         };
         let enabled = [
-            ("user_sgpr_private_segment_buffer", UserSgprs::Opaque(4)),
+            ("user_sgpr_private_segment_buffer", UserSgprs::ScratchResource),
             ("user_sgpr_dispatch_ptr", UserSgprs::DispatchPointer),
             ("user_sgpr_queue_ptr", UserSgprs::Opaque(2)),
             ("user_sgpr_kernarg_segment_ptr", UserSgprs::KernargPointer),
@@ -112,6 +123,7 @@ impl Descriptor {
             workgroup_ids: [("x", 1), ("y", 0), ("z", 0)].map(|(axis, default)| {
                 or(&format!("system_sgpr_workgroup_id_{axis}"), default) != 0
             }),
+            has_scratch_offset: or("system_sgpr_private_segment_wavefront_offset", 0) != 0,
             workitem_axes: or("system_vgpr_workitem_id", 0),
             mode: mode_fields
                 .iter()

@@ -30,6 +30,8 @@ pub struct Program {
     pub instructions: Vec<Instruction>,
     /// The index of the first instruction to run.
     pub entry: u32,
+    /// The address and the bytes of the code object's read-only data, if the code can reach it.
+    pub(crate) constant_data: (u64, Vec<u8>),
 }
 
 /// How forgiving to be.
@@ -147,6 +149,7 @@ impl Program {
             entry: layout::entry(statements, &descriptor, arch),
             descriptor,
             instructions,
+            constant_data: source.constant_data.clone(),
         })
     }
 }

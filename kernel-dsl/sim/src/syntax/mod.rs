@@ -32,3 +32,16 @@ impl Problem {
 }
 
 pub(crate) type Parsed<T> = Result<T, Problem>;
+
+/// Pairs of hexadecimal digits, with any spacing.
+pub(crate) fn decode_hex(text: &str) -> Option<Vec<u8>> {
+    let digits: Vec<u32> = text
+        .chars()
+        .filter(|c| !c.is_whitespace())
+        .map(|c| c.to_digit(16))
+        .collect::<Option<_>>()?;
+    digits
+        .len()
+        .is_multiple_of(2)
+        .then(|| digits.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect())
+}

@@ -73,7 +73,7 @@ impl<'a> Arguments<'a> {
         while cursor.peek() != 0 {
             let start = cursor.rest;
             let name = cursor.word();
-            let named = matches!(start.as_bytes()[0], b'a'..=b'z');
+            let named = start.as_bytes()[0].is_ascii_lowercase();
             let modifier = match cursor.peek() {
                 b':' if named => Some(modifier_value(&mut cursor, symbols)?),
                 b'(' if named && !matches!(name, "neg" | "abs" | "sext" | "lit" | "lit64") => {

@@ -38,6 +38,8 @@ pub(crate) struct Source<'a> {
     pub statements: Vec<Statement<'a>>,
     /// The statement that each label stands before.
     pub labels: HashMap<&'a str, usize>,
+    /// The address and the bytes of the read-only data, as our own disassembly lists them.
+    pub constant_data: (u64, Vec<u8>),
     /// The statement before which a function's `.size` stands.
     ends: HashMap<&'a str, usize>,
     symbols: Symbols<'a>,
@@ -184,6 +186,17 @@ impl<'a> Source<'a> {
         match name {
             ".set" | ".equ" | ".equiv" => self.define(first, second),
             ".amdhsa_kernel" => self.kernels.push(Kernel { name: tail, fields: HashMap::new() }),
+            ".constant_data" => {
+                let row = tail.split_once(' ').and_then(|(address, bytes)| {
+                    u64::from_str_radix(address, 16).ok().zip(super::decode_hex(bytes))
+                });
+                let (address, bytes) =
+                    row.ok_or("expected an address and bytes, in hexadecimal")?;
+                if self.constant_data.1.is_empty() {
+                    self.constant_data.0 = address;
+                }
+                self.constant_data.1.extend(bytes);
+            }
             ".text" => self.in_data = false,
             ".data" | ".rodata" | ".bss" => self.in_data = true,
             ".section" => self.in_data = !first.trim_matches('"').starts_with(".text"),

@@ -1,0 +1,85 @@
+//! Accesses to device memory.
+
+use super::data::{Data, low_bits};
+use super::wave::Wave;
+use super::{Executor, Lanes, for_lanes};
+use crate::FindingKind;
+use crate::check::Touch;
+
+impl Executor<'_> {
+    /// Reports the lanes that missed every buffer, and tells the runaway check of one that did not.
+    fn account(&mut self, wave: &Wave, lanes: &Lanes, stray: u64, touch: Touch) {
+        let (setup, lane) = (self.setup, stray.trailing_zeros() as usize);
+        if stray != 0 {
+            self.report(wave, FindingKind::OutOfBounds, None, || {
+                format!(
+                    "lane {lane} {touch} {}",
+                    setup.describe(lanes.addresses[lane], lanes.lengths[lane].into())
+                )
+            });
+        }
+        if let Some(checks) = &mut self.checks
+            && let Some(&address) =
+                lanes.addresses.get((lanes.active & !stray).trailing_zeros() as usize)
+        {
+            checks.progress.touch(address, touch);
+            checks.global_access(wave.id, wave.pc, lanes, touch);
+        }
+    }
+
+    pub(super) fn read_global(&mut self, wave: &Wave, lanes: &Lanes, data: &mut Data) {
+        let (mut reader, mut stray) = (self.setup.memory.reader(), 0);
+        for_lanes!(lane in lanes.active => {
+            let (address, bytes) = (lanes.addresses[lane], &mut data.values[lane][..lanes.lengths[lane] as usize]);
+            if !reader.read(address, bytes) {
+                match self.setup.read_constants(address, bytes) {
+                    Some(length) if self.checks.is_some() => data.taint(lane, low_bits(lanes.lengths[lane]) & !low_bits(length as u8)),
+                    Some(_) => {}
+                    None => stray |= 1 << lane,
+                }
+            }
+        });
+        self.account(wave, lanes, stray, Touch::Read);
+    }
+
+    pub(super) fn write_global(&mut self, wave: &Wave, lanes: &Lanes, data: &Data) {
+        self.require_defined_data(wave, lanes, data);
+        let (mut writer, mut stray) = (self.setup.memory.writer(), 0);
+        for_lanes!(lane in lanes.active => {
+            stray |= (!writer.write(lanes.addresses[lane], &data.values[lane][..lanes.lengths[lane] as usize]) as u64) << lane;
+        });
+        self.account(wave, lanes, stray, Touch::Write);
+    }
+
+    pub(super) fn require_defined_data(&mut self, wave: &Wave, lanes: &Lanes, data: &Data) {
+        for_lanes!(lane in data.tainted & lanes.active => {
+            if u32::from(data.undefined[lane]) & low_bits(lanes.lengths[lane]) != 0 {
+                return self.report_undefined(wave, data.origin, &format_args!("the data of lane {lane}"), "is stored to memory");
+            }
+        });
+    }
+
+    /// Applies `run` to device memory for one lane after another, and puts the old values in `old`.
+    pub(super) fn update_global(
+        &mut self,
+        wave: &Wave,
+        lanes: &Lanes,
+        old: &mut Data,
+        run: impl Fn(usize, u64) -> u64,
+    ) {
+        let (mut writer, mut stray) = (self.setup.memory.writer(), 0);
+        for_lanes!(lane in lanes.active => {
+            let (address, length) = (lanes.addresses[lane], lanes.lengths[lane] as usize);
+            if !address.is_multiple_of(length as u64) {
+                self.report(wave, FindingKind::OutOfBounds, None, || format!("lane {lane} makes a misaligned atomic access, which faults"));
+                continue;
+            }
+            let is_inside = writer.update(address, length, |stored, _| {
+                old.values[lane][..length].copy_from_slice(stored);
+                stored.copy_from_slice(&run(lane, old.word(lane, length as u32)).to_le_bytes()[..length]);
+            });
+            stray |= u64::from(!is_inside) << lane;
+        });
+        self.account(wave, lanes, stray, Touch::Atomic);
+    }
+}
