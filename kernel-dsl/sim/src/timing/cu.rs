@@ -8,52 +8,12 @@ use super::cost::{COUNTER_LIMIT, COUNTERS, LGKMCNT, Op, VMCNT};
 use super::flow::Flow;
 use super::ledger::{Ledger, Slot};
 use super::pipes::{Lds, MemoryShare, VectorMemory};
-use super::record::{Stage, Step, Trace};
+use super::record::{Stage, Trace};
 use super::summary::Cause;
+use super::wave::Wave;
 use std::cmp::Reverse;
-use std::collections::VecDeque;
 
 const NEVER: u64 = u64::MAX;
-
-struct Wave<'a> {
-    /// The order in which it was launched.
-    id: usize,
-    group: usize,
-    /// Whether it is the first of its workgroup, whose stage stands for the others'.
-    leads: bool,
-    steps: &'a [Step],
-    /// The stage and the loop of its last instruction.
-    stage: (Stage, Option<usize>),
-    last_work: u64,
-    priority: u8,
-    ready_at: u64,
-    /// When it last reached a barrier.
-    arrived: u64,
-    /// Why it is not ready, and the instruction that is to blame.
-    held_by: (Cause, u32),
-    /// The longest that one thing has held it since its last instruction.
-    stall: (u64, Cause),
-    /// When each operation in flight completes, in order.
-    in_flight: [VecDeque<u64>; COUNTERS],
-}
-
-impl Wave<'_> {
-    /// When no more than `limit` operations are left on a counter.
-    fn drained_at(&self, counter: usize, limit: u8) -> u64 {
-        let queue = &self.in_flight[counter];
-        queue.len().checked_sub(usize::from(limit) + 1).map_or(0, |index| queue[index])
-    }
-
-    fn start(&mut self, counter: usize, completes: u64) -> u64 {
-        let queue = &mut self.in_flight[counter];
-        let completes = completes.max(queue.back().copied().unwrap_or(0));
-        if queue.len() > usize::from(COUNTER_LIMIT[counter]) {
-            queue.pop_front();
-        }
-        queue.push_back(completes);
-        completes
-    }
-}
 
 #[derive(Default)]
 struct Simd<'a> {
@@ -152,20 +112,13 @@ impl<'a> Cu<'a> {
             let simd = (first_simd + index) % SIMDS;
             self.ledger.add_wave(group, simd);
             self.simds[simd].wakes = self.now;
-            self.simds[simd].waves.push(Wave {
-                id: group * waves + index,
+            self.simds[simd].waves.push(Wave::new(
+                group * waves + index,
                 group,
-                leads: index == 0,
-                steps: &trace.steps,
-                stage: (Stage::Outside, None),
-                last_work: 0,
-                priority: 0,
-                ready_at: self.now,
-                arrived: 0,
-                held_by: (Cause::NoWave, 0),
-                stall: Default::default(),
-                in_flight: Default::default(),
-            });
+                index == 0,
+                &trace.steps,
+                self.now,
+            ));
         }
     }
 

@@ -70,7 +70,7 @@ impl Observer for Guide<'_> {
 /// coalesced L2 hit. The loop is the first reached of those with over half the matrix
 /// work of the largest.
 pub fn hot_loop(program: &Program, block: u32, resident: u32, chip: &Chip) -> Result<SteadyLoop> {
-    chip.check(program.arch)?;
+    super::check(program, chip)?;
     let kernarg = ARGUMENT
         .to_le_bytes()
         .repeat(program.descriptor.kernarg_bytes.clamp(1024, 1 << 16) as usize / 4);

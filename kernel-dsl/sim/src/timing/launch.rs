@@ -106,7 +106,10 @@ pub(super) fn model(
     chip: &Chip,
     detail: Detail,
 ) -> Result<(Timing, Vec<Timeline>)> {
-    chip.check(program.arch)?;
+    super::check(program, chip)?;
+    if program.descriptor.accum_offset.is_none() {
+        return Err(Error::Program("the assembly has no `.amdhsa_kernel` descriptor".into()));
+    }
     let groups = launch.grid.iter().try_fold(1u64, |product, &n| product.checked_mul(n.into()));
     let groups = groups.filter(|groups| (1..=1 << 48).contains(groups)).ok_or_else(|| {
         Error::Launch(format!("a grid of {:?} has no workgroups, or more than 2^48", launch.grid))

@@ -30,13 +30,16 @@ mod slice;
 mod summary;
 mod survey;
 mod walk;
+mod wave;
 
 pub use chip::Chip;
 pub use hot_loop::hot_loop;
 pub(crate) use ledger::{Slot, Timeline};
 pub use summary::{Cause, Idle, IdleCause, IdleLine, SteadyLoop, Timing, Traffic, Workgroup};
 
-use crate::{Capture, Launch, Program, Result};
+use crate::isa::Op;
+use crate::{Capture, Error, Launch, Program, Result};
+use std::collections::BTreeSet;
 
 /// A buffer of a modelled launch.
 #[derive(Clone, Copy, Debug, Default)]
@@ -83,4 +86,21 @@ pub(crate) fn schedule(
         launch::model(program, launch, buffers, chip, ledger::Detail::Timelines)?;
     let pressure = liveness::Liveness::new(program, &flow::Flow::new(program, chip)).pressure();
     Ok((timing, timelines, pressure))
+}
+
+/// The mnemonics that [`Program::parse_lenient`] kept without knowing them. They are timed as
+/// ordinary instructions of their kind.
+pub fn guessed(program: &Program) -> BTreeSet<&str> {
+    let unknown = program.instructions.iter().filter(|each| matches!(each.op, Op::Unknown(_)));
+    unknown.map(|each| &*each.mnemonic).filter(|name| !name.starts_with('.')).collect()
+}
+
+/// Refuses a chip that cannot run the program, and a matrix instruction whose cost is not known.
+fn check(program: &Program, chip: &Chip) -> Result<()> {
+    chip.check(program.arch)?;
+    let is_matrix = |name: &&str| ["mfma", "wmma"].iter().any(|family| name.contains(family));
+    match guessed(program).into_iter().find(is_matrix) {
+        Some(name) => Err(Error::Timing(format!("the cycles of `{name}` are not known"))),
+        None => Ok(()),
+    }
 }

@@ -9,8 +9,10 @@ use crate::Result;
 use crate::exec::{Access, Space};
 use std::collections::BTreeMap;
 
-/// Instructions to spend on measuring workgroups. Past it, only a sample is measured.
-const LENGTH_BUDGET: u64 = 600_000;
+/// The effort to spend on measuring workgroups. Past it, only a sample is measured.
+const LENGTH_BUDGET: u64 = 1_000_000;
+/// Workgroups that are measured however long they are.
+const LEAST_SAMPLES: u64 = 16;
 /// What starting a workgroup costs, in the same unit.
 const START_COST: u64 = 300;
 /// Workgroups that talk through atomics depend on those before them, so this many are all run.
@@ -49,19 +51,28 @@ impl Lengths {
     /// Runs the branches of each workgroup in dispatch order.
     pub fn measure(walker: &mut Walker, branches: &Slice, groups: u64) -> Result<Self> {
         let waves = if branches.communicates { walker.waves() } else { 1 };
-        let (mut samples, mut kinds, mut stride) = (Vec::new(), BTreeMap::new(), 1);
-        let (mut group, mut spent) = (0, 0);
-        while group < groups {
+        let memory = walker.memory;
+        let mut run = |group| {
             let mut measure = Measure(walker.flow, vec![0; waves]);
             let (steps, undo) = walker.walk(group, waves, branches, &mut measure)?;
-            let work = measure.1.into_iter().max().unwrap_or(0);
+            Result::<_>::Ok((measure.1.into_iter().max().unwrap_or(0), steps, undo))
+        };
+        let mut stride = 1;
+        if !(branches.uses_atomics && groups <= COMMUNICATING_GROUPS) {
+            // Lengths often grow or shrink along the grid, so its two ends give their mean cost.
+            let mut cost = START_COST;
+            for group in [0, groups - 1] {
+                let (_, steps, undo) = run(group)?;
+                undo.restore(memory)?;
+                cost += steps / 2;
+            }
+            stride = coprime_stride(groups / (LENGTH_BUDGET / cost).max(LEAST_SAMPLES), groups);
+        }
+        let (mut samples, mut kinds) = (Vec::new(), BTreeMap::new());
+        for group in (0..groups).step_by(stride as usize) {
+            let (work, _, undo) = run(group)?;
             kinds.entry(work).or_insert(Kind { work, count: 0, example: (group, undo) }).count += 1;
             samples.push(work);
-            spent += steps + START_COST;
-            if group == 0 && !(branches.uses_atomics && groups <= COMMUNICATING_GROUPS) {
-                stride = coprime_stride(groups / (LENGTH_BUDGET / spent).max(16), groups);
-            }
-            group += stride;
         }
         Ok(Self { samples, stride, kinds: kinds.into_values().collect() })
     }

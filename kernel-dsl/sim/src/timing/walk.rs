@@ -8,8 +8,13 @@ use crate::exec::{Setup, Stepper};
 use crate::program::Class;
 use crate::{Error, Launch, Memory, Program, Result};
 
-/// Blocks that one workgroup may pass before it counts as a runaway.
-const BLOCK_LIMIT: u64 = 1 << 24;
+/// The effort after which one workgroup counts as a runaway: about a second's worth. The unit is
+/// a block passed or a scalar instruction executed.
+const EFFORT_LIMIT: u64 = 1 << 25;
+/// The effort that all the workgroups walked may take.
+const TOTAL_EFFORT_LIMIT: u64 = 1 << 27;
+/// The effort of a vector instruction.
+const VECTOR_EFFORT: u64 = 4;
 
 /// What to do with the block that a wave has reached.
 pub(super) enum Visit {
@@ -57,12 +62,13 @@ pub(super) struct Walker<'a> {
     pub launch: &'a Launch,
     pub memory: &'a Memory,
     stepper: Stepper<'a>,
+    effort: u64,
 }
 
 impl<'a> Walker<'a> {
     pub fn new(setup: &'a Setup<'a>, flow: &'a Flow) -> Self {
         let Setup { program, launch, memory, .. } = *setup;
-        Self { program, flow, launch, memory, stepper: Stepper::new(setup, [0; 3]) }
+        Self { program, flow, launch, memory, stepper: Stepper::new(setup, [0; 3]), effort: 0 }
     }
 
     pub fn waves(&self) -> usize {
@@ -70,7 +76,7 @@ impl<'a> Walker<'a> {
     }
 
     /// Runs the first `waves` waves of the workgroup that is dispatched `group`th. Returns the
-    /// instructions executed, and how to take back what they did to memory.
+    /// effort taken, and how to take back what they did to memory.
     pub fn walk(
         &mut self,
         group: u64,
@@ -78,13 +84,13 @@ impl<'a> Walker<'a> {
         slice: &Slice,
         observer: &mut impl Observer,
     ) -> Result<(u64, Undo)> {
-        let Self { program, flow, launch, memory, ref mut stepper } = *self;
+        let Self { program, flow, launch, memory, ref mut stepper, .. } = *self;
         let [x, y, _] = launch.grid.map(u64::from);
         let id = [group % x, group / x % y, group / x / y].map(|n| n as u32);
         stepper.restart(id);
         let mut positions = vec![Some(program.entry as usize); waves];
         let mut at_barrier = vec![false; waves];
-        let (mut blocks, mut steps, mut undo) = (0, 0, Undo::default());
+        let (mut effort, mut undo) = (0, Undo::default());
         while positions.iter().any(Option::is_some) {
             if (0..waves).all(|wave| at_barrier[wave] || positions[wave].is_none()) {
                 at_barrier.fill(false);
@@ -95,11 +101,11 @@ impl<'a> Walker<'a> {
                 let index = *flow.block_of.get(start).ok_or_else(ran_off_the_end)?;
                 let (code, last) =
                     (start..flow.blocks[index].code.end, flow.blocks[index].code.end - 1);
-                blocks += 1;
-                if blocks > BLOCK_LIMIT {
+                effort += 1;
+                if effort > EFFORT_LIMIT {
                     return Err(Error::Timing(format!(
-                        "workgroup {id:?} is still looping at line {} after {BLOCK_LIMIT} blocks; \
-                         the model cannot time a runaway loop",
+                        "workgroup {id:?} is still looping at line {} after millions of instructions: \
+                         a runaway loop, or one past the model's limit",
                         program.instructions[last].line
                     )));
                 }
@@ -108,7 +114,11 @@ impl<'a> Walker<'a> {
                     if program.instructions[pc].class == Class::Atomic {
                         undo.save(memory, &stepper.accesses(wave)?);
                     }
-                    steps += 1;
+                    effort += if matches!(flow.ops[pc], Op::Scalar | Op::Branch) {
+                        1
+                    } else {
+                        VECTOR_EFFORT
+                    };
                     stepper.step(wave)
                 };
                 match observer.enter(wave, index) {
@@ -132,6 +142,7 @@ impl<'a> Walker<'a> {
                                 step(stepper, pc)?;
                             }
                         }
+                        effort += (last - start) as u64 / 2;
                     }
                 }
                 at_barrier[wave] = flow.ops[last] == Op::Barrier;
@@ -152,7 +163,13 @@ impl<'a> Walker<'a> {
                 };
             }
         }
-        Ok((steps, undo))
+        self.effort += effort;
+        if self.effort > TOTAL_EFFORT_LIMIT {
+            return Err(Error::Timing(
+                "the workgroups' loops are together past the model's limit".into(),
+            ));
+        }
+        Ok((effort, undo))
     }
 }
 

@@ -1,10 +1,10 @@
 //! `kernel-dsl model`: modelled cycles, and where they went.
 
 use crate::Result;
-use crate::subject::{SubjectArguments, is_launch};
+use crate::subject::{SubjectArguments, is_launch, parse};
 use indicatif::ProgressBar;
+use kernel_dsl_sim::llvm;
 use kernel_dsl_sim::timing::{self, SteadyLoop, Timing};
-use kernel_dsl_sim::{Program, llvm};
 use serde::Serialize;
 use std::fs;
 use std::io::{Write, stdout};
@@ -111,7 +111,7 @@ fn bare(path: &Path, arguments: &Arguments) -> Result<Outcome> {
     };
     let selection = &arguments.subject.selection;
     let arch = selection.target.first().map(|target| target.name().parse()).transpose()?;
-    let program = Program::parse_lenient(&text, selection.kernel.as_deref().unwrap_or(""), arch)?;
+    let program = parse(&text, selection.kernel.as_deref().unwrap_or(""), arch)?;
     let steady = timing::hot_loop(
         &program,
         block,

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::source::Selection;
 use kernel_dsl::Problem;
-use kernel_dsl_sim::timing::{Buffer, Chip};
+use kernel_dsl_sim::timing::{self, Buffer, Chip};
 use kernel_dsl_sim::{Arch, Capture, Program};
 use std::path::Path;
 
@@ -44,6 +44,16 @@ impl Subject {
     }
 }
 
+/// Most instructions are never executed, so those unknown to the simulator can be timed too.
+pub fn parse(text: &str, symbol: &str, arch: Option<Arch>) -> Result<Program> {
+    let program = Program::parse_lenient(text, symbol, arch)?;
+    let guessed = Vec::from_iter(timing::guessed(&program));
+    if !guessed.is_empty() {
+        eprintln!("warning: timing unknown instructions by their names: {}", guessed.join(", "));
+    }
+    Ok(program)
+}
+
 fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
@@ -82,8 +92,7 @@ impl SubjectArguments {
             }
             (None, false) => Capture::load_shapes(path)?,
         };
-        // Most instructions are never executed, so those unknown to the simulator can be timed too.
-        let program = Program::parse_lenient(&capture.asm, &capture.symbol, Some(capture.target))?;
+        let program = parse(&capture.asm, &capture.symbol, Some(capture.target))?;
         Ok(Subject { chip: self.chip(capture.target)?, capture, program, sizes })
     }
 }
