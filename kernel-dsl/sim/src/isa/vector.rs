@@ -384,7 +384,7 @@ fn sixteen_bit(name: &str) -> Option<VectorOp> {
         "frexp_exp_i16_f16" => {
             return Some(single_precision("frexp_exp_i32_f32")?.typed(I16, &[F16]));
         }
-        _ if stem.contains(['1', '8']) || stem.starts_with("cvt") => return None,
+        _ if stem.contains(['1', '8']) || stem.starts_with("cvt") || stem == "sad" => return None,
         _ => [bitwise, integer, single_precision]
             .iter()
             .find_map(|table| table(&format!("{stem}_{}32", &ty[ty.len() - 3..][..1])))?,
