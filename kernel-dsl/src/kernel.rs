@@ -159,6 +159,11 @@ impl Source {
         Ok(Kernel::new(self.clone(), self.0.compile()?))
     }
 
+    /// As [`Source::compile`], but a refusal is quicker and suggests nothing.
+    pub(crate) fn try_compile(&self) -> Result<Kernel> {
+        Ok(Kernel::new(self.clone(), self.0.try_compile()?))
+    }
+
     /// The attribute that gives these targets and options.
     pub fn attribute(&self) -> String {
         let target = match &self.targets[..] {

@@ -26,7 +26,7 @@ mod source;
 pub use place::Places;
 pub use source::{SourceError, parse_options, parse_source};
 
-use kernel_dsl_compiler::{Blame, Compiled, Error, Options, Target, ir};
+use kernel_dsl_compiler::{Blame, Compiled, Error, Options, Target, compile, ir, try_compile};
 use place::{Place, fail};
 use proc_macro2::{Span, TokenStream, TokenTree};
 use serde::{Deserialize, Serialize};
@@ -45,18 +45,22 @@ pub struct Definition {
 impl Definition {
     /// Compiles the kernel for each of its targets. With several, an error names the one at fault.
     pub fn compile(&self) -> Result<Vec<Compiled>, Error> {
-        self.targets.iter().map(|&target| self.compile_for(target)).collect()
+        self.targets.iter().map(|&target| self.compile_for(target, compile)).collect()
     }
 
-    fn compile_for(&self, target: Target) -> Result<Compiled, Error> {
-        let compile = || kernel_dsl_compiler::compile(&self.kernel, &self.options, target);
-        let mut error = match std::panic::catch_unwind(compile) {
+    /// The same, but quicker to refuse, as it does not search for a nearby value that works.
+    pub fn try_compile(&self) -> Result<Vec<Compiled>, Error> {
+        self.targets.iter().map(|&target| self.compile_for(target, try_compile)).collect()
+    }
+
+    fn compile_for(&self, target: Target, back_end: fn(&ir::Kernel, &Options, Target) -> Result<Compiled, Error>) -> Result<Compiled, Error> {
+        let mut error = match std::panic::catch_unwind(|| back_end(&self.kernel, &self.options, target)) {
             Ok(Ok(compiled)) => return Ok(compiled),
             Ok(Err(error)) => error,
             Err(panic) => {
                 let cause = panic.downcast_ref::<String>().map(String::as_str);
                 let cause = cause.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
-                let message = format!("{INTERNAL_ERROR}: {cause}");
+                let message = format!("internal error in kernel-dsl, please report it: {cause}");
                 Error { blame: Blame::Option("target"), message }
             }
         };
@@ -66,9 +70,6 @@ impl Definition {
         Err(error)
     }
 }
-
-/// How the message starts when the fault is the compiler's own.
-pub const INTERNAL_ERROR: &str = "internal error in kernel-dsl, please report it";
 
 /// Checks a function and the arguments of its attribute, and stops at the first mistake.
 ///

@@ -128,10 +128,10 @@ pub(super) fn carry(
     };
     let wanted = translate(solution)?;
     let whole = wanted.iter().try_fold(source.clone(), |source, each| source.with(&each.option));
-    let kernel = whole.and_then(|whole| whole.compile()).or_else(|_| {
+    let kernel = whole.and_then(|whole| whole.try_compile()).or_else(|_| {
         let mut kernel = source.compile()?;
         for Carried { parameters, option } in &wanted {
-            match source.with(option).and_then(|more| more.compile()) {
+            match source.with(option).and_then(|more| more.try_compile()) {
                 Ok(more) => (source, kernel) = (more.source().clone(), more),
                 Err(error) => {
                     let refusal = match error {

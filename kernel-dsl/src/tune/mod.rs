@@ -118,7 +118,7 @@ impl Tuner<'_> {
                 .collect();
             tuning.tried += sources.len();
             let mut compiled = Vec::new();
-            for kernel in self.map(sources, |source| source.compile()) {
+            for kernel in self.map(sources, |source| source.try_compile()) {
                 tuning.refused += usize::from(kernel.is_err());
                 match kernel {
                     Ok(kernel) if modelled.insert(identity(&kernel)) => compiled.push(kernel),
