@@ -56,19 +56,22 @@ pub(crate) fn module(
 /// The error, and a module of the right shape so that the kernel's users raise no more.
 pub(crate) fn stub(function: &ItemFn, error: syn::Error) -> TokenStream {
     let constants = Target::ALL.iter().map(|&target| constant(target));
-    let types: Vec<Ident> = (0..function.sig.inputs.len()).map(|i| format_ident!("T{i}")).collect();
+    let parameters = function.sig.inputs.iter().map(|_| quote!(_: Mistake));
+    let error = error.into_compile_error();
     let items = quote! {
+        // A type that is itself the error agrees with any argument, and silences inference.
+        type Mistake = #error;
         pub const ASM: &str = "";
         #(pub const #constants: &str = "";)*
         pub fn kernel() -> &'static ::kernel_dsl::Kernel {
             ::std::unreachable!()
         }
-        pub fn launch<#(#types),*>(_: &::kernel_dsl::Device, #(_: #types),*) -> ::kernel_dsl::Result<()> {
+        pub fn launch(_: &::kernel_dsl::Device, #(#parameters),*) -> ::kernel_dsl::Result<()> {
             ::std::unreachable!()
         }
     };
-    let (error, module) = (error.into_compile_error(), wrap(function, items));
-    quote!(#error #[allow(missing_docs)] #module)
+    let module = wrap(function, items);
+    quote!(#[allow(missing_docs)] #module)
 }
 
 /// The error for the attribute on something other than a function, which stays as it is.

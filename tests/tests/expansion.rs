@@ -31,7 +31,7 @@ macro_rules! scaled {
     };
 }
 
-scaled!(pub half, f16, [gfx950, gfx90a], 16 + 16, 1.0 + 2.0, waves(M = 2, N = 1));
+scaled!(pub half, f16, [gfx950, gfx90a], 16 + 16, 1.0 + 2.0, wave_size = 64);
 scaled!(never_used, i32, gfx1100, 32, -2,);
 
 #[test]

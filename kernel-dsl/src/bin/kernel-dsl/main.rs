@@ -13,6 +13,7 @@ mod subject;
 mod tune;
 
 use clap::Parser;
+use std::io;
 use std::process::ExitCode;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -45,7 +46,10 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(arguments),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error}");
+        // A reader such as `head` may stop listening; that needs no message.
+        if error.downcast_ref::<io::Error>().is_none_or(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
+            eprintln!("error: {error}");
+        }
         ExitCode::from(2)
     })
 }
