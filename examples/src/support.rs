@@ -41,19 +41,27 @@ pub fn attend([q, k, v]: &[Matrix; 3], query: usize, keys: std::ops::Range<usize
     let weight = |key| (q.dot(query, k, key) / (q.columns as f64).sqrt()).exp();
     let weights: Vec<f64> = keys.clone().map(weight).collect();
     let total: f64 = weights.iter().sum();
-    let mix = |column| keys.clone().zip(&weights).map(|(key, w)| w * v.row(key)[column]).sum::<f64>();
+    let mix =
+        |column| keys.clone().zip(&weights).map(|(key, w)| w * v.row(key)[column]).sum::<f64>();
     (0..v.columns).map(|column| mix(column) / total).collect()
 }
 
 /// Fails unless every row of `got` is within `tolerance` of the reference's, relative to its norm.
-pub fn compare(gpu: &Device, got: &AnyBuffer, tolerance: f64, reference: impl Fn(usize) -> Vec<f64>) -> Result<()> {
+pub fn compare(
+    gpu: &Device,
+    got: &AnyBuffer,
+    tolerance: f64,
+    reference: impl Fn(usize) -> Vec<f64>,
+) -> Result<()> {
     let (matrix, mut worst) = (Matrix::of(got)?, 0.0_f64);
     for row in 0..got.len() / matrix.columns {
         let want = reference(row);
         let miss: f64 = matrix.row(row).iter().zip(&want).map(|(x, y)| (x - y).powi(2)).sum();
         let error = (miss / want.iter().map(|y| y * y).sum::<f64>()).sqrt();
         if error.is_nan() || error > tolerance {
-            return Err(Error::WrongResult(format!("row {row} has a relative error of {error:.1e}")));
+            return Err(Error::WrongResult(format!(
+                "row {row} has a relative error of {error:.1e}"
+            )));
         }
         worst = worst.max(error);
     }
@@ -70,7 +78,9 @@ pub fn summarise(kernel: &Kernel, target: Target, size: &str) -> Result<()> {
         println!("  modelled on {name} at {size}: {time:.1} µs, matrix pipe {busy:.1}% busy");
         if let Some(steady) = timing.steady {
             let (cycles, busy) = (steady.cycles_per_trip, 100.0 * steady.matrix_use);
-            println!("  modelled steady loop: {cycles:.0} cycles a trip, matrix pipe {busy:.1}% busy");
+            println!(
+                "  modelled steady loop: {cycles:.0} cycles a trip, matrix pipe {busy:.1}% busy"
+            );
         }
     }
     Ok(())

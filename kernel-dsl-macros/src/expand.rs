@@ -56,22 +56,22 @@ pub(crate) fn module(
 /// The error, and a module of the right shape so that the kernel's users raise no more.
 pub(crate) fn stub(function: &ItemFn, error: syn::Error) -> TokenStream {
     let constants = Target::ALL.iter().map(|&target| constant(target));
-    let parameters = function.sig.inputs.iter().map(|_| quote!(_: Mistake));
-    let error = error.into_compile_error();
+    let types: Vec<TokenStream> = match kernel_dsl_syntax::parameters(&function.sig) {
+        Ok(params) => params.iter().map(parameter_type).collect(),
+        Err(_) => vec![quote!(impl ::std::marker::Sized); function.sig.inputs.len()],
+    };
     let items = quote! {
-        // A type that is itself the error agrees with any argument, and silences inference.
-        type Mistake = #error;
         pub const ASM: &str = "";
         #(pub const #constants: &str = "";)*
         pub fn kernel() -> &'static ::kernel_dsl::Kernel {
             ::std::unreachable!()
         }
-        pub fn launch(_: &::kernel_dsl::Device, #(#parameters),*) -> ::kernel_dsl::Result<()> {
+        pub fn launch(_: &::kernel_dsl::Device, #(_: #types),*) -> ::kernel_dsl::Result<()> {
             ::std::unreachable!()
         }
     };
-    let module = wrap(function, items);
-    quote!(#[allow(missing_docs)] #module)
+    let (error, module) = (error.into_compile_error(), wrap(function, items));
+    quote!(#error #[allow(missing_docs)] #module)
 }
 
 /// The error for the attribute on something other than a function, which stays as it is.

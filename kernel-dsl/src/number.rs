@@ -12,6 +12,14 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 /// assert_eq!(f8e4m3::nearest(466.0).value(), 448.0);
 /// assert_eq!(i8::nearest(2.5), 2);
 /// ```
+///
+/// The two flavours of fp8 give the same byte different values, so they do not mix:
+///
+/// ```compile_fail,E0308
+/// # use kernel_dsl::prelude::*;
+/// let gpu = Device::simulator(Target::Gfx942);
+/// let buffer: Buffer<f8e4m3fnuz> = gpu.upload(&[f8e4m3::from_f32(1.0)], [1]).unwrap();
+/// ```
 pub trait Number: Copy + FromBytes + IntoBytes + Immutable + sealed::Sealed + 'static {
     /// Its name in the IR.
     const ELEMENT: Element;

@@ -53,8 +53,14 @@ impl Definition {
         self.targets.iter().map(|&target| self.compile_for(target, try_compile)).collect()
     }
 
-    fn compile_for(&self, target: Target, back_end: fn(&ir::Kernel, &Options, Target) -> Result<Compiled, Error>) -> Result<Compiled, Error> {
-        let mut error = match std::panic::catch_unwind(|| back_end(&self.kernel, &self.options, target)) {
+    fn compile_for(
+        &self,
+        target: Target,
+        back_end: fn(&ir::Kernel, &Options, Target) -> Result<Compiled, Error>,
+    ) -> Result<Compiled, Error> {
+        let mut error = match std::panic::catch_unwind(|| {
+            back_end(&self.kernel, &self.options, target)
+        }) {
             Ok(Ok(compiled)) => return Ok(compiled),
             Ok(Err(error)) => error,
             Err(panic) => {
@@ -88,6 +94,11 @@ pub fn parse(
     roles::assign(&mut kernel, &options, &function.block);
     body::lower(&mut kernel, &function.block, &mut places)?;
     Ok((Definition { kernel, options, targets }, places))
+}
+
+/// A kernel's parameters, which may be sound even if its attribute or its body is not.
+pub fn parameters(signature: &syn::Signature) -> syn::Result<Vec<ir::Param>> {
+    signature::parse(signature, &mut Places::new(Span::call_site())).map(|kernel| kernel.params)
 }
 
 /// Refuses tokens that nest so deeply that parsing them could overflow the stack.

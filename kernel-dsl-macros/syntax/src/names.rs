@@ -85,7 +85,8 @@ pub(crate) fn position(kind: &str, name: &Ident, choices: &[impl Display]) -> Re
     }
     let distance =
         |choice: &String| strsim::osa_distance(&choice.to_lowercase(), &given.to_lowercase());
-    let nearest = choices.iter().min_by_key(|choice| (distance(choice), !choice.starts_with(&given)));
+    let nearest =
+        choices.iter().min_by_key(|choice| (distance(choice), !choice.starts_with(&given)));
     let advice = match nearest.filter(|choice| distance(choice) <= (given.len() + 1) / 3) {
         Some(choice) => format!("did you mean `{choice}`?"),
         None => format!("the choices are {}", listed(&choices)),

@@ -47,7 +47,10 @@ fn main() -> ExitCode {
     };
     outcome.unwrap_or_else(|error| {
         // A reader such as `head` may stop listening; that needs no message.
-        if error.downcast_ref::<io::Error>().is_none_or(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<io::Error>()
+            .is_none_or(|cause| cause.kind() != io::ErrorKind::BrokenPipe)
+        {
             eprintln!("error: {error}");
         }
         ExitCode::from(2)
