@@ -175,7 +175,26 @@ impl<'a> Body<'a> {
         self.space_loads(loads);
     }
 
-    /// Moves every step after those that it depends on. One that has no time yet follows them at once.
+    /// Times the bookkeeping that nothing in the trip waits for: it follows what it must follow,
+    /// and what it needs comes just before it.
+    pub fn time_bookkeeping(&mut self) {
+        for step in 0..self.steps.len() {
+            if self.steps[step].time.is_none() {
+                let times = self.steps[step]
+                    .preds
+                    .iter()
+                    .filter_map(|edge| self.steps[edge.from as usize].time);
+                self.steps[step].time = times.max();
+            }
+        }
+        for step in (0..self.steps.len()).rev() {
+            if self.steps[step].time.is_none() {
+                self.steps[step].time = self.use_span(step).map(|span| span.0);
+            }
+        }
+    }
+
+    /// Moves every step after those that it depends on.
     pub fn settle(&mut self) {
         for step in 0..self.steps.len() {
             let parity = i32::from(

@@ -42,6 +42,7 @@ pub(crate) fn pipeline(
     body.time_backwards(false);
     body.time_traffic();
     body.time_backwards(true);
+    body.time_bookkeeping();
     body.settle();
     if !body.wait_for_previous_trip(registers) || !body.shorten_lifetimes(registers) {
         return refuse(

@@ -10,6 +10,8 @@ const READ_LEAD: i32 = 128;
 const WRITE_LEAD: i32 = 128;
 /// From the last local read to the barrier that waits for it.
 const READ_DRAIN: i32 = 96;
+/// From the last copy into LDS to its barrier: a miss in a large GEMM can exceed 1000 cycles.
+const COPY_LEAD: i32 = 1280;
 /// From a register's last use to the load that refills it.
 const REFILL_DELAY: i32 = 16;
 
@@ -231,7 +233,8 @@ impl Body<'_> {
         let mut first =
             (release + 1).max(publish + 1 - if copied { depth } else { 1 } * self.period);
         let length = if copied {
-            ((publish - first) / 2).min(self.period * 5 / 8)
+            // Memory takes them best at an even pace, but the last must have time to arrive.
+            (publish - first - COPY_LEAD).max((publish - first) / 3).min(self.period - 4)
         } else {
             if depth == 1 {
                 // The loads have only this trip in which to arrive.

@@ -26,11 +26,19 @@ pub(super) struct Needs {
 }
 
 impl Needs {
+    /// How many workgroups a CU holds.
+    fn resident(&self, chip: &Chip, waves: u32) -> u32 {
+        let by_registers =
+            chip.register_file / (self.registers + MARGIN) / waves.div_ceil(Chip::SIMDS);
+        by_registers.min(chip.lds_bytes / self.lds_bytes.max(1)).max(1)
+    }
+
     pub fn waves_per_simd(&self, chip: &Chip, waves: u32) -> u32 {
-        let each = waves.div_ceil(Chip::SIMDS);
-        let workgroups = (chip.register_file / (self.registers + MARGIN) / each)
-            .min(chip.lds_bytes / self.lds_bytes.max(1));
-        each * workgroups.max(1)
+        waves.div_ceil(Chip::SIMDS) * self.resident(chip, waves)
+    }
+
+    pub fn spare_lds(&self, chip: &Chip, waves: u32) -> u32 {
+        (chip.lds_bytes / self.resident(chip, waves)).saturating_sub(self.lds_bytes)
     }
 }
 

@@ -72,6 +72,8 @@ pub(crate) struct Plan<'a> {
     pub uses_agprs: bool,
     /// Each wave is alone on its SIMD, so nothing hides its stalls.
     pub lone_waves: bool,
+    /// LDS that can be spent without costing occupancy.
+    spare_lds: u32,
 }
 
 impl Request<'_> {
@@ -143,6 +145,7 @@ impl<'a> Plan<'a> {
                 && budget > chip.vgprs
                 && needs.registers + estimate::MARGIN > chip.vgprs,
             lone_waves: needs.waves_per_simd(chip, choices.wave_count) == 1,
+            spare_lds: needs.spare_lds(chip, choices.wave_count),
             choices,
         };
         plan.lay_out_dots(&instructions)?;

@@ -7,6 +7,7 @@ use crate::ir::{DimId, ParamId, ValueId};
 use crate::layout::lds::{Access, Deal, LdsLayout, transposed_addresses};
 use crate::layout::{Axis, Source, matrix, power_of_two_in};
 use crate::target::{Input, Mma, TransposingRead};
+use std::cell::Cell;
 
 /// Which copy of a dot is being lowered.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,6 +86,7 @@ impl Plan<'_> {
         if let Some(deal) = deal {
             contraction = deal.columns_at(&contraction);
         }
+        let spare = Cell::new(self.spare_lds / self.dots.len() as u32);
         let transits = [0, 1].map(|side| {
             let reader = [plan.operand[side].clone(), contraction.clone()];
             let transit = |&(value, mover, finished): &(ValueId, Mover, bool)| {
@@ -110,7 +112,7 @@ impl Plan<'_> {
                 if mover.is_dma() {
                     self.copied(transit, &reader)
                 } else {
-                    self.staged(transit, &reader, deal, write_bytes)
+                    self.staged(transit, &reader, deal, write_bytes, &spare)
                 }
             };
             sources[side].iter().map(transit).collect()
@@ -206,6 +208,7 @@ impl Plan<'_> {
         reader: &[Axis; 2],
         deal: Option<Deal>,
         write_bytes: u32,
+        spare: &Cell<u32>,
     ) -> Transit {
         let facts = self.request.facts;
         let (bytes, memory_bytes) = (transit.layout.bytes, self.memory_bytes(transit.value));
@@ -228,11 +231,19 @@ impl Plan<'_> {
             write: false,
         };
         let mut best: Option<(u32, Transit)> = None;
+        let mut spent = 0;
         for (cost, writer) in writers {
             if best.as_ref().is_some_and(|best| best.0 <= cost) {
                 break;
             }
             let mut layout = transit.layout.clone();
+            // Threads past the last row need no mask if there is room for what they write.
+            let planes = memory_bytes.div_ceil(bytes).min(2) * self.choices.lds_buffers;
+            let extra = (writer[0].span() - rows) * columns * bytes * planes;
+            if let Some(left) = spare.get().checked_sub(extra).filter(|_| extra > 0) {
+                layout.rows = writer[0].span();
+                spent = spent.max(spare.get() - left);
+            }
             let write_bytes = layout.vector(&writer[1], transit.write_bytes) * bytes;
             let write = Access { axes: writer.clone(), bytes: write_bytes, write: true };
             let conflicts = layout.avoid_conflicts(
@@ -246,6 +257,7 @@ impl Plan<'_> {
                 best = Some((cost, Transit { layout, writer, ..transit.clone() }));
             }
         }
+        spare.set(spare.get() - spent);
         best.map_or(transit, |best| best.1)
     }
 
