@@ -73,76 +73,77 @@ pub fn tally<'a>(mutants: impl IntoIterator<Item = &'a Mutant>) -> BTreeMap<(Kin
     counts
 }
 
-/// Tries every `stride`th mutant of a capture, which must itself have no finding.
-pub fn mutate_capture(capture: &Capture, stride: usize) -> Vec<Mutant> {
-    let (memory, launch, _) = capture.instantiate().unwrap();
-    mutate(&capture.asm, &capture.symbol, &launch, &memory, stride)
+/// Tries every mutant of the kernel of some captures, which must all have the same one.
+pub fn mutate_captures(captures: &[Capture]) -> Vec<Mutant> {
+    let launches: Vec<_> = captures
+        .iter()
+        .map(|capture| capture.instantiate().map(|(memory, launch, _)| (launch, memory)).unwrap())
+        .collect();
+    mutate(&captures[0].asm, &captures[0].symbol, &launches)
 }
 
-/// Tries every `stride`th mutant of a kernel on copies of `memory`. The kernel must have no finding.
-pub fn mutate(
-    asm: &str,
-    symbol: &str,
+/// Tries every mutant of a kernel on each launch, with copies of its memory. A wait may be needed on
+/// one path alone, so the launches should take them all. The kernel must have no finding on any.
+pub fn mutate(asm: &str, symbol: &str, launches: &[(Launch, Memory)]) -> Vec<Mutant> {
+    let original = Program::parse(asm, symbol).unwrap();
+    let edited = |edits: &[(u32, String)]| {
+        let mut lines: Vec<_> = asm.lines().collect();
+        edits.iter().for_each(|(line, text)| lines[*line as usize - 1] = text);
+        Program::parse(&lines.join("\n"), symbol).unwrap()
+    };
+    let results = |program: &Program, options: Options| -> Option<Vec<Memory>> {
+        launches
+            .iter()
+            .map(|(launch, memory)| silent_run(program, launch, memory, options))
+            .collect()
+    };
+    // One thread keeps the order of the workgroups, on which a split-K workspace depends.
+    let plain = Options { threads: 1, ..Options::default() };
+    let sound = results(&original, plain).expect("the kernel has a finding before it is mutated");
+    let is_silent = |program: &Program| results(program, plain).is_some();
+
+    let mut mutants = Vec::new();
+    for (pc, Instruction { line, text, .. }) in original.instructions.iter().enumerate() {
+        let mut is_executed = None;
+        for (kind, edits) in weakenings(&original, pc) {
+            let mutant = edited(&edits);
+            let same_when_late = |wave_order| {
+                results(&mutant, Options { wave_order, completes_late: true, ..plain }).as_ref()
+                    == Some(&sound)
+            };
+            let fate = match kind {
+                _ if !is_silent(&mutant) => Fate::Reported,
+                _ if !*is_executed
+                    .get_or_insert_with(|| !is_silent(&edited(&[(*line, "s_trap 2".into())]))) =>
+                {
+                    Fate::NotExecuted
+                }
+                Kind::Nop => excuse_nop(&original, pc),
+                _ if same_when_late(WaveOrder::Forward) && same_when_late(WaveOrder::Reverse) => {
+                    Fate::SameWhenLate
+                }
+                _ => Fate::Unexplained,
+            };
+            mutants.push(Mutant {
+                kind,
+                line: *line,
+                change: [text.clone(), edits[0].1.clone()],
+                fate,
+            });
+        }
+    }
+    mutants
+}
+
+/// The memory after a launch, unless there is a finding.
+fn silent_run(
+    program: &Program,
     launch: &Launch,
     memory: &Memory,
-    stride: usize,
-) -> Vec<Mutant> {
-    let subject = Subject { lines: asm.lines().collect(), symbol, memory };
-    let original = Program::parse(asm, symbol).unwrap();
-    let sound = subject
-        .run(&original, launch, Options::default())
-        .expect("the kernel has a finding before it is mutated");
-    let candidates = (0..original.instructions.len())
-        .flat_map(|pc| weakenings(&original, pc).into_iter().map(move |weakening| (pc, weakening)));
-    let judge = |(pc, (kind, edits)): (usize, (Kind, Vec<(u32, String)>))| {
-        let Instruction { line, text, .. } = &original.instructions[pc];
-        let mutant = subject.edited(&edits);
-        let first_workgroup = Launch { grid: [1; 3], ..launch.clone() };
-        let same_when_late = |wave_order| {
-            let options = Options { wave_order, completes_late: true, ..Options::default() };
-            subject.run(&mutant, launch, options).is_some_and(|memory| memory == sound)
-        };
-        let is_silent = |program: &Program| {
-            [&first_workgroup, launch]
-                .iter()
-                .all(|launch| subject.run(program, launch, Options::default()).is_some())
-        };
-        let fate = match kind {
-            _ if !is_silent(&mutant) => Fate::Reported,
-            _ if is_silent(&subject.edited(&[(*line, "s_trap 2".into())])) => Fate::NotExecuted,
-            Kind::Nop => excuse_nop(&original, pc),
-            _ if same_when_late(WaveOrder::Forward) && same_when_late(WaveOrder::Reverse) => {
-                Fate::SameWhenLate
-            }
-            _ => Fate::Unexplained,
-        };
-        Mutant { kind, line: *line, change: [text.clone(), edits[0].1.clone()], fate }
-    };
-    candidates.step_by(stride).map(judge).collect()
-}
-
-struct Subject<'a> {
-    lines: Vec<&'a str>,
-    symbol: &'a str,
-    memory: &'a Memory,
-}
-
-impl Subject<'_> {
-    fn edited(&self, edits: &[(u32, String)]) -> Program {
-        let mut lines = self.lines.clone();
-        edits.iter().for_each(|(line, text)| lines[*line as usize - 1] = text);
-        Program::parse(&lines.join("\n"), self.symbol).unwrap()
-    }
-
-    /// The memory afterwards, unless there is a finding.
-    fn run(&self, program: &Program, launch: &Launch, options: Options) -> Option<Memory> {
-        let mut memory = self.memory.clone();
-        sim::run(program, launch, &mut memory, &options)
-            .unwrap()
-            .findings
-            .is_empty()
-            .then_some(memory)
-    }
+    options: Options,
+) -> Option<Memory> {
+    let mut memory = memory.clone();
+    sim::run(program, launch, &mut memory, &options).unwrap().findings.is_empty().then_some(memory)
 }
 
 /// The ways to weaken an instruction, each as lines and their new text.

@@ -2,12 +2,12 @@
 
 use kernel_dsl::sim::{Capture, Options};
 use kernel_dsl_tests::foreign::{builtins, triton_captures};
-use kernel_dsl_tests::mutation::{Fate, Kind, Mutant, mutate_capture};
+use kernel_dsl_tests::mutation::{Fate, Kind, Mutant, mutate_captures};
 
-fn explained_mutants(name: &str, capture: &Capture, stride: usize) -> Vec<Mutant> {
-    let mutants = mutate_capture(capture, stride);
+fn explained_mutants(name: &str, captures: &[Capture]) -> Vec<Mutant> {
+    let mutants = mutate_captures(captures);
     if let Some(mutant) = mutants.iter().find(|mutant| mutant.fate == Fate::Unexplained) {
-        panic!("{name} for {}: {mutant}", capture.target);
+        panic!("{name} for {}: {mutant}", captures[0].target);
     }
     mutants
 }
@@ -27,7 +27,7 @@ fn tritons_kernels() {
         .into_iter()
         .filter(|(_, capture)| capture.run(&Options::default()).unwrap().findings.is_empty());
     let mutants: Vec<_> =
-        sound.flat_map(|(name, capture)| explained_mutants(&name, &capture, 1)).collect();
+        sound.flat_map(|(name, capture)| explained_mutants(&name, &[capture])).collect();
     for (kind, least) in [(Kind::Wait, 0.95), (Kind::Nop, 0.8), (Kind::Barrier, 0.7)] {
         assert!(share_reported(&mutants, kind) > least, "{kind:?}");
     }
@@ -38,7 +38,7 @@ fn tritons_kernels() {
 fn clangs_kernels() {
     let mutants: Vec<_> = builtins()
         .iter()
-        .flat_map(|builtin| explained_mutants(builtin.call, &builtin.gemm(), 1))
+        .flat_map(|builtin| explained_mutants(builtin.call, &[builtin.gemm()]))
         .collect();
     for kind in [Kind::Wait, Kind::Nop, Kind::Barrier] {
         assert!(share_reported(&mutants, kind) > 0.8, "{kind:?}");

@@ -94,7 +94,11 @@ impl Loader {
                 message.strip_prefix("missing field `").and_then(|rest| rest.split('`').next());
             let field = missing.map_or(path.clone(), |name| format!("{path}.{name}"));
             self.damaged(
-                if field == "." { "(top level)" } else { field.trim_start_matches('.') },
+                if field == "." || field == "?" {
+                    "(top level)"
+                } else {
+                    field.trim_start_matches('.')
+                },
                 &message,
             )
         })?;
