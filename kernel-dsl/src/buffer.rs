@@ -3,8 +3,8 @@
 use crate::device::Allocation;
 use crate::error::invalid;
 use crate::ir::Element;
-use crate::layout::{Footprint, Layout};
 use crate::number::dtype;
+use crate::strides::{Footprint, Layout};
 use crate::{Device, Number, Result};
 use std::marker::PhantomData;
 use std::sync::Arc;

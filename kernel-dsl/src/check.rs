@@ -3,8 +3,8 @@
 use crate::error::invalid;
 use crate::ir::{Element, Op, ParamId, ParamKind};
 use crate::launch::{Call, Shaped};
-use crate::layout::Layout;
 use crate::number::{encode, scatter};
+use crate::strides::Layout;
 use crate::{AnyBuffer, Argument, Device, Error, Expected, Kernel, Problem, Result};
 use fastrand::Rng;
 use std::fmt;

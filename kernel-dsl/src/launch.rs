@@ -4,8 +4,8 @@ use crate::abi::{Formula, MAX_EXTENT, Source};
 use crate::device::{Pointee, Pointer, Request};
 use crate::ir::{self, DimId, Element, Param, ParamId, ParamKind};
 use crate::kernel::{Build, listed};
-use crate::layout::Layout;
 use crate::number::encode;
+use crate::strides::Layout;
 use crate::{AnyBuffer, Buffer, Device, Error, Kernel, Number, Result};
 use kernel_dsl_sim::Launch;
 

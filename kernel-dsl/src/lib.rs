@@ -37,6 +37,7 @@
 //! | launch it from C++ or Python | [`Kernel::export`] |
 //! | run, check and time anybody's assembly | [`sim`] |
 //! | plan transfers for a DMA engine | [`dma`] |
+//! | see which lane and register hold each element of a matrix | [`layout`] |
 #![warn(missing_docs)]
 
 mod buffer;
@@ -50,9 +51,10 @@ pub mod import;
 mod interpret;
 mod kernel;
 mod launch;
-mod layout;
+
 mod number;
 mod problem;
+mod strides;
 mod tune;
 
 pub use buffer::{AnyBuffer, Buffer};
@@ -63,7 +65,7 @@ pub use interpret::Expected;
 pub use kernel::{Kernel, Source};
 pub use kernel_dsl_compiler::{
     Abi, Class, Compiled, Group, LoopReport, Mover, Options, Precision, Preset, Report, Schedule,
-    Target, abi, dma, ir,
+    Target, abi, dma, ir, layout,
 };
 #[doc = include_str!("language.md")]
 pub use kernel_dsl_macros::gemm_kernel;

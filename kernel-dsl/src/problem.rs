@@ -4,7 +4,7 @@ use crate::error::invalid;
 use crate::ir::{self, Param, ParamKind};
 use crate::kernel::listed;
 use crate::launch::{Call, Shaped};
-use crate::layout::Layout;
+use crate::strides::Layout;
 use crate::{Error, Kernel, Result, Target};
 use kernel_dsl_sim::Capture;
 use kernel_dsl_sim::timing::{self, Chip, Timing};

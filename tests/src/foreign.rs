@@ -178,7 +178,8 @@ impl Builtin {
     }
 }
 
-fn encode(values: &[i32], dtype: Dtype) -> Vec<u8> {
+/// Small integers as the bytes of `dtype`.
+pub fn encode(values: &[i32], dtype: Dtype) -> Vec<u8> {
     let bits = |value: i32| -> u64 {
         match dtype {
             Dtype::F64 => f64::from(value).to_bits(),

@@ -14,7 +14,7 @@ pub(crate) use bounded::distance;
 
 use crate::ir::{self, DimId, Op, ParamId, ParamKind, Role, Statement, ValueId};
 use crate::launch::Call;
-use crate::layout::positions;
+use crate::strides::positions;
 use crate::{Argument, Compiled, Device, Kernel, Result};
 use bounded::Bounded;
 use std::ops::Range;

@@ -3,7 +3,7 @@
 use super::Machine;
 use super::bounded::Bounded;
 use crate::ir::{DimId, ValueId};
-use crate::layout::positions;
+use crate::strides::positions;
 use std::borrow::Cow;
 
 /// The elements of a value that are within the extents.

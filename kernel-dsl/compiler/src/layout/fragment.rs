@@ -90,6 +90,11 @@ impl FragmentLayout {
         [0, 1].map(|axis| self.axes[axis].span() * self.repetitions[axis])
     }
 
+    /// The size of one element in a register.
+    pub fn element_bytes(&self) -> u32 {
+        self.element_bytes
+    }
+
     /// Elements in each lane.
     pub fn elements_per_lane(&self) -> u32 {
         self.axes[0].len() * self.axes[1].len() * self.repetitions[0] * self.repetitions[1]

@@ -9,6 +9,7 @@ mod fragment;
 pub(crate) mod lds;
 pub(crate) mod matrix;
 
+pub use crate::target::{Input, Mma};
 pub use fragment::{FragmentLayout, Location, Matrix};
 
 /// Where a digit's value comes from.

@@ -5,6 +5,7 @@ mod check;
 mod dma;
 mod export;
 mod import;
+mod layout;
 mod model;
 mod report;
 mod run;
@@ -30,6 +31,7 @@ enum Command {
     Tune(tune::Arguments),
     Export(export::Arguments),
     Import(import::Arguments),
+    Layout(layout::Arguments),
     Dma(dma::Arguments),
 }
 
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
         Command::Tune(arguments) => tune::run(arguments),
         Command::Export(arguments) => export::run(arguments),
         Command::Import(arguments) => import::run(arguments),
+        Command::Layout(arguments) => layout::run(arguments),
         Command::Dma(arguments) => dma::run(arguments),
         Command::Run(arguments) => run::run(arguments),
     };

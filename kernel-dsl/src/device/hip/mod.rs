@@ -5,7 +5,7 @@ mod api;
 use super::{Allocation, Backend, Device, Pointee, Request, lock};
 use crate::error::invalid;
 use crate::kernel::Code;
-use crate::layout::Layout;
+use crate::strides::Layout;
 use crate::{AnyBuffer, Buffer, Error, Number, Result, Target};
 use api::{Api, Handle, Properties};
 use std::collections::HashMap;
