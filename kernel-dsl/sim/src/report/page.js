@@ -55,7 +55,7 @@ function showFigures() {
     `${whole(timing.workgroups)} workgroups, ${timing.resident} to a CU.`;
   const figures = [
     [`${timing.microseconds.toFixed(1)} µs`, `${whole(timing.cycles)} cycles, matrix pipe ${percent(timing.matrix_use)}`],
-    steady && [percent(steady.matrix_use), `busy in the loop, ${whole(steady.cycles_per_trip)} cycles a trip`],
+    steady && [percent(steady.matrix_use), `busy in a loop of ${whole(steady.cycles_per_trip)} cycles`],
     [`${whole(workgroup.prologue)} / ${whole(workgroup.epilogue)}`, "cycles of prologue / epilogue"],
     [whole(workgroup.bank_conflict_cycles), "bank-conflict cycles a workgroup"],
     [`${ran.reduce((most, row) => Math.max(most, live(row)), 0)} of ${registers}`, "registers live at the peak"],
@@ -114,7 +114,7 @@ function showIdle() {
 }
 
 const canvas = $("timeline");
-const [LEFT, TOP, LANE, PRESSURE] = [112, 40, waves.length > 8 ? 5 : 8, 44];
+const [LEFT, TOP, LANE, PRESSURE] = [112, 40, waves.length > 8 ? 5 : waves.length > 4 ? 8 : 12, 44];
 const WAVE = 4 * LANE + 10;
 let view = { start: 0, end };
 let picked = new Set();
