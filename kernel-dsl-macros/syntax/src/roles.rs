@@ -12,7 +12,7 @@ use syn::visit::{self, Visit};
 pub(crate) fn assign(kernel: &mut Kernel, options: &Options, body: &syn::Block) {
     let mut survey = Survey { kernel, found: Found::default() };
     survey.visit_block(body);
-    let Found { walked, removed, accumulated, loaded } = survey.found;
+    let Found { walked, removed, accumulated, outer, loaded } = survey.found;
     let outputs: Vec<&Param> =
         kernel.params.iter().filter(|param| param.kind == ParamKind::Output).collect();
     let role = |dim: DimId| {
@@ -20,7 +20,7 @@ pub(crate) fn assign(kernel: &mut Kernel, options: &Options, body: &syn::Block) 
         // Workgroups that differ only along `dim` would race to update such an output.
         let shared = |output: &&Param| loaded.contains(&output.name) && !output.dims.contains(&dim);
         let tiled = match &accumulated {
-            Some(dims) => dims.contains(&dim),
+            Some(dims) => dims.contains(&dim) && !outer.contains(&dim),
             None => outputs.iter().any(|out| out.dims.iter().rev().take(2).any(|&d| d == dim)),
         };
         if !stored && walked.contains(&dim) {
@@ -44,6 +44,8 @@ struct Found {
     removed: BTreeSet<DimId>,
     /// Named by a `zeros` or a `full`, if the kernel has one.
     accumulated: Option<BTreeSet<DimId>>,
+    /// Named by one of those before two others. Tiles are matrices, so its tile would be 1.
+    outer: BTreeSet<DimId>,
     loaded: BTreeSet<String>,
 }
 
@@ -60,7 +62,10 @@ impl Survey<'_> {
 
     fn note_call(&mut self, name: &str, dims: Vec<DimId>) {
         match name {
-            "zeros" | "full" => self.found.accumulated.get_or_insert_default().extend(dims),
+            "zeros" | "full" => {
+                self.found.outer.extend(dims.iter().rev().skip(2));
+                self.found.accumulated.get_or_insert_default().extend(dims);
+            }
             "dot" | "sum_over" | "max_over" | "min_over" => self.found.removed.extend(dims),
             _ => {}
         }

@@ -3,6 +3,7 @@
 mod attention;
 mod formats;
 mod language;
+mod programs;
 mod refusals;
 mod shapes;
 mod speed;

@@ -1,0 +1,9 @@
+// M=70,K=150
+#[gemm_kernel(target = [gfx942, gfx1100])]
+fn gemv<M, K>(a: &Tensor<bf16, (M, K)>, x: &Tensor<bf16, (K,)>, y: &mut Tensor<f32, (M,)>) {
+    let mut acc = zeros::<f32, (M,)>();
+    for k in K::tiles() {
+        acc += dot::<K>(a.load(k), x.load(k));
+    }
+    y.store(acc);
+}
