@@ -5,6 +5,7 @@ use crate::error::{Blame, Error, Result};
 use crate::ir::Kernel;
 use crate::machine::{Block, Function, Unit};
 use crate::plan::{self, Choices, Plan, Request};
+use crate::target::Chip;
 use crate::{
     Compiled, Group, LoopReport, Options, Report, Target, allocate, emit, lower, pipeline,
     schedule, synchronise,
@@ -33,7 +34,12 @@ fn first_that_fits(request: Request) -> Result<Compiled> {
         message: "no one matrix instruction size suits all of this kernel's dots".into(),
     };
     for choices in plan::search::candidates(request) {
-        match generate(request, choices) {
+        let dbg = format!("{choices:?}"); //DEBUG
+        match generate(request, choices).inspect_err(|e| {
+            if std::env::var("KD").is_ok() {
+                eprintln!("{dbg}: {e}")
+            }
+        }) {
             Ok(compiled) => return Ok(compiled),
             // A schedule is written for the loop that the author saw, not for a lesser one.
             Err(error) if matches!(error.blame, Blame::Group(_)) => return Err(error),
@@ -50,8 +56,11 @@ fn generate(request: Request, choices: Choices) -> Result<Compiled> {
     let usage = allocate::allocate(&plan, &mut function, lds_bytes)?;
     for block in &mut function.blocks {
         schedule::schedule(plan.chip, block);
+        if block.steady && plan.choices.wave_count > Chip::SIMDS && block.is_arithmetic_heavy() {
+            schedule::keep_waves_abreast(block);
+        }
     }
-    synchronise::synchronise(plan.chip, &mut function);
+    synchronise::synchronise(&plan, &mut function);
 
     let main_loops = function.blocks.iter().filter(|block| block.is_main_loop());
     let report = Report {

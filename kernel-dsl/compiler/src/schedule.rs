@@ -40,6 +40,27 @@ pub(crate) fn schedule(chip: &Chip, block: &mut Block) {
     block.insts.extend(branch);
 }
 
+/// Keeps the waves of one SIMD abreast. Hardware favours the oldest, which then idles at the barrier
+/// while the other runs alone. So a wave's priority falls as it nears the next barrier.
+pub(crate) fn keep_waves_abreast(block: &mut Block) {
+    let count = block.insts.len();
+    let barriers: Vec<usize> =
+        (0..count).filter(|&index| block.insts[index].unit() == Unit::Sync).collect();
+    let mut changes = Vec::new();
+    for (number, &barrier) in barriers.iter().enumerate() {
+        let length = barriers.get(number + 1).map_or(barriers[0] + count, |&next| next) - barrier;
+        for (priority, left) in
+            [(3, length), (2, length * 2 / 5), (1, length * 3 / 20), (0, length / 20)]
+        {
+            changes.push(((barrier + length - left.max(1)) % count + 1, priority));
+        }
+    }
+    changes.sort_by_key(|&(place, priority)| (Reverse(place), priority));
+    for (place, priority) in changes {
+        block.insts.insert(place.min(count - 1), Inst::control(format!("s_setprio {priority}")));
+    }
+}
+
 struct Graph {
     /// For each instruction, those that follow it and by how many cycles at least.
     successors: Vec<Vec<(u32, u32)>>,
@@ -102,6 +123,8 @@ impl Graph {
 fn keep_order(block: &Block, preds: &mut [Vec<Edge>]) {
     let (mut last_lds, mut last_memory, mut last_pinned) = (None, None, None);
     let mut products: Vec<usize> = Vec::new();
+    // Where arithmetic fills most gaps, letting products run ahead would only pile it up at the end.
+    let lag = if block.steady && block.is_arithmetic_heavy() { 0 } else { MAX_LAG };
     for (node, inst) in block.insts.iter().enumerate() {
         let unit = inst.unit();
         let mut after = |from: Option<usize>| {
@@ -124,11 +147,11 @@ fn keep_order(block: &Block, preds: &mut [Vec<Edge>]) {
             after(products.last().copied());
         }
         if block.steady && unit == Unit::Matrix {
-            if let Some(lagging) = products.len().checked_sub(MAX_LAG) {
+            products.push(node);
+            if let Some(lagging) = products.len().checked_sub(lag + 1) {
                 let from = lagging.checked_sub(1).map_or(0, |before| products[before] + 1);
                 (from..products[lagging]).for_each(|overdue| after(Some(overdue)));
             }
-            products.push(node);
         }
     }
 }
@@ -266,10 +289,16 @@ impl<'a> Wave<'a> {
                 && gap_is_empty
                 && overdue
                 && !self.needs_wait[product.map_or(0, |product| product.1)];
+            // Only within a gap does the slot that a wait takes count against an instruction.
+            let delay = if product.is_some() {
+                start
+            } else {
+                start.max(self.now + self.wait_slot(node)) - self.wait_slot(node)
+            };
             if (start + length <= deadline || never_fits)
-                && best.is_none_or(|best| (start, priority, kind) < best)
+                && best.is_none_or(|best| (delay, priority, kind) < best)
             {
-                best = Some((start, priority, kind));
+                best = Some((delay, priority, kind));
             }
         }
         best.map_or(MATRIX, |best| best.2)

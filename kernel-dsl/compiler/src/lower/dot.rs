@@ -22,14 +22,50 @@ struct Side {
     fragments: Vec<Option<Reg>>,
 }
 
-/// The ranges of A's and of B's fragments that are multiplied together, in order.
-///
-/// With one step in a trip, a fragment's registers are refilled as soon as its last product has
-/// issued. Quadrants end every fragment's use at least a quarter of a trip before its next.
-fn sub_iterations([a, b]: [u32; 2], cut: bool) -> Vec<[Range<u32>; 2]> {
-    let halves = |n: u32| if cut { [0..n.div_ceil(2), n.div_ceil(2)..n] } else { [0..n, n..n] };
-    let parts = halves(b).into_iter().flat_map(|b| halves(a).map(|a| [a, b.clone()]));
-    parts.filter(|[a, b]| !a.is_empty() && !b.is_empty()).collect()
+/// Some of A's fragments times some of B's, over one step of K.
+struct Part {
+    rows: Range<u32>,
+    columns: Range<u32>,
+    k_step: u32,
+    /// Its place among the sets of parts whose reads are prefetched together.
+    step: u32,
+    sub_iteration: Option<u8>,
+}
+
+/// The order in which a wave's products are made.
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    /// A step of K at a time.
+    Steps,
+    /// With one step in a trip, a fragment's registers are refilled as soon as its last product has
+    /// issued. Quadrants end every fragment's use at least a quarter of a trip before its next.
+    Quadrants,
+    /// All of K for one row of fragments, then the next. Results are finished one by one, so each
+    /// can take the registers that the previous trip's has just left.
+    Rows,
+}
+
+fn parts([rows, columns]: [u32; 2], steps: u32, order: Order) -> Vec<Part> {
+    let part =
+        |rows, columns, k_step, step| Part { rows, columns, k_step, step, sub_iteration: None };
+    match order {
+        Order::Steps => (0..steps).map(|step| part(0..rows, 0..columns, step, step)).collect(),
+        Order::Rows => (0..rows * steps)
+            .map(|step| part(step / steps..step / steps + 1, 0..columns, step % steps, step))
+            .collect(),
+        Order::Quadrants => {
+            let halves = |n: u32| {
+                [0..n.div_ceil(2), n.div_ceil(2)..n].into_iter().filter(|half| !half.is_empty())
+            };
+            let quadrants = halves(columns).flat_map(|columns| {
+                halves(rows).map(move |rows| part(rows, columns.clone(), 0, 0))
+            });
+            (0..)
+                .zip(quadrants)
+                .map(|(number, part)| Part { sub_iteration: Some(number), ..part })
+                .collect()
+        }
+    }
 }
 
 impl<'a> Lowerer<'a> {
@@ -117,56 +153,70 @@ impl<'a> Lowerer<'a> {
         let counts = [a, b].map(|side| self.threads.len(sides[side].view[0]));
         let (each, step_elements) = (route.mma.k_per_lane(), route.step_elements());
         let steps = route.contraction.len() / step_elements;
-        let cut = steps == 1 && self.steady.is_some() && self.plan.choices.prefetch_local > 0;
+        let parts = parts(counts, steps, self.order(dot, b, steps));
         // The small products go first.
         let products: &[[usize; 2]] =
             if sides[0].terms.len() == 2 { &[[1, 0], [0, 1], [0, 0]] } else { &[[0, 0]] };
         let operands = [a, b].map(|side| self.element_type(sides[side].terms[0]));
+        let (mma, steps) = (route.mma, parts[parts.len() - 1].step as u16 + 1);
         let mut started = vec![false; result.tuples.len()];
-        for step in 0..steps {
-            for (part, [rows, columns]) in (0..).zip(sub_iterations(counts, cut)) {
-                let (level, rank, sub_iteration) = (dot.level, dot.rank, cut.then_some(part));
-                let detail = MatrixUse {
-                    mma: route.mma,
-                    operands,
-                    level,
-                    rank,
-                    step: step as u16,
-                    steps: steps as u16,
-                    sub_iteration,
-                };
-                let ks = (step * step_elements..(step + 1) * step_elements).step_by(each as usize);
-                for (k, parts) in ks.flat_map(|k| products.iter().map(move |parts| (k, parts))) {
-                    for (column, row) in columns
-                        .clone()
-                        .flat_map(|column| rows.clone().map(move |row| (column, row)))
-                    {
-                        let x = self.fragment(&mut sides[a], parts[0], row, k, each);
-                        let y = self.fragment(&mut sides[b], parts[1], column, k, each);
-                        let number = (column * counts[0] + row) as usize;
-                        let (sum, at) = result.tuples[number];
-                        let mut addend = Operand::Reg(sum);
-                        if !std::mem::replace(&mut started[number], true) {
-                            let words = dot
-                                .addend
-                                .map_or(Vec::new(), |addend| self.words_of(addend, at, result.run));
-                            match words.iter().all(|&word| word == 0.into()) {
-                                true => addend = 0.into(),
-                                false => self.fill(sum, &words, Detail::None),
-                            }
-                        }
-                        let product = Inst::new(MATRIX, &[sum.into(), x.into(), y.into(), addend]);
-                        self.b.push(
-                            product
-                                .with(Detail::Matrix(detail))
-                                .modified(route.mma.modifiers(operands)),
-                        );
-                    }
+        for Part { rows, columns, k_step, step, sub_iteration } in parts {
+            let detail = MatrixUse {
+                mma,
+                operands,
+                level: dot.level,
+                rank: dot.rank,
+                step: step as u16,
+                steps,
+                sub_iteration,
+            };
+            let ks = (k_step * step_elements..(k_step + 1) * step_elements).step_by(each as usize);
+            for (k, terms) in ks.flat_map(|k| products.iter().map(move |terms| (k, terms))) {
+                for (column, row) in
+                    columns.clone().flat_map(|column| rows.clone().map(move |row| (column, row)))
+                {
+                    let x = self.fragment(&mut sides[a], terms[0], row, k, each);
+                    let y = self.fragment(&mut sides[b], terms[1], column, k, each);
+                    let number = (column * counts[0] + row) as usize;
+                    let sum = result.tuples[number].0;
+                    let addend = if std::mem::replace(&mut started[number], true) {
+                        sum.into()
+                    } else {
+                        self.first_addend(dot, result, number)
+                    };
+                    let product = Inst::new(MATRIX, &[sum.into(), x.into(), y.into(), addend]);
+                    self.b.push(
+                        product.with(Detail::Matrix(detail)).modified(mma.modifiers(operands)),
+                    );
                 }
             }
         }
         self.sites.truncate(sites);
         self.free_lds(top);
+    }
+
+    fn order(&self, dot: &Dot, across: usize, steps: u32) -> Order {
+        let Some(overlap) = self.steady.as_ref().map(|steady| steady.overlap) else {
+            return Order::Steps;
+        };
+        let runs_ahead =
+            overlap.skew && self.facts.dots.iter().any(|later| later.level > dot.level);
+        match () {
+            _ if runs_ahead && self.facts.is_resident(dot, dot.operands[across]) => Order::Rows,
+            _ if steps == 1 && overlap.prefetch_local > 0 => Order::Quadrants,
+            _ => Order::Steps,
+        }
+    }
+
+    /// What the first instruction on a fragment adds to: zero, or the fragment, set to the addend.
+    fn first_addend(&mut self, dot: &Dot, result: &Variable, fragment: usize) -> Operand {
+        let (sum, at) = result.tuples[fragment];
+        let words = dot.addend.map_or(Vec::new(), |addend| self.words_of(addend, at, result.run));
+        if words.iter().all(|&word| word == 0.into()) {
+            return 0.into();
+        }
+        self.fill(sum, &words, Detail::None);
+        sum.into()
     }
 
     /// Sends to LDS what the route says, for the operands that are not in registers yet.

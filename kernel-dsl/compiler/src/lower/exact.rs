@@ -55,7 +55,7 @@ impl Lowerer<'_> {
         }
     }
 
-    fn in_any_wave(&mut self, test: Test) -> Test {
+    pub(super) fn in_any_wave(&mut self, test: Test) -> Test {
         let waves = self.plan.choices.wave_count;
         if waves == 1 {
             return test;

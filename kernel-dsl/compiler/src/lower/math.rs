@@ -32,7 +32,16 @@ impl Lowerer<'_> {
         let result = match self.kernel[id].op {
             Op::Cast(from) => return self.cast(from, element, at),
             Op::Compare(how, x, y) => {
-                return Elem::Mask(self.assumed(id).unwrap_or_else(|| self.compare(how, x, y, at)));
+                return Elem::Mask(match self.known_condition(id) {
+                    Some(holds) => {
+                        if holds {
+                            ALL_LANES
+                        } else {
+                            Imm(0)
+                        }
+                    }
+                    None => self.compare(how, x, y, at),
+                });
             }
             Op::Select(condition, yes, no) => {
                 if let Some(known) = self.known_condition(condition) {
@@ -92,7 +101,7 @@ impl Lowerer<'_> {
             {
                 (self.facts.level[term.0] == self.facts.level[id.0]).then_some([p, q])
             }
-            _ => None,
+            _ => self.scaling(term).map(|scaling| [scaling.tile, scaling.factor]),
         };
         let contracts = matches!(how, Binary::Add | Binary::Sub)
             && matches!(value.element, Element::F32 | Element::F64);

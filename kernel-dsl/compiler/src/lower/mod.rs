@@ -5,6 +5,7 @@
 //! not vary in them, and a tile that is not an anchor never has to change its layout.
 
 mod arguments;
+mod assume;
 mod copies;
 mod dot;
 mod edges;

@@ -26,6 +26,8 @@ impl Lowerer<'_> {
             _ => unreachable!("variables and pinned loads are bound where they are defined"),
         };
         let element = self.kernel[id].element;
+        let scaling = self.scaling(x).filter(|_| how != Reduce::Sum);
+        let x = scaling.map_or(x, |scaling| scaling.tile);
         let fold = Fold { how, element: element.widened() };
         let mut view = self.home(&self.facts.term_dims(id));
         if self.threads.dim(view[0]) == Some(dim) {
@@ -50,6 +52,7 @@ impl Lowerer<'_> {
         }
         self.anchor(id, [view[0], UNIT]);
         for (row, total) in (0..).zip(totals) {
+            let total = scaling.map_or(total, |scaling| self.scale_extreme(scaling, total));
             let total = self.b.gather(
                 &(0..fold.element.bytes() / 4).map(|word| total.word(word)).collect::<Vec<_>>(),
             );
@@ -96,6 +99,7 @@ impl Lowerer<'_> {
         } else {
             vec![self.widen(identity, fold.element)]
         };
+        let narrowed = self.narrowed_operand(x, first);
         for at in (0..self.threads.len(first.view[1])).map(|index| first.step(index)) {
             let mut term = self.number(x, at);
             if let Some(y) = y {
@@ -107,6 +111,7 @@ impl Lowerer<'_> {
                 term = self.widen(masked, fold.element);
             }
             terms.push(term);
+            self.narrow_early(narrowed, at);
             match (three_way, &terms[..]) {
                 (Some(op), [_, _, _]) => terms = vec![self.b.valu(op, &terms)],
                 (None, &[sum, term]) => terms = vec![self.combine(fold, sum, term)],
@@ -119,8 +124,40 @@ impl Lowerer<'_> {
         }
     }
 
+    /// The dot operand that is `x` in a narrower type, and is wanted along the same axis.
+    fn narrowed_operand(&self, x: ValueId, at: At) -> Option<ValueId> {
+        let mut dots =
+            self.facts.dots.iter().filter(|dot| Some(dot.dim) == self.threads.dim(at.view[1]));
+        let is_narrowed = |&operand: &ValueId| {
+            self.kernel[operand].op == Op::Cast(x) && self.kernel[operand].element.bytes() < 4
+        };
+        dots.find_map(|dot| dot.operands.into_iter().find(is_narrowed))
+            .filter(|_| self.steady.is_some())
+    }
+
+    /// Packs each word of that operand as soon as its elements exist, so that they can die.
+    fn narrow_early(&mut self, operand: Option<ValueId>, mut at: At) {
+        let Some(operand) = operand else { return };
+        let count = 4 / self.kernel[operand].element.bytes();
+        if (at.index[1] + 1).is_multiple_of(count) {
+            at.index[1] -= count - 1;
+            let word = self.packed(operand.into(), at, count);
+            self.unpack(operand.into(), at, count, word);
+        }
+    }
+
     /// Combines a value with that of the lane whose number differs in one bit.
     fn fold_partner(&mut self, fold: Fold, value: Operand, bit: u32) -> Operand {
+        if self.b.chip.swaps_lanes && bit >= 16 && fold.element.bytes() == 4 {
+            // After the swap one register has the lower lane's value in both lanes, and one the upper's.
+            let pair = [self.b.vgprs(1), self.b.vgprs(1)];
+            pair.into_iter().for_each(|copy| self.b.copy(copy, value));
+            self.b.emit(
+                if bit == 16 { opcode::V_SWAP_16 } else { opcode::V_SWAP_32 },
+                &pair.map(Operand::Reg),
+            );
+            return self.combine(fold, pair[0].into(), pair[1].into());
+        }
         let partner = self.invariant(|this| {
             let lane = this.b.rem(this.threads.id, this.b.chip.lanes);
             let partner = this.b.xor(lane, Imm(bit));

@@ -1,18 +1,18 @@
 //! A pipelined copy of a loop. Its body is lowered as if every tile were whole, while the
 //! conditions for that to be true are collected; they then decide how many trips it gets.
 
+use super::assume::Assumptions;
 use super::lds::Site;
 use super::stream::Cursor;
-use super::values::At;
 use super::walk::Trips;
 use super::{Lowerer, Span, Walk};
 use crate::error::Result;
-use crate::ir::{Binary, Compare, DimId, Op, Role, ValueId};
+use crate::ir::DimId;
 use crate::machine::Operand::{self, Imm};
-use crate::machine::opcode::{S_ADD, S_EQ, S_LT, S_NE, S_SUB};
+use crate::machine::opcode::{S_ADD, S_EQ, S_NE, S_SUB};
 use crate::machine::{Drain, Inst, Reg, Test};
 use crate::pipeline::{self, Stream};
-use crate::plan::Variant;
+use crate::plan::{Overlap, Variant};
 use std::rc::Rc;
 
 /// How a steady loop's loads are addressed.
@@ -40,8 +40,8 @@ pub(super) struct Steady {
     pub needs_trip: bool,
     pub cursors: Vec<Cursor>,
     pub streams: Vec<(Rc<Site>, Stream)>,
-    /// The comparisons whose result is the same for all its tiles.
-    assumed: Vec<(ValueId, bool)>,
+    pub assumptions: Assumptions,
+    pub overlap: Overlap,
     /// The tile's start: the register that counts, and its value for the trip.
     position: Option<[Reg; 2]>,
 }
@@ -84,21 +84,22 @@ impl Lowerer<'_> {
     ) -> Result<bool> {
         let (dim, size, gate) = (trips.walk.dim, self.tile(trips.walk.dim), self.b.depth());
         let (first, regions) = (addressing == Addressing::Buffer, self.lds.regions());
-        let (assumed, limit) =
-            if first { self.unmasked_prefix(trips) } else { (Vec::new(), trips.end) };
+        let (assumptions, limit, unfit) =
+            if first { self.assume(trips) } else { (Assumptions::default(), trips.end, Imm(0)) };
         self.spans[dim.0] = Span { start: trips.start, valid: Imm(size) };
         self.steady = Some(Steady {
             dim,
             addressing,
             gate,
             preheader: gate + 1,
-            unfit: Imm(0),
+            unfit,
             limit,
-            is_picky: !assumed.is_empty(),
+            is_picky: !assumptions.is_empty(),
             needs_trip: !first,
             cursors: Vec::new(),
             streams: Vec::new(),
-            assumed,
+            assumptions,
+            overlap: self.plan.choices.overlap(first),
             position: None,
         });
         self.variant = if first { Variant::Steady } else { Variant::Anywhere };
@@ -129,8 +130,14 @@ impl Lowerer<'_> {
             Inst::new(S_SUB, &[left.into(), left.into(), Imm(1)]).noted("trips left"),
             Inst::new(S_NE, &[left.into(), Imm(0)]),
         ];
-        let pipelined =
-            pipeline::pipeline(self.plan, &mut self.b.registers, body, &streams, control)?;
+        let pipelined = pipeline::pipeline(
+            self.plan,
+            steady.overlap,
+            &mut self.b.registers,
+            body,
+            &streams,
+            control,
+        )?;
         self.b.extend(pipelined.fill);
         let entered = Test(S_NE, count, Imm(0));
         let title = if first {
@@ -150,7 +157,9 @@ impl Lowerer<'_> {
         }
         self.b.forget();
         let walked = self.b.mul(count, Imm(size));
-        trips.start = self.b.add(trips.start, walked);
+        let from = trips.start;
+        trips.start = self.b.add(from, walked);
+        self.restart_if_wrong(&steady.assumptions, trips, from);
         Ok(steady.is_picky)
     }
 
@@ -164,75 +173,5 @@ impl Lowerer<'_> {
         } else {
             self.b.choose(Test(S_EQ, unfit, Imm(0)), count, Imm(0))
         }
-    }
-
-    pub(super) fn assumed(&self, comparison: ValueId) -> Option<Operand> {
-        self.known_condition(comparison).map(|holds| Imm(if holds { u32::MAX } else { 0 }))
-    }
-
-    pub(super) fn known_condition(&self, condition: ValueId) -> Option<bool> {
-        self.steady
-            .as_ref()?
-            .assumed
-            .iter()
-            .find(|assumed| assumed.0 == condition)
-            .map(|assumed| assumed.1)
-    }
-
-    /// In a loop that stops early, a comparison of its position with a bound is usually a mask for
-    /// its last tiles. Returns such comparisons, and the position up to which they do not change.
-    fn unmasked_prefix(&mut self, trips: &Trips) -> (Vec<(ValueId, bool)>, Operand) {
-        let (mut assumed, mut limit) = (Vec::new(), trips.end);
-        let own = |id: &ValueId| {
-            self.facts.loop_of(*id).is_some_and(|walk| std::ptr::eq(walk, trips.walk))
-        };
-        for id in
-            self.facts.live().filter(|id| trips.walk.until.is_some() && own(id)).collect::<Vec<_>>()
-        {
-            let Op::Compare(how, x, y) = self.kernel[id].op else { continue };
-            let is_position = |value: ValueId| self.kernel[value].op == Op::Index(trips.walk.dim);
-            // Normalised to `position < bound`, or `<=`, or the opposite of either.
-            let (bound, holds, inclusive) = match how {
-                Compare::Lt | Compare::Le if is_position(x) => (y, true, how == Compare::Le),
-                Compare::Gt | Compare::Ge if is_position(y) => (x, true, how == Compare::Ge),
-                Compare::Gt | Compare::Ge if is_position(x) => (y, false, how == Compare::Gt),
-                Compare::Lt | Compare::Le if is_position(y) => (x, false, how == Compare::Lt),
-                _ => continue,
-            };
-            let Some((lowest, range)) = self.lowest_of(bound) else { continue };
-            let highest = self.b.add(lowest, Imm(range + 1));
-            let first_changed = self.b.add(lowest, Imm(inclusive.into()));
-            // If the bound wraps round within the tile, nothing is known.
-            let first_changed = self.b.choose(Test(S_LT, lowest, highest), first_changed, Imm(0));
-            limit = self.b.min(limit, first_changed);
-            assumed.push((id, holds));
-        }
-        (assumed, limit)
-    }
-
-    /// The lowest value over the tile, and the range, of a position plus or minus scalars.
-    fn lowest_of(&mut self, id: ValueId) -> Option<(Operand, u32)> {
-        let scalar = |id: ValueId| self.kernel[id].dims.is_empty();
-        let (how, x, y) = match self.kernel[id].op {
-            _ if self.facts.level[id.0] > self.walks.len() => return None,
-            _ if scalar(id) => {
-                let value = self.number(id, At::SCALAR);
-                return Some((self.b.uniform(value), 0));
-            }
-            Op::Index(dim) if self.kernel[dim].role != Role::Batch => {
-                return Some((self.spans[dim.0].start, self.tile(dim) - 1));
-            }
-            Op::Binary(how @ (Binary::Add | Binary::Sub), x, y)
-                if scalar(y) || how == Binary::Add && scalar(x) =>
-            {
-                (how, x, y)
-            }
-            _ => return None,
-        };
-        let (x, y) = (self.lowest_of(x)?, self.lowest_of(y)?);
-        Some((
-            if how == Binary::Add { self.b.add(x.0, y.0) } else { self.b.sub(x.0, y.0) },
-            x.1 + y.1,
-        ))
     }
 }

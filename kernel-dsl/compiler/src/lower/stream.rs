@@ -43,7 +43,8 @@ pub(super) struct Accesses {
 
 impl Lowerer<'_> {
     pub(super) fn add_stream(&mut self, site: &Rc<Site>, mover: Mover) {
-        let stream = Stream { region: site.region, copied: mover.is_dma() };
+        let stream =
+            Stream { region: site.region, copied: mover.is_dma(), bytes: site.buffer_bytes() };
         self.steady().streams.push((site.clone(), stream));
     }
 

@@ -123,11 +123,13 @@ impl Inst {
             (opcode::USES_SCC, SCC),
             (opcode::USES_VCC, Reg { first: VCC, len: 2, scalar: true }),
             (opcode::USES_M0, M0),
-            (opcode::UPDATES, inst.regs[0]),
         ] {
             if op.has(flag) {
                 inst.add_reg(reg);
             }
+        }
+        for result in 0..if op.has(opcode::UPDATES) { op.results } else { 0 } {
+            inst.add_reg(inst.regs[result]);
         }
         inst
     }

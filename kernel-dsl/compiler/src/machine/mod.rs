@@ -34,6 +34,13 @@ pub(crate) struct Block {
 pub(crate) const MAIN_LOOP: &str = "steady loop";
 
 impl Block {
+    /// Whether vector arithmetic fills most of the gaps between its matrix instructions.
+    pub fn is_arithmetic_heavy(&self) -> bool {
+        let valu = self.insts.iter().filter(|inst| inst.unit().is_valu()).count() as u32;
+        valu * 8
+            > self.insts.iter().filter_map(Inst::matrix).map(|product| product.mma.cycles).sum()
+    }
+
     pub fn is_main_loop(&self) -> bool {
         self.title == MAIN_LOOP
     }

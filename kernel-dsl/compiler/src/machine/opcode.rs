@@ -87,7 +87,7 @@ pub(crate) const SETS_SCC: u8 = 4;
 pub(crate) const USES_SCC: u8 = 8;
 pub(crate) const USES_VCC: u8 = 16;
 pub(crate) const USES_M0: u8 = 32;
-/// Reads its result's old value too.
+/// Reads its results' old values too.
 pub(crate) const UPDATES: u8 = 64;
 /// Writes part of a register, which is forwarded late.
 pub(crate) const PARTIAL: u8 = 128;
@@ -181,6 +181,7 @@ opcodes! {
         V_EQ_F64 "v_cmp_eq_f64", V_NE_F64 "v_cmp_neq_f64", V_LT_F64 "v_cmp_lt_f64", V_LE_F64 "v_cmp_le_f64",
     }
     Valu, 1, UPDATES | PARTIAL => { V_PACK_E4M3 "v_cvt_pk_fp8_f32", V_PACK_E5M2 "v_cvt_pk_bf8_f32" }
+    Valu, 2, UPDATES => { V_SWAP_16 "v_permlane16_swap_b32", V_SWAP_32 "v_permlane32_swap_b32" }
     Valu, 2, 0 => { V_DIV_SCALE_F32 "v_div_scale_f32", V_DIV_SCALE_F64 "v_div_scale_f64" }
     Valu, 1, USES_VCC => { V_DIV_FMAS_F32 "v_div_fmas_f32", V_DIV_FMAS_F64 "v_div_fmas_f64" }
     Trans, 1, SHORT => {

@@ -3,7 +3,7 @@
 use super::Stream;
 use crate::machine::dependence::{Edge, Reason, Tracker};
 use crate::machine::{Detail, Drain, Inst, Reg, Region, Unit};
-use crate::plan::Plan;
+use crate::plan::{Overlap, Plan};
 use std::ops::Range;
 
 /// An instruction, with those before it that set SCC, VCC or M0 for it.
@@ -22,6 +22,7 @@ pub(super) struct Step {
 
 pub(super) struct Body<'a> {
     pub plan: &'a Plan<'a>,
+    pub overlap: Overlap,
     pub insts: Vec<Inst>,
     pub steps: Vec<Step>,
     pub streams: &'a [Stream],
@@ -41,7 +42,13 @@ pub(super) fn region_of(inst: &Inst) -> Option<Region> {
 }
 
 impl<'a> Body<'a> {
-    pub fn new(plan: &'a Plan<'a>, insts: Vec<Inst>, streams: &'a [Stream], slots: usize) -> Self {
+    pub fn new(
+        plan: &'a Plan<'a>,
+        overlap: Overlap,
+        insts: Vec<Inst>,
+        streams: &'a [Stream],
+        slots: usize,
+    ) -> Self {
         let mut steps: Vec<Step> = Vec::with_capacity(insts.len());
         let mut tracker = Tracker::new(slots);
         // For each region: its last barrier, then the accesses since.
@@ -87,7 +94,7 @@ impl<'a> Body<'a> {
                 }
             }
         }
-        Self { plan, insts, steps, streams, period: 0 }
+        Self { plan, overlap, insts, steps, streams, period: 0 }
     }
 
     /// The instruction that the rest of a step serves.
@@ -211,7 +218,7 @@ impl<'a> Body<'a> {
         }
         let times = || (0..self.steps.len()).map(|step| self.time(step));
         let (first, last) = (even(times().min().unwrap_or(0)), times().max().unwrap_or(0));
-        if self.plan.choices.prefetch_global == 0 {
+        if self.overlap.prefetch_global == 0 {
             self.steps.iter_mut().for_each(|step| step.time = step.time.map(|time| time - first));
             self.period = even(last - first + 2);
         } else {

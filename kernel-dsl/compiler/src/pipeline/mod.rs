@@ -13,7 +13,7 @@ mod traffic;
 
 use crate::error::{Blame, Result, refuse};
 use crate::machine::{Detail, Drain, Inst, Region, Registers, Unit};
-use crate::plan::Plan;
+use crate::plan::{Overlap, Plan};
 use body::Body;
 
 /// A tile that passes through LDS on every trip, and does not depend on what the trip computes.
@@ -22,6 +22,7 @@ pub(crate) struct Stream {
     pub region: Region,
     /// It bypasses registers, so its writes take as long as memory does.
     pub copied: bool,
+    pub bytes: u32,
 }
 
 pub(crate) struct Pipelined {
@@ -32,12 +33,13 @@ pub(crate) struct Pipelined {
 /// `control` ends the trip, and leaves SCC set if there is another.
 pub(crate) fn pipeline(
     plan: &Plan,
+    overlap: Overlap,
     registers: &mut Registers,
     insts: Vec<Inst>,
     streams: &[Stream],
     control: [Inst; 2],
 ) -> Result<Pipelined> {
-    let mut body = Body::new(plan, insts, streams, registers.slot_count());
+    let mut body = Body::new(plan, overlap, insts, streams, registers.slot_count());
     body.time_products();
     body.time_backwards(false);
     body.time_traffic();

@@ -25,7 +25,7 @@ impl Body<'_> {
         products.sort_unstable();
         self.period = even(matrix.max(issue).max(MIN_PERIOD) + 1);
         let last_level = products.last().map_or(0, |product| product.0.0);
-        let skew = self.plan.choices.skew && self.plan.choices.prefetch_global > 0;
+        let skew = self.overlap.skew;
         // When each level's products end.
         let (mut ends, mut elapsed) = (vec![0; usize::from(last_level) + 1], 0);
         for ((level, ..), step, cycles) in products {
@@ -68,11 +68,9 @@ impl Body<'_> {
         let work: Vec<(usize, i32)> =
             (0..self.steps.len()).filter(is_work).map(|step| (step, self.cost(step))).collect();
         let total = i64::from(work.iter().map(|work| work.1).sum::<i32>().max(1));
-        let (latency, mut done) =
-            (2 * self.plan.dots.iter().map(|dot| dot.mma.cycles).max().unwrap_or(0) as i32, 0);
-        let length = i64::from(self.period - latency).max(0);
+        let (length, mut done) = (i64::from(self.period), 0);
         for (step, cost) in work {
-            self.fix(step, even(start + latency + (done * length / total) as i32));
+            self.fix(step, even(start + (done * length / total) as i32));
             done += i64::from(cost);
         }
     }

@@ -2,16 +2,19 @@
 
 use super::Stream;
 use super::body::{Body, even};
+use crate::machine::dependence::Reason;
 use crate::machine::{MatrixUse, Unit};
 use crate::target::Chip;
 
 /// From a local read to its first use, and from the last local write to its barrier, with room for queues.
-const READ_LEAD: i32 = 128;
+const READ_LEAD: i32 = 176;
 const WRITE_LEAD: i32 = 128;
 /// From the last local read to the barrier that waits for it.
 const READ_DRAIN: i32 = 96;
 /// From the last copy into LDS to its barrier: a miss in a large GEMM can exceed 1000 cycles.
 const COPY_LEAD: i32 = 1280;
+/// What a CU can expect of memory, given its latency and the bytes that may be in flight.
+const BYTES_PER_CYCLE: u32 = 32;
 /// From a register's last use to the load that refills it.
 const REFILL_DELAY: i32 = 16;
 
@@ -57,7 +60,7 @@ impl Body<'_> {
     pub fn time_traffic(&mut self) {
         self.time_reads();
         let uses: Vec<Use> = self.streams.iter().map(|&stream| self.use_of(stream)).collect();
-        let windows = match self.plan.choices.prefetch_global {
+        let windows = match self.overlap.prefetch_global {
             0 => {
                 let publish = uses.iter().map(|buffer| buffer.first_read).min().unwrap_or(0) - 1;
                 vec![(publish - 2, publish); uses.len()]
@@ -142,7 +145,7 @@ impl Body<'_> {
                 let length = (end - begin) / i32::from(product.steps);
                 ((begin + i32::from(product.step) * length).min(first), length)
             });
-            let (ahead, free) = (choices.prefetch_local as i32, last - self.period);
+            let (ahead, free) = (self.overlap.prefetch_local as i32, last - self.period);
             let mut latest = if ahead == 0 {
                 start
             } else {
@@ -151,8 +154,8 @@ impl Body<'_> {
             };
             latest = latest.max(first - self.period);
             let lone_step = product.is_some_and(|product| product.steps == 1);
-            let earliest = if choices.read_ahead > 0 && ahead > 0 {
-                free.max(start - choices.read_ahead.max(lone_step.into()) as i32 * length)
+            let earliest = if self.overlap.read_ahead > 0 && ahead > 0 {
+                free.max(start - self.overlap.read_ahead.max(lone_step.into()) as i32 * length)
             } else {
                 i32::MAX
             };
@@ -194,13 +197,25 @@ impl Body<'_> {
         }
     }
 
+    /// Times count one wave's cycles, so waves that share a SIMD make real ones shorter.
+    fn copy_lead(&self) -> i32 {
+        COPY_LEAD / self.plan.waves_per_simd as i32
+    }
+
+    /// How long memory needs for one trip's copies.
+    fn copy_time(&self) -> i32 {
+        let bytes: u32 =
+            self.streams.iter().filter(|stream| stream.copied).map(|stream| stream.bytes).sum();
+        (bytes / BYTES_PER_CYCLE / self.plan.choices.wave_count.div_ceil(Chip::SIMDS)) as i32
+    }
+
     /// As few barriers as give every stream enough time to be written.
     fn choose_barriers(&self, uses: &[Use]) -> Vec<(i32, i32)> {
         let period = self.period;
-        let wanted = |buffer: Use| match (buffer.stream.copied, self.plan.choices.prefetch_global) {
+        let wanted = |buffer: Use| match (buffer.stream.copied, self.overlap.prefetch_global) {
             (false, _) => period / 3,
             (true, 1) => period / 2,
-            (true, _) => period * 5 / 4,
+            (true, _) => self.copy_lead() + self.copy_time().min(period) * 3 / 4,
         };
         let length = |barriers: &Barriers, buffer| {
             barriers.window(buffer).map_or(i32::MIN, |(release, publish)| publish - release)
@@ -229,12 +244,12 @@ impl Body<'_> {
     }
 
     fn time_writes(&mut self, writes: &[usize], (release, publish): (i32, i32), copied: bool) {
-        let depth = self.plan.choices.prefetch_global.max(1) as i32;
+        let depth = self.overlap.prefetch_global.max(1) as i32;
         let mut first =
             (release + 1).max(publish + 1 - if copied { depth } else { 1 } * self.period);
         let length = if copied {
             // Memory takes them best at an even pace, but the last must have time to arrive.
-            (publish - first - COPY_LEAD).max((publish - first) / 3).min(self.period - 4)
+            (publish - first - self.copy_lead()).max((publish - first) / 3).min(self.period - 4)
         } else {
             if depth == 1 {
                 // The loads have only this trip in which to arrive.
@@ -242,16 +257,32 @@ impl Body<'_> {
             }
             publish - first - WRITE_LEAD.min((publish - first) / 4)
         };
+        // Writes that share a load stay close, because its registers are idle until the last of them.
+        let (mut time, mut source) = (first, None);
         for (index, &write) in (0..).zip(writes) {
-            self.fix(write, even(first + (i64::from(length) * index / writes.len() as i64) as i32));
+            let even_pace = first + (i64::from(length) * index / writes.len() as i64) as i32;
+            let shares = std::mem::replace(&mut source, self.load_behind(write)) == source
+                && source.is_some();
+            time = if shares { even_pace.min(time + self.period / 32) } else { even_pace };
+            self.fix(write, even(time));
         }
+    }
+
+    /// One of the loads that a step's data comes from.
+    fn load_behind(&self, mut step: usize) -> Option<usize> {
+        while self.main(step).unit() != Unit::Load {
+            let mut sources =
+                self.steps[step].preds.iter().filter(|edge| edge.reason == Reason::Data);
+            step = sources.next()?.from as usize;
+        }
+        Some(step)
     }
 
     /// When to load what is first and last used at these times.
     pub fn load_time(&self, first: i32, last: i32) -> i32 {
         let refill =
             if last - first < self.period / 2 { last } else { first } - self.period + REFILL_DELAY;
-        even(match self.plan.choices.prefetch_global {
+        even(match self.overlap.prefetch_global {
             0 => {
                 (0..self.steps.len())
                     .filter(|&step| self.steps[step].fixed)
@@ -266,7 +297,7 @@ impl Body<'_> {
 
     /// Keeps loads whose registers fall free together from going out in a burst.
     pub fn space_loads(&mut self, mut loads: Vec<(usize, i32)>) {
-        if self.plan.choices.prefetch_global == 0 {
+        if self.overlap.prefetch_global == 0 {
             return;
         }
         loads.sort_by_key(|&(load, _)| (self.time(load), load));

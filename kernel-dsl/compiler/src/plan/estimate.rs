@@ -47,6 +47,8 @@ impl Needs {
 struct Work {
     matrix: u32,
     valu: u32,
+    /// While matrix instructions keep VALU from issuing.
+    shut_out: u32,
     memory_issue: u32,
     lds: u32,
     products: f32,
@@ -69,7 +71,7 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
             fragments[0] * fragments[1] * mma.rows_per_lane() * mma.input.bytes().max(4) / 4;
         needs.mfmas += count;
         work.matrix += count * mma.cycles;
-        work.valu += count * chip.costs.valu_shut_out;
+        work.shut_out += count * chip.costs.valu_shut_out;
         work.products += (tile(dot.free[0]) * tile(dot.free[1])) as f32 * tile(dot.dim) as f32;
         if dot.rank == 0 {
             needs.accumulators += accumulators;
@@ -77,13 +79,13 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
         if facts.level[dot.result.0] > 0 && !dot.only_accumulates {
             let feeds_later = dot.level + 1 < levels;
             let copies = match (feeds_later, dot.addend) {
-                (true, _) if choices.skew => accumulators * 3 / 2,
+                (true, _) if choices.skew => accumulators / 2,
                 (true, _) => accumulators / 4,
                 (false, Some(_)) => 0,
                 (false, None) => accumulators,
             };
             needs.near += accumulators + copies + 8;
-            needs.registers += copies + 8;
+            needs.registers += copies + 4;
         }
         let per_lane = tile(dot.dim) / mma.k_groups;
         let step = step_elements(mma, per_lane);
@@ -104,9 +106,12 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
             if loads.is_empty() && choices.waves[dot.dim.0] == 1 && mma.k_groups > 1 {
                 continue;
             }
+            // Dots in a chain read just in time.
+            let fragments_held = if levels > 1 { 2 } else { fragments[side] };
             let steps_held =
                 (per_lane / step).min(1 + choices.read_ahead.max(choices.prefetch_local));
-            fragments_at_level[usize::from(dot.level).min(3)] += words(step) * steps_held;
+            fragments_at_level[usize::from(dot.level).min(3)] +=
+                words(step) / fragments[side] * fragments_held * steps_held;
             let buffers = if facts.is_streamed(dot, operand) { choices.lds_buffers } else { 1 };
             let bytes = elements * mma.input.bytes() * parts;
             needs.lds_bytes += bytes * buffers;
@@ -116,7 +121,7 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
             for &(load, tensor) in loads {
                 let words = (elements * facts.kernel[load].element.bytes() / 4).div_ceil(threads);
                 let mover = choices.movers[tensor.0];
-                let staging = !mover.is_dma() || choices.second_loop && mover != Mover::Tdm;
+                let staging = !mover.is_dma();
                 needs.registers += if staging { words + words / 4 } else { words / 4 };
                 work.memory_issue += if mover.is_dma() {
                     words / 2 * chip.costs.issue
@@ -164,7 +169,10 @@ fn valu_cycles(op: &Op, chip: &Chip) -> u32 {
 impl Work {
     fn cycles(&self, chip: &Chip, choices: &Choices, waves_per_simd: u32) -> f32 {
         let rounds = choices.wave_count.div_ceil(Chip::SIMDS);
-        let issue = self.valu + if waves_per_simd == 1 { self.memory_issue } else { 0 };
+        // An operation of the IR takes more than one instruction, on average.
+        let issue = self.shut_out
+            + self.valu * 4 / 3
+            + if waves_per_simd == 1 { self.memory_issue } else { 0 };
         let lds = self.lds * choices.wave_count;
         let bound = (self.matrix * rounds).max(issue * rounds * 9 / 8).max(lds * 5 / 4);
         let barriers = if choices.lds_buffers == 1 { 2 } else { 1 };

@@ -110,16 +110,21 @@ impl Plan<'_> {
         folded.map(|dim| usize::from(dot.free[0] == dim)).or_else(fed)
     }
 
-    /// Whether a dimension could lie across lanes with its fragments interleaved.
-    fn can_interleave_across(&self, dot: &Dot, dim: DimId) -> bool {
+    /// Whether the operand that has `dim` is read by transposing reads. Those give neighbouring
+    /// lanes neighbouring columns, so its fragments cannot be interleaved.
+    fn is_read_transposed(&self, dot: &Dot, dim: DimId) -> bool {
         let (facts, side) = (self.request.facts, usize::from(dot.free[1] == dim));
-        // A transposing read gives neighbouring lanes neighbouring columns.
-        let transposed = dot.loads[side].iter().any(|&(_, tensor)| {
+        dot.loads[side].iter().any(|&(_, tensor)| {
             self.choices.movers[tensor.0].is_dma()
                 && facts.contiguous(tensor) == Some(dim)
                 && self.transposing_read(tensor).is_some()
-        });
-        self.forced_across(dot).map_or(!transposed, |across| across == side)
+        })
+    }
+
+    /// Whether a dimension could lie across lanes with its fragments interleaved.
+    fn can_interleave_across(&self, dot: &Dot, dim: DimId) -> bool {
+        self.forced_across(dot)
+            .map_or(!self.is_read_transposed(dot, dim), |across| dot.free[across] == dim)
     }
 
     fn choose_vector_width(&self, dim: DimId, bytes: u32, dot: usize, mma: &Mma) -> Result<u32> {
@@ -134,6 +139,7 @@ impl Plan<'_> {
                 refuse(Blame::Option("vector_width"), message)
             }
             Some(width) => Ok(width),
+            None if self.is_read_transposed(&self.request.facts.dots[dot], dim) => Ok(1),
             None if 16 / bytes <= most
                 && self.can_interleave_across(&self.request.facts.dots[dot], dim) =>
             {

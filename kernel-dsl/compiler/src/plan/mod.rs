@@ -48,6 +48,27 @@ pub(crate) struct Choices {
     pub second_loop: bool,
 }
 
+/// How the trips of one pipelined loop overlap. The fields are those of [`Choices`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Overlap {
+    pub prefetch_global: u32,
+    pub prefetch_local: u32,
+    pub read_ahead: u32,
+    pub skew: bool,
+}
+
+impl Choices {
+    /// The second loop must stage what the main one copies, so it spends no registers on the rest.
+    pub fn overlap(&self, main: bool) -> Overlap {
+        Overlap {
+            prefetch_global: self.prefetch_global,
+            prefetch_local: self.prefetch_local,
+            read_ahead: if main || self.lds_buffers == 1 { self.read_ahead } else { 0 },
+            skew: main && self.skew && self.prefetch_global > 0,
+        }
+    }
+}
+
 /// How one dot is computed.
 pub(crate) struct DotPlan {
     pub mma: &'static Mma,
@@ -70,8 +91,8 @@ pub(crate) struct Plan<'a> {
     pub vector_width: Option<u32>,
     /// Accumulators do not fit in VGPRs beside everything else.
     pub uses_agprs: bool,
-    /// Each wave is alone on its SIMD, so nothing hides its stalls.
-    pub lone_waves: bool,
+    /// Estimated. If it is 1, nothing hides a wave's stalls.
+    pub waves_per_simd: u32,
     /// LDS that can be spent without costing occupancy.
     spare_lds: u32,
 }
@@ -144,7 +165,7 @@ impl<'a> Plan<'a> {
             uses_agprs: chip.agprs > 0
                 && budget > chip.vgprs
                 && needs.registers + estimate::MARGIN > chip.vgprs,
-            lone_waves: needs.waves_per_simd(chip, choices.wave_count) == 1,
+            waves_per_simd: needs.waves_per_simd(chip, choices.wave_count),
             spare_lds: needs.spare_lds(chip, choices.wave_count),
             choices,
         };

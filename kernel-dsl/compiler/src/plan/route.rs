@@ -176,7 +176,7 @@ impl Plan<'_> {
         let hidden = [16, 8, 4]
             .into_iter()
             .find(|&bytes| costs.issue + costs.lds_write(bytes) <= mma.cycles);
-        hidden.filter(|_| self.lone_waves).unwrap_or(16)
+        hidden.filter(|_| self.waves_per_simd == 1).unwrap_or(16)
     }
 
     fn deal(&self, dot: &Dot, mma: &Mma, write_bytes: u32) -> Option<Deal> {

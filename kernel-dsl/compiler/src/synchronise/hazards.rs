@@ -1,7 +1,7 @@
 //! The dependences that hardware does not interlock. The counts are those of LLVM 22's hazard pass.
 
 use super::{InFlight, Insertions};
-use crate::machine::opcode::{PARTIAL, V_READ_FIRST_LANE};
+use crate::machine::opcode::{PARTIAL, V_READ_FIRST_LANE, V_SWAP_16, V_SWAP_32};
 use crate::machine::{Block, Inst, M0, Reg, SGPR0, Unit, VCC};
 use crate::target::{Chip, Encoding, Hazards, Input};
 
@@ -103,7 +103,12 @@ fn wait_states(late_forwarding: bool, first: &Inst, second: &Inst) -> u32 {
                     _ if !touches(reads, result) => 0,
                     _ if result.scalar && unit.is_vector_memory() => 5,
                     _ if result.scalar => 2 * late * u32::from(computes),
-                    _ if unit == Unit::Matrix => 2,
+                    _ if unit == Unit::Matrix
+                        || second.op == V_SWAP_16
+                        || second.op == V_SWAP_32 =>
+                    {
+                        2
+                    }
                     _ if second.op == V_READ_FIRST_LANE
                         || first.unit() == Unit::Trans && unit == Unit::Valu =>
                     {

@@ -4,12 +4,12 @@ pub(crate) mod hazards;
 mod waits;
 
 use crate::machine::{Function, Inst};
-use crate::target::Chip;
+use crate::plan::Plan;
 
-pub(crate) fn synchronise(chip: &Chip, function: &mut Function) {
-    let waits = flow(function, |block, state| waits::insertions(chip, block, state));
+pub(crate) fn synchronise(plan: &Plan, function: &mut Function) {
+    let waits = flow(function, |block, state| waits::insertions(plan, block, state));
     insert(function, waits);
-    let no_ops = flow(function, |block, state| hazards::insertions(chip, block, state));
+    let no_ops = flow(function, |block, state| hazards::insertions(plan.chip, block, state));
     insert(function, no_ops);
 }
 

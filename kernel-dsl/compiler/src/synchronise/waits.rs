@@ -4,6 +4,7 @@
 use super::{InFlight, Insertions};
 use crate::machine::opcode::S_ENDPGM;
 use crate::machine::{Block, Drain, Inst, PHYSICAL, Region, Unit};
+use crate::plan::Plan;
 use crate::target::{Chip, Encoding};
 use std::collections::BTreeMap;
 
@@ -86,16 +87,58 @@ struct Scoreboard<'a> {
     needs_sources: bool,
 }
 
-pub(super) fn insertions(chip: &Chip, block: &Block, pending: &mut Pending) -> Insertions {
-    let mut board = Scoreboard::new(chip, pending);
-    let mut insertions = Vec::new();
+/// What a wait asks of each counter.
+type Counts = [Option<u32>; 6];
+
+const LDS: usize = Counter::Lds as usize;
+/// An LDS access that was issued this long ago has surely finished.
+const LDS_SETTLED: i32 = 112;
+
+struct Wait {
+    position: usize,
+    counts: Counts,
+    /// It waits for replays too.
+    sources: bool,
+    /// LDS accesses issued before it.
+    lds_issued: u32,
+}
+
+pub(super) fn insertions(plan: &Plan, block: &Block, pending: &mut Pending) -> Insertions {
+    let mut board = Scoreboard::new(plan.chip, pending);
+    let mut waits: Vec<Wait> = Vec::new();
+    // When each of the block's own LDS accesses is issued.
+    let (lds_before, mut lds_times) = (board.issued[LDS], Vec::new());
+    let settled = LDS_SETTLED / plan.waves_per_simd.min(2) as i32;
     for (position, inst) in block.insts.iter().enumerate() {
         board.require_for(inst);
-        insertions.extend(board.wait().into_iter().map(|text| (position, Inst::control(text))));
+        if let Some(mut wait) = board.wait(position) {
+            // Every wait takes an issue slot, so an earlier one takes over if that cannot stall it.
+            if let (true, Some(count @ 1..), Some(earlier)) =
+                (block.steady, wait.counts[LDS], waits.last_mut())
+            {
+                let number = wait.lds_issued - count;
+                let issued_at =
+                    number.checked_sub(lds_before + 1).map_or(0, |own| lds_times[own as usize]);
+                let is_old = number <= earlier.lds_issued
+                    && block.insts[earlier.position].time - issued_at >= settled;
+                if is_old && earlier.counts[LDS].is_some() {
+                    (earlier.counts[LDS], wait.counts[LDS]) =
+                        (Some(earlier.lds_issued - number), None);
+                }
+            }
+            waits.extend((wait.sources || wait.counts != [None; 6]).then_some(wait));
+        }
+        lds_times.extend(inst.unit().is_lds().then_some(inst.time));
         board.issue(inst);
     }
     *pending = board.pending();
-    insertions
+    let spelled = |wait: Wait| {
+        spell(plan.chip.encoding, wait.counts)
+            .into_iter()
+            .chain(wait.sources.then(|| "s_wait_xcnt 0".into()))
+            .map(move |text| (wait.position, Inst::control(text)))
+    };
+    waits.into_iter().flat_map(spelled).collect()
 }
 
 impl<'a> Scoreboard<'a> {
@@ -235,10 +278,10 @@ impl<'a> Scoreboard<'a> {
         }
     }
 
-    /// The waits that the requirements call for.
-    fn wait(&mut self) -> Vec<String> {
+    /// The wait that the requirements call for.
+    fn wait(&mut self, position: usize) -> Option<Wait> {
         let mut counts = [None; 6];
-        let (lds, scalar) = (Counter::Lds as usize, Counter::Scalar as usize);
+        let (lds, scalar) = (LDS, Counter::Scalar as usize);
         let needed = std::mem::take(&mut self.needed);
         let mut index = 0;
         while index < needed.len() {
@@ -255,7 +298,7 @@ impl<'a> Scoreboard<'a> {
             index += 1;
         }
         if counts == [None; 6] && !self.needs_sources {
-            return Vec::new();
+            return None;
         }
         // Where LDS and scalar loads share a counter, a scalar load in flight makes only zero count.
         if self.chip.encoding < Encoding::Gfx12
@@ -270,12 +313,11 @@ impl<'a> Scoreboard<'a> {
         }
         let done = self.done;
         self.lds.retain(|access| access.3 > done[access.2 as usize]);
-        let mut waits = spell(self.chip.encoding, counts);
-        if std::mem::take(&mut self.needs_sources) {
+        let sources = std::mem::take(&mut self.needs_sources);
+        if sources {
             self.sources.clear();
-            waits.push("s_wait_xcnt 0".into());
         }
-        waits
+        Some(Wait { position, counts, sources, lds_issued: self.issued[LDS] })
     }
 
     fn issue(&mut self, inst: &Inst) {
@@ -306,7 +348,7 @@ impl<'a> Scoreboard<'a> {
     }
 }
 
-fn spell(encoding: Encoding, counts: [Option<u32>; 6]) -> Vec<String> {
+fn spell(encoding: Encoding, counts: Counts) -> Vec<String> {
     if encoding == Encoding::Gfx12 {
         let names = ["loadcnt", "storecnt", "dscnt", "kmcnt", "asynccnt", "tensorcnt"];
         return names

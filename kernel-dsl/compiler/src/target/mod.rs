@@ -100,8 +100,8 @@ pub(crate) struct Chip {
     pub matrix: &'static [Mma],
     pub fp8: &'static [Element],
     pub converts_to_bf16: bool,
-    /// Two f32 sums or products in one instruction, and a 64-bit move.
-    pub packed_f32: bool,
+    /// VALU can swap halves and quarters of a wave between two registers.
+    pub swaps_lanes: bool,
     pub buffer: BufferFormat,
     /// `global_*` reads its 32-bit offset as signed.
     pub signed_global_offsets: bool,
