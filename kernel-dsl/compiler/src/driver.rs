@@ -5,7 +5,6 @@ use crate::error::{Blame, Error, Result};
 use crate::ir::Kernel;
 use crate::machine::{Block, Function, Unit};
 use crate::plan::{self, Choices, Plan, Request};
-use crate::target::Chip;
 use crate::{
     Compiled, Group, LoopReport, Options, Report, Target, allocate, emit, lower, pipeline,
     schedule, synchronise,
@@ -15,53 +14,57 @@ use crate::{
 ///
 /// Every option that is set is honoured, or else refused with a nearby value that works.
 pub fn compile(kernel: &Kernel, options: &Options, target: Target) -> Result<Compiled> {
-    let facts = Facts::new(kernel)?;
-    let attempt = |options: &Options| first_that_fits(Request { facts: &facts, options, target });
-    attempt(options).map_err(|error| {
-        plan::suggest::with_remedy(error, kernel, options, |other| attempt(other).is_ok())
-    })
+    let works = |other: &Options| try_compile(kernel, other, target).is_ok();
+    try_compile(kernel, options, target)
+        .map_err(|error| plan::suggest::with_remedy(error, kernel, options, works))
 }
 
 /// As [`compile`], but a refusal is quick and offers no remedy. For searches over many options.
 pub fn try_compile(kernel: &Kernel, options: &Options, target: Target) -> Result<Compiled> {
-    first_that_fits(Request { facts: &Facts::new(kernel)?, options, target })
+    compile_observed(kernel, options, target, &mut |_| ())
 }
 
-fn first_that_fits(request: Request) -> Result<Compiled> {
+/// As [`try_compile`], calling `starts` with the name of each pass as it starts. For profiling.
+pub fn compile_observed(
+    kernel: &Kernel,
+    options: &Options,
+    target: Target,
+    starts: &mut dyn FnMut(&'static str),
+) -> Result<Compiled> {
+    starts("plan");
+    let request = Request { facts: &Facts::new(kernel)?, options, target };
     plan::check_request(request)?;
-    let mut refusal = Error {
-        blame: Blame::Option("tile"),
-        message: "no one matrix instruction size suits all of this kernel's dots".into(),
-    };
+    let message = "no one matrix instruction size suits all of this kernel's dots".into();
+    let mut refusal = Error { blame: Blame::Option("tile"), message };
     for choices in plan::search::candidates(request) {
-        let dbg = format!("{choices:?}"); //DEBUG
-        match generate(request, choices).inspect_err(|e| {
-            if std::env::var("KD").is_ok() {
-                eprintln!("{dbg}: {e}")
-            }
-        }) {
+        match generate(request, choices, starts) {
             Ok(compiled) => return Ok(compiled),
             // A schedule is written for the loop that the author saw, not for a lesser one.
             Err(error) if matches!(error.blame, Blame::Group(_)) => return Err(error),
             Err(error) => refusal = error,
         }
+        starts("plan");
     }
     Err(refusal)
 }
 
-fn generate(request: Request, choices: Choices) -> Result<Compiled> {
+fn generate(
+    request: Request,
+    choices: Choices,
+    starts: &mut dyn FnMut(&'static str),
+) -> Result<Compiled> {
     let plan = Plan::new(request, choices)?;
+    starts("lower");
     let lower::Lowered { mut function, abi, lds_bytes } = lower::lower(&plan)?;
+    starts("groups");
     let groups = order_groups(&plan, &mut function)?;
+    starts("allocate");
     let usage = allocate::allocate(&plan, &mut function, lds_bytes)?;
-    for block in &mut function.blocks {
-        schedule::schedule(plan.chip, block);
-        if block.steady && plan.choices.wave_count > Chip::SIMDS && block.is_arithmetic_heavy() {
-            schedule::keep_waves_abreast(block);
-        }
-    }
+    starts("schedule");
+    function.blocks.iter_mut().for_each(|block| schedule::schedule(&plan, block));
+    starts("synchronise");
     synchronise::synchronise(&plan, &mut function);
-
+    starts("emit");
     let main_loops = function.blocks.iter().filter(|block| block.is_main_loop());
     let report = Report {
         vgprs: usage.vgprs,

@@ -24,7 +24,7 @@ mod synchronise;
 mod target;
 
 pub use abi::Abi;
-pub use driver::{compile, try_compile};
+pub use driver::{compile, compile_observed, try_compile};
 pub use error::{Blame, Error};
 pub use options::{Class, Group, MAX_GROUPS, Mover, Options, Precision, Preset, Schedule};
 pub use report::{Compiled, LoopReport, Report};

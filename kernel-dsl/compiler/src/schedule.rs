@@ -6,6 +6,7 @@
 
 use crate::machine::dependence::{Edge, Reason, predecessors};
 use crate::machine::{Block, Inst, PHYSICAL, Unit};
+use crate::plan::Plan;
 use crate::synchronise::hazards;
 use crate::target::{Chip, Costs};
 use std::cmp::Reverse;
@@ -29,20 +30,23 @@ impl Costs {
     }
 }
 
-pub(crate) fn schedule(chip: &Chip, block: &mut Block) {
+pub(crate) fn schedule(plan: &Plan, block: &mut Block) {
     let branch = block.insts.pop_if(|inst| inst.unit() == Unit::Branch);
     if block.insts.len() > 2 {
-        let graph = Graph::new(chip, block);
-        let mut insts: Vec<Option<Inst>> = block.insts.iter().cloned().map(Some).collect();
-        let order = Wave::new(chip, block, &graph).run();
-        block.insts = order.into_iter().filter_map(|node| insts[node].take()).collect();
+        let graph = Graph::new(plan.chip, block);
+        let order = Wave::new(plan.chip, block, &graph).run();
+        let mut insts: Vec<Option<Inst>> = block.insts.drain(..).map(Some).collect();
+        block.insts.extend(order.into_iter().filter_map(|node| insts[node].take()));
+    }
+    if block.steady && plan.choices.wave_count > Chip::SIMDS && block.is_arithmetic_heavy() {
+        keep_waves_abreast(block);
     }
     block.insts.extend(branch);
 }
 
 /// Keeps the waves of one SIMD abreast. Hardware favours the oldest, which then idles at the barrier
 /// while the other runs alone. So a wave's priority falls as it nears the next barrier.
-pub(crate) fn keep_waves_abreast(block: &mut Block) {
+fn keep_waves_abreast(block: &mut Block) {
     let count = block.insts.len();
     let barriers: Vec<usize> =
         (0..count).filter(|&index| block.insts[index].unit() == Unit::Sync).collect();
@@ -57,7 +61,7 @@ pub(crate) fn keep_waves_abreast(block: &mut Block) {
     }
     changes.sort_by_key(|&(place, priority)| (Reverse(place), priority));
     for (place, priority) in changes {
-        block.insts.insert(place.min(count - 1), Inst::control(format!("s_setprio {priority}")));
+        block.insts.insert(place, Inst::control(format!("s_setprio {priority}")));
     }
 }
 

@@ -4,7 +4,7 @@ mod dots;
 mod outputs;
 
 use crate::error::{Blame, Result, refuse};
-use crate::ir::{DimId, Element, Kernel, Loop, Op, ParamId, Statement, ValueId};
+use crate::ir::{DimId, Element, Kernel, Loop, Op, ParamId, Role, Statement, ValueId};
 pub(crate) use dots::Dot;
 
 /// Lowering recurses along chains of operands.
@@ -291,6 +291,21 @@ impl<'k> Facts<'k> {
             _ => None,
         };
         self.expression(root).into_iter().filter_map(load).collect()
+    }
+
+    /// A spread dimension on whose position the length of a loop depends.
+    pub fn uneven_dim(&self) -> Option<DimId> {
+        let mut bounds = self
+            .loops
+            .iter()
+            .filter_map(|walk| walk.until)
+            .flat_map(|until| self.expression(until));
+        bounds.find_map(|id| match self.kernel[id].op {
+            Op::TileStart(dim) | Op::TileEnd(dim) if self.kernel[dim].role == Role::Spread => {
+                Some(dim)
+            }
+            _ => None,
+        })
     }
 
     /// The dimension along which a tensor's neighbours are adjacent in memory.

@@ -91,7 +91,8 @@ impl Lowerer<'_> {
     /// Workgroups are dealt to the dies in turn. This number gives each die one run of them.
     fn run_number(&mut self) -> Operand {
         let (id, dies) = (self.arguments.workgroup, self.plan.chip.dies);
-        if dies == 1 {
+        // Runs of uneven workgroups would leave some dies all the long ones.
+        if dies == 1 || self.facts.uneven_dim().is_some() {
             return id;
         }
         let (total, b) = (self.argument(Key::Workgroups).into(), &mut self.b);
@@ -162,7 +163,7 @@ impl Lowerer<'_> {
             return;
         }
         // Where a loop's length grows with the position, the longest workgroups should start first.
-        if self.facts.loops.iter().any(|walk| walk.until.is_some()) {
+        if self.facts.uneven_dim() == Some(dim) {
             let last = self.last_tile(dim);
             tile = self.b.sub(last, tile);
         }

@@ -201,6 +201,20 @@ impl<'a> Body<'a> {
         }
     }
 
+    /// Where settling has delayed a user, the arithmetic that only serves it follows, so that
+    /// results, and above all lane masks, do not pile up.
+    pub fn close_gaps(&mut self) {
+        for step in (0..self.steps.len()).rev() {
+            if !self.steps[step].fixed
+                && self.main(step).unit().is_pure()
+                && let Some((first, _)) = self.use_span(step)
+                && first - self.time(step) > self.cost(step) + 2
+            {
+                self.steps[step].time = Some(even(first));
+            }
+        }
+    }
+
     /// Moves every step after those that it depends on.
     pub fn settle(&mut self) {
         for step in 0..self.steps.len() {

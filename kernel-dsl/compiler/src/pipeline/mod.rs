@@ -46,6 +46,8 @@ pub(crate) fn pipeline(
     body.time_backwards(true);
     body.time_bookkeeping();
     body.settle();
+    body.close_gaps();
+    body.settle();
     if !body.wait_for_previous_trip(registers) || !body.shorten_lifetimes(registers) {
         return refuse(
             Blame::Option("prefetch_global"),

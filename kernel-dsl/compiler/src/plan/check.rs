@@ -193,6 +193,12 @@ fn check_ranges(request: Request) -> Result<()> {
                 ),
             );
         }
+        if count > 1 && facts.dots.is_empty() {
+            return refuse(
+                Blame::Option("waves"),
+                "`waves` divides the result of a product of two matrices, and this kernel has none; leave it out",
+            );
+        }
         if count > 1 && !request.is_result_dim(dim) {
             let message = format!(
                 "waves share the dimensions of a dot's result, and `{name}` is not one; to share a contraction, use `split_k`"
@@ -404,6 +410,8 @@ pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&
                 return refuse(Blame::Dim(if given { "tile" } else { "waves" }, dim), message);
             }
         }
+    }
+    for dot in &request.facts.dots {
         let tile = choices.tile[dot.dim.0];
         let Some(mma) = request.instruction(dot, size, tile) else {
             let depth = request

@@ -184,6 +184,10 @@ impl<'a> Plan<'a> {
     /// The two dimensions whose tiles are visited in bands, and a band's height.
     pub fn band(&self) -> Option<([DimId; 2], u32)> {
         let dims = self.request.banded_dims()?;
+        if self.request.facts.kernel[dims[0]].role == Role::Batch {
+            // Enough batches to even out the long and the short workgroups; few enough to share in L2.
+            return Some((dims, self.request.options.band.unwrap_or(4 * self.chip.dies)));
+        }
         // Workgroups that run together on a die should cover a square, to share the most panels.
         let square =
             (16 * self.tile(dims[1]) / self.tile(dims[0])).isqrt().clamp(1, 32).next_power_of_two();
@@ -222,6 +226,12 @@ impl<'a> Plan<'a> {
 impl Request<'_> {
     fn banded_dims(&self) -> Option<[DimId; 2]> {
         let kernel = self.facts.kernel;
+        if let (Some(batch), Some(uneven)) = (
+            self.dims().filter(|&dim| kernel[dim].role == Role::Batch).last(),
+            self.facts.uneven_dim(),
+        ) {
+            return Some([batch, uneven]);
+        }
         self.facts.stores.iter().find_map(|&(tensor, _)| {
             let spread: Vec<DimId> = kernel[tensor]
                 .dims

@@ -96,8 +96,10 @@ fn output_tiles(request: Request) -> Vec<Vec<u32>> {
         let sizes = match kernel[dim].role {
             Role::Batch | Role::Walked => vec![1],
             Role::Whole => sizes(request, dim, &[128, 64, 32]),
-            Role::Spread if request.is_result_dim(dim) => sizes(request, dim, &[256, 128, 64, 32]),
-            Role::Spread => sizes(request, dim, &[64, 16]),
+            Role::Spread if request.is_result_dim(dim) => {
+                sizes(request, dim, &[256, 128, 64, 32, 16])
+            }
+            Role::Spread => sizes(request, dim, &[64, 16, 4, 1]),
         };
         // Keep the product small in kernels with many dimensions.
         varied += usize::from(sizes.len() > 1);
@@ -195,14 +197,14 @@ fn ranked(request: Request, output_tile: &[u32], effort: Effort, must_fit: bool)
                 let needs = buffer(request, &mut choices, &instructions, effort);
                 let excess = excess(chip, &choices, &needs);
                 if excess == 0 || !must_fit {
-                    found.push((
-                        if excess == 0 {
-                            needs.cost * short_rows(request, &tile)
-                        } else {
-                            1e3 * excess as f32
-                        },
-                        choices,
-                    ));
+                    // As a last resort, take the choices that need least.
+                    let frugal = effort > Effort::Full && !must_fit;
+                    let cost = if frugal {
+                        needs.registers as f32 / chip.register_budget(choices.wave_count) as f32
+                    } else {
+                        needs.cost * short_rows(request, &tile)
+                    };
+                    found.push((cost + 1e3 * excess as f32, choices));
                 }
             }
         }

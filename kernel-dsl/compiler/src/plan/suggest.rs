@@ -1,7 +1,7 @@
 //! Finds a nearby value that works for an option that was refused. Each one is tried before it is offered.
 
 use crate::error::{Blame, Error};
-use crate::ir::{DimId, Kernel};
+use crate::ir::{DimId, Kernel, Role};
 use crate::{Mover, Options};
 
 /// The most alternatives that are compiled for one refusal.
@@ -15,7 +15,7 @@ pub(crate) fn with_remedy(
     works: impl Fn(&Options) -> bool,
 ) -> Error {
     let before = options.spelled(kernel);
-    let remedy = alternatives(error.blame, options)
+    let remedy = alternatives(error.blame, kernel, options)
         .into_iter()
         .filter(|other| other != options)
         .take(TRIES)
@@ -35,14 +35,14 @@ fn changed(options: &Options, change: impl FnOnce(&mut Options)) -> Options {
     options
 }
 
-/// Values from 1 to `most`, or from 0, by their distance from `value`.
+/// Candidates in order of their distance from `value`.
 fn nearest(value: u32, candidates: impl Iterator<Item = u32>) -> Vec<u32> {
     let mut candidates: Vec<u32> = candidates.collect();
     candidates.sort_by_key(|candidate| candidate.abs_diff(value));
     candidates
 }
 
-fn alternatives(blame: Blame, options: &Options) -> Vec<Options> {
+fn alternatives(blame: Blame, kernel: &Kernel, options: &Options) -> Vec<Options> {
     let number =
         |field: fn(&mut Options) -> &mut Option<u32>, candidates: &[u32]| -> Vec<Options> {
             let value = field(&mut options.clone()).unwrap_or(0);
@@ -50,7 +50,9 @@ fn alternatives(blame: Blame, options: &Options) -> Vec<Options> {
             nearest(value, candidates.iter().copied()).into_iter().map(with).collect()
         };
     match blame {
-        Blame::Dim("tile", dim) => [resized(options, dim), shrunk(options)].concat(),
+        Blame::Dim("tile", dim) => {
+            [resized(options, dim, kernel[dim].role == Role::Whole), shrunk(options)].concat()
+        }
         Blame::Dim("waves", _) | Blame::Option("waves") => fewer_waves(options),
         Blame::Option("tile") => shrunk(options),
         Blame::Option("lds_buffers") => {
@@ -73,8 +75,9 @@ fn alternatives(blame: Blame, options: &Options) -> Vec<Options> {
     }
 }
 
-/// The nearest multiples, along one dimension, of what waves and instructions may need.
-fn resized(options: &Options, dim: DimId) -> Vec<Options> {
+/// The nearest multiples, along one dimension, of what waves and instructions may need. A smaller tile
+/// along a whole dimension would turn the author's extents away.
+fn resized(options: &Options, dim: DimId, only_up: bool) -> Vec<Options> {
     let Some(&size) = options.tile.get(&dim).filter(|&&size| size <= 512) else {
         return Vec::new();
     };
@@ -84,7 +87,9 @@ fn resized(options: &Options, dim: DimId) -> Vec<Options> {
     });
     let mut sizes = nearest(
         size,
-        multiples.filter(|&size| size > 0).chain([1].into_iter().filter(|_| size == 0)),
+        multiples
+            .filter(|&other| other > if only_up { size } else { 0 })
+            .chain([1].into_iter().filter(|_| size == 0)),
     );
     sizes.dedup();
     sizes
