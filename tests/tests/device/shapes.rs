@@ -5,13 +5,21 @@ use kernel_dsl::prelude::*;
 use kernel_dsl::sim::WaveOrder;
 use kernel_dsl::{Kernel, Source};
 use kernel_dsl_tests::{LAYOUTS, devices, example, filled};
+use std::array::from_fn;
 
-/// Element `index` of the exact product of two matrices filled by `small`.
-fn product([a, b]: [&str; 2], [m, n, k]: [usize; 3], index: usize) -> f64 {
-    let (i, j) = (index / n, index % n);
-    let left = |l| small(if a == "M, K" { i * k + l } else { l * m + i });
-    let right = |l| small(1 + if b == "N, K" { j * k + l } else { l * n + j });
-    (0..k).map(|l| left(l) * right(l)).sum()
+/// The rows of A and of B repeat with these periods, which keeps the reference cheap.
+const PERIODS: [usize; 2] = [13, 17];
+
+/// Element `index` of A (side 0) or B (side 1), which has `k` columns.
+fn operand(side: usize, k: usize, index: usize) -> f64 {
+    small(index % (PERIODS[side] * k) + side)
+}
+
+/// The elements of the exact product.
+fn product([_, n, k]: [usize; 3]) -> impl Fn(usize) -> f64 {
+    let dot = |i, j| (0..k).map(|l| operand(0, k, i * k + l) * operand(1, k, j * k + l)).sum();
+    let table: [[f64; PERIODS[1]]; PERIODS[0]] = from_fn(|i| from_fn(|j| dot(i, j)));
+    move |index| table[index / n % PERIODS[0]][index % n % PERIODS[1]]
 }
 
 fn assert_exact<T: Number, D: Number>(
@@ -21,12 +29,16 @@ fn assert_exact<T: Number, D: Number>(
     size: [usize; 3],
 ) {
     let [m, n, k] = size;
-    let a = filled::<T>(device, &if layout[0] == "M, K" { [m, k] } else { [k, m] }, small);
-    let b =
-        filled::<T>(device, &if layout[1] == "N, K" { [n, k] } else { [k, n] }, |i| small(i + 1));
+    let [a, b] = [(0, m), (1, n)].map(|(side, rows)| match layout[side].ends_with('K') {
+        true => filled::<T>(device, &[rows, k], |index| operand(side, k, index)),
+        false => filled::<T>(device, &[k, rows], |index| {
+            operand(side, k, index % rows * k + index / rows)
+        }),
+    });
     let mut d = filled::<D>(device, &[m, n], NAN);
     kernel.launch(device, &[(&a).into(), (&b).into(), (&mut d).into()]).unwrap();
-    assert_values(device, &d, |index| D::nearest(product(layout, size, index)).value());
+    let exact = product(size);
+    assert_values(device, &d, |index| D::ELEMENT.round(exact(index)));
 }
 
 /// Runs the BLAS example on constant operands, and checks that C is `want` everywhere.
@@ -135,12 +147,12 @@ fn spaced<T: Number>(
 /// Whether the launch was accepted. If so, it must be right; if not, the refusal must name `a`.
 fn strided(device: &Device, size: [usize; 3], strides: [usize; 3]) -> bool {
     let ([m, n, k], kernel) = (size, gemm(device, ["bf16", "bf16", "f32"], LAYOUTS[0], ""));
-    let a = spaced::<bf16>(device, [m, k], strides[0], small);
-    let b = spaced::<bf16>(device, [n, k], strides[1], |i| small(i + 1));
+    let a = spaced::<bf16>(device, [m, k], strides[0], |index| operand(0, k, index));
+    let b = spaced::<bf16>(device, [n, k], strides[1], |index| operand(1, k, index));
     let mut d = spaced::<f32>(device, [m, n], strides[2], NAN);
     let launched = kernel.launch(device, &[(&a).into(), (&b).into(), (&mut d).into()]);
     match &launched {
-        Ok(()) => assert_values(device, &d, |index| product(LAYOUTS[0], size, index)),
+        Ok(()) => assert_values(device, &d, product(size)),
         Err(error @ kernel_dsl::Error::Limit { .. }) => {
             assert!(error.to_string().contains("`a`"), "{error}");
             assert_values(device, &d, NAN);
@@ -178,7 +190,7 @@ fn an_input_may_repeat_its_row() {
             filled::<f32>(&device, &[9, 5], NAN),
         );
         kernel.launch(&device, &[(&a).into(), (&b).into(), (&mut d).into()]).unwrap();
-        assert_values(&device, &d, |index| product(LAYOUTS[0], [1, 5, 40], index % 5));
+        assert_values(&device, &d, |index| product([1, 5, 40])(index % 5));
     }
 }
 
