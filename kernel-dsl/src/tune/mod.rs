@@ -74,7 +74,7 @@ pub struct Candidate {
     pub microseconds: f64,
     /// The time on a real GPU, after [`Tuning::measure`].
     pub measured: Option<Duration>,
-    /// The model's time, raised a little for drawing more power.
+    /// The model's time, raised a little to break ties.
     score: f64,
     expanded: bool,
 }
@@ -133,6 +133,12 @@ impl Tuner<'_> {
             tuning.refused += evaluated.iter().filter(|candidate| candidate.is_err()).count();
             tuning.candidates.extend(evaluated.into_iter().flatten());
             tuning.candidates.sort_by(|a, b| a.score.total_cmp(&b.score));
+            // Near-copies of the best would crowd out other tiles, and use up the budget.
+            let mut shapes = HashSet::new();
+            tuning.candidates.retain(|candidate| {
+                let Options { tile, split_k, waves, .. } = chosen(&candidate.kernel).clone();
+                shapes.insert((tile, split_k, waves))
+            });
             tuning.candidates.truncate(KEPT);
 
             let next = tuning.candidates.iter_mut().find(|candidate| !candidate.expanded);
@@ -180,7 +186,9 @@ fn evaluate(kernel: Kernel, problems: &[Problem]) -> Result<Candidate> {
     let microseconds: f64 = times.sum::<Result<f64>>()?;
     // 32x32 instructions draw more power, and power sets the clock, so they lose a tie.
     let wide = chosen(&kernel).mma.is_some_and(|[m, ..]| m > 16);
-    let score = microseconds * if wide { 1.005 } else { 1.0 };
+    // An option must also earn its place: below this, the compiler's own choice is as good a bet.
+    let options = kernel.source().options.spelled(&kernel.source().kernel).len();
+    let score = microseconds * (1.0 + 0.005 * f64::from(wide) + 0.001 * options as f64);
     Ok(Candidate { kernel, microseconds, measured: None, score, expanded: false })
 }
 
