@@ -62,7 +62,11 @@ fn expand_copy(copy: &Inst, insts: &mut Vec<Inst>) {
     let downwards = matches!(from, Operand::Reg(from) if from.first < to.first);
     for index in 0..to.width() {
         let word = if downwards { to.width() - 1 - index } else { index };
-        let mut inst = Inst::new(op, &[to.word(word).into(), from.word(word)]);
+        // A move between AGPRs is half as long as the write of a constant.
+        let repeats = to.is_agpr() && word > 0 && matches!(from, Operand::Imm(_));
+        let (op, from) =
+            if repeats { (V_ACC_MOV, to.word(0).into()) } else { (op, from.word(word)) };
+        let mut inst = Inst::new(op, &[to.word(word).into(), from]);
         (inst.line, inst.time, inst.note) = (copy.line, copy.time, copy.note);
         insts.push(inst);
     }

@@ -16,6 +16,8 @@ pub(super) struct Printer<'a> {
     text: String,
     /// The `s_set_vgpr_msb` mode in force.
     high_bits: u32,
+    /// The mask in EXEC, unless all lanes are on.
+    lanes: Option<Reg>,
     sub_iteration: Option<u8>,
 }
 
@@ -28,7 +30,7 @@ fn push_number(text: &mut String, number: u32) {
 
 impl<'a> Printer<'a> {
     pub fn new(chip: &'a Chip, symbol: &'a str, file: String, text: String) -> Self {
-        Self { chip, symbol, file, text, high_bits: 0, sub_iteration: None }
+        Self { chip, symbol, file, text, high_bits: 0, lanes: None, sub_iteration: None }
     }
 
     pub fn finish(self) -> String {
@@ -47,6 +49,7 @@ impl<'a> Printer<'a> {
         for inst in &block.insts {
             self.instruction(inst);
         }
+        self.set_exec(None);
         self.set_high_bits(0);
     }
 
@@ -113,17 +116,27 @@ impl<'a> Printer<'a> {
         bits
     }
 
-    fn set_exec(&mut self, lanes: Operand) {
+    /// Neighbours with the same mask share one write of EXEC.
+    fn set_exec(&mut self, lanes: Option<Reg>) {
+        if lanes == self.lanes {
+            return;
+        }
+        // A replayed access must find EXEC as it left it.
+        if self.chip.replays_accesses && self.lanes.is_some() {
+            self.text.push_str("\ts_wait_xcnt 0\n");
+        }
+        self.lanes = lanes;
         self.text.push_str(if self.chip.lanes == 64 {
             "\ts_mov_b64 exec, "
         } else {
             "\ts_mov_b32 exec_lo, "
         });
-        self.operand(lanes);
+        self.operand(lanes.map_or(u32::MAX.into(), Operand::Reg));
         self.text.push('\n');
     }
 
     fn instruction(&mut self, inst: &Inst) {
+        self.set_exec(inst.mask());
         if let Some(part) = inst
             .matrix()
             .and_then(|product| product.sub_iteration)
@@ -139,9 +152,6 @@ impl<'a> Printer<'a> {
                 self.high_bits_for(inst)
             });
         }
-        if let Some(mask) = inst.mask() {
-            self.set_exec(mask.into());
-        }
         if inst.unit() == Unit::Sync && self.chip.encoding == Encoding::Gfx12 {
             self.text.push_str("\ts_barrier_signal -1\n");
         }
@@ -150,12 +160,6 @@ impl<'a> Printer<'a> {
         self.operation(inst);
         self.comment(inst, self.text.len() - start);
         self.text.push('\n');
-        if inst.mask().is_some() {
-            if self.chip.replays_accesses && inst.unit().is_vector_memory() {
-                self.text.push_str("\ts_wait_xcnt 0\n");
-            }
-            self.set_exec(u32::MAX.into());
-        }
     }
 
     fn operation(&mut self, inst: &Inst) {

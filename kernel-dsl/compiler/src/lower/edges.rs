@@ -4,7 +4,7 @@
 //! test takes the second only if the tensor is misaligned or the extent cuts through a vector.
 
 use super::Lowerer;
-use super::memory::Outside;
+use super::memory::{Coordinate, Outside};
 use super::values::{At, Elem};
 use crate::Mover;
 use crate::ir::{ParamId, Role, ValueId};
@@ -54,36 +54,29 @@ impl Lowerer<'_> {
         (self.guarded(offset, window.owners, Outside::Dropped), immediate)
     }
 
-    /// Emits a batch in both forms. `access` gets a vector's number, and the first element and
-    /// the count of what to move at an offset and an immediate.
+    /// The lanes in which the element `first` of a vector is within its row.
+    fn in_row(&mut self, at: At, first: u32, count: u32) -> Option<Reg> {
+        let shift = |column: Coordinate| Coordinate {
+            constant: column.constant + first,
+            max: column.max + first,
+            ..column
+        };
+        let column = self.coordinates(at)[1].map(shift);
+        self.in_extent(column, self.keeps_masks(at.view, count))
+    }
+
+    /// Emits a batch in both forms. `form` gets the vectors' offsets and the elements in one access.
     fn either_way(
         &mut self,
         window: Window,
         vectors: &[At],
-        mut access: impl FnMut(&mut Self, usize, u32, u32, (Operand, u32)),
+        mut form: impl FnMut(&mut Self, &[(Operand, u32)], u32),
     ) {
         let offsets: Vec<_> = vectors.iter().map(|&at| self.vector_offset(window, at)).collect();
-        let bytes = self.kernel[window.tensor].element.bytes();
-        let mut form = |this: &mut Self, count: u32| {
-            let keep = this.keeps_masks(vectors[0].view, count);
-            for (number, (&at, &(offset, immediate))) in vectors.iter().zip(&offsets).enumerate() {
-                let column = this.coordinates(at)[1];
-                for first in (0..window.length).step_by(count as usize) {
-                    let shifted = column.map(|column| super::memory::Coordinate {
-                        constant: column.constant + first,
-                        max: column.max + first,
-                        ..column
-                    });
-                    let inside = this.in_extent(shifted, keep);
-                    let offset = this.guarded(offset, inside, Outside::Dropped);
-                    access(this, number, first, count, (offset, immediate + first * bytes));
-                }
-            }
-        };
         if window.unfit == Imm(0) {
-            return form(self, window.length);
+            return form(self, &offsets, window.length);
         }
-        let arms = [window.length, 1].map(|count| self.scoped(|this| form(this, count)));
+        let arms = [window.length, 1].map(|count| self.scoped(|this| form(this, &offsets, count)));
         self.b.branch(
             Test(S_EQ, window.unfit, Imm(0)),
             arms,
@@ -113,26 +106,30 @@ impl Lowerer<'_> {
         let element = self.kernel[id].element;
         let (bytes, words) = (element.bytes(), (window.length * element.bytes()).div_ceil(4));
         let results: Vec<Reg> = batch.iter().map(|_| self.b.vgprs(words)).collect();
-        let mut fields = Vec::new();
-        self.either_way(window, batch, |this, number, first, count, (offset, immediate)| {
+        self.either_way(window, batch, |this, offsets, count| {
             let in_place = count == window.length || bytes >= 4;
-            let to = if in_place {
-                results[number].part(first * bytes / 4, (count * bytes).div_ceil(4))
-            } else {
-                this.b.vgprs(1)
-            };
-            let load = this.buffer_access(
-                opcode::buffer_load(count * bytes),
-                Some(to),
-                offset,
-                window.descriptor,
-            );
-            this.b.push(load.at(immediate));
-            if !in_place {
-                fields.push(Elem::Field(to.into(), 0));
-                if first + 1 == window.length {
-                    let words = this.pack(&std::mem::take(&mut fields), element);
-                    this.fill(results[number], &words, Default::default());
+            for ((&at, &(offset, immediate)), &result) in batch.iter().zip(offsets).zip(&results) {
+                let mut fields = Vec::new();
+                for first in (0..window.length).step_by(count as usize) {
+                    let inside = this.in_row(at, first, count);
+                    let offset = this.guarded(offset, inside, Outside::Dropped);
+                    let to = if in_place {
+                        result.part(first * bytes / 4, (count * bytes).div_ceil(4))
+                    } else {
+                        this.b.vgprs(1)
+                    };
+                    let load = this.buffer_access(
+                        opcode::buffer_load(count * bytes),
+                        Some(to),
+                        offset,
+                        window.descriptor,
+                    );
+                    this.b.push(load.at(immediate + first * bytes));
+                    fields.push(Elem::Field(to.into(), 0));
+                }
+                if !in_place {
+                    let words = this.pack(&fields, element);
+                    this.fill(result, &words, Default::default());
                 }
             }
         });
@@ -201,19 +198,37 @@ impl Lowerer<'_> {
         };
         let bytes = self.kernel[tensor].element.bytes();
         let vectors: Vec<At> = self.elements(view).step_by(window.length as usize).collect();
+        // Masks that every batch needs are made once, outside their branches.
+        for count in [window.length, 1]
+            .into_iter()
+            .filter(|&count| self.keeps_masks(view, count))
+            .collect::<Vec<_>>()
+        {
+            for index in (0..self.threads.len(view[1])).step_by(count as usize) {
+                self.in_row(At { view, index: [0, index] }, 0, count);
+            }
+        }
         for batch in vectors.chunks(STORE_BATCH) {
             let data: Vec<Reg> =
                 batch.iter().map(|&at| self.packed(value.into(), at, window.length)).collect();
-            self.either_way(window, batch, |this, number, first, count, (offset, immediate)| {
-                let (byte, whole) = (first * bytes, opcode::buffer_store(count * bytes));
-                let part = data[number].part(byte / 4, (count * bytes).div_ceil(4));
-                let (op, part) = match byte % 4 {
-                    0 => (whole, part),
-                    _ if bytes == 2 => (BUFFER_STORE_HIGH_HALF, part),
-                    byte => (whole, this.b.remembered(V_SHR, &[Imm(8 * byte), part.into()])),
-                };
-                let store = this.buffer_access(op, Some(part), offset, window.descriptor);
-                this.b.push(store.at(immediate));
+            self.either_way(window, batch, |this, offsets, count| {
+                for first in (0..window.length).step_by(count as usize) {
+                    for ((&at, &(offset, immediate)), data) in batch.iter().zip(offsets).zip(&data)
+                    {
+                        let (byte, whole) = (first * bytes, opcode::buffer_store(count * bytes));
+                        let part = data.part(byte / 4, (count * bytes).div_ceil(4));
+                        let (op, part) = match byte % 4 {
+                            0 => (whole, part),
+                            _ if bytes == 2 => (BUFFER_STORE_HIGH_HALF, part),
+                            byte => {
+                                (whole, this.b.remembered(V_SHR, &[Imm(8 * byte), part.into()]))
+                            }
+                        };
+                        let inside = this.in_row(at, first, count);
+                        let store = this.buffer_access(op, Some(part), offset, window.descriptor);
+                        this.b.push(store.at(immediate + byte).only_in(inside));
+                    }
+                }
             });
         }
     }

@@ -61,6 +61,13 @@ impl Lowerer<'_> {
         match self.b.registers.consecutive(words) {
             Some(whole) if whole == tuple => {}
             Some(whole) => self.b.push(copy(tuple, whole.into())),
+            None if !words[0].is_literal()
+                && words
+                    .iter()
+                    .all(|&word| matches!(word, Operand::Imm(_)) && word == words[0]) =>
+            {
+                self.b.push(copy(tuple, words[0]))
+            }
             _ => {
                 for (word, &from) in (0..).zip(words) {
                     // An AGPR takes only a VGPR or an inline constant.

@@ -243,7 +243,7 @@ impl Inst {
         }
     }
 
-    /// Instructions in the text: a masked one is wrapped in two writes of EXEC.
+    /// Instructions in the text, at most: a masked one is wrapped in two writes of EXEC.
     pub fn length(&self) -> u32 {
         if self.masked { 3 } else { 1 }
     }

@@ -235,9 +235,7 @@ impl<'f> Recent<'f> {
 
     /// The wait state that ends a clause before a load overwrites one of its sources.
     fn clause_break(&mut self, inst: &Inst) -> u32 {
-        if !matches!(inst.unit(), Unit::Load | Unit::ScalarLoad | Unit::Store | Unit::DirectToLds)
-            || inst.mask().is_some()
-        {
+        if !matches!(inst.unit(), Unit::Load | Unit::ScalarLoad | Unit::Store | Unit::DirectToLds) {
             self.clause.clear();
             return 0;
         }
@@ -251,8 +249,13 @@ impl<'f> Recent<'f> {
 }
 
 pub(super) fn insertions<'f>(chip: &Chip, block: &'f Block, recent: &mut Recent<'f>) -> Insertions {
-    let mut insertions = Vec::new();
+    let (mut insertions, mut lanes) = (Vec::new(), None);
     for (position, inst) in block.insts.iter().enumerate() {
+        // A change of mask is a write of EXEC, which is a wait state too.
+        if std::mem::replace(&mut lanes, inst.mask()) != lanes && chip.encoding == Encoding::Gfx9 {
+            recent.age(chip, 1);
+            recent.clause.clear();
+        }
         let mut add = |text: String| insertions.push((position, Inst::control(text)));
         let mut missing =
             if chip.encoding == Encoding::Gfx9 { recent.clause_break(inst) } else { 0 };
@@ -275,10 +278,6 @@ pub(super) fn insertions<'f>(chip: &Chip, block: &'f Block, recent: &mut Recent<
                 {
                     after_transcendental |= needed > age
                 }
-                // The write of EXEC before a masked instruction is a wait state.
-                Hazards::WaitStates { .. } => {
-                    missing = missing.max(needed.saturating_sub(age + inst.length() / 2))
-                }
                 _ => missing = missing.max(needed.saturating_sub(age)),
             }
         }
@@ -287,7 +286,7 @@ pub(super) fn insertions<'f>(chip: &Chip, block: &'f Block, recent: &mut Recent<
                 (0..missing)
                     .step_by(8)
                     .for_each(|done| add(format!("s_nop {}", (missing - done).min(8) - 1)));
-                inst.length()
+                1
             }
             Hazards::ValuGaps { sgpr_waits, .. } => {
                 (0..missing).for_each(|_| add("v_nop".into()));

@@ -99,31 +99,44 @@ struct Wait {
     counts: Counts,
     /// It waits for replays too.
     sources: bool,
-    /// LDS accesses issued before it.
-    lds_issued: u32,
+    /// The accesses issued before it.
+    issued: [u32; 6],
 }
 
 pub(super) fn insertions(plan: &Plan, block: &Block, pending: &mut Pending) -> Insertions {
     let mut board = Scoreboard::new(plan.chip, pending);
     let mut waits: Vec<Wait> = Vec::new();
     // When each of the block's own LDS accesses is issued.
-    let (lds_before, mut lds_times) = (board.issued[LDS], Vec::new());
+    let (before, mut lds_times) = (board.issued, Vec::new());
     let settled = LDS_SETTLED / plan.waves_per_simd.min(2) as i32;
     for (position, inst) in block.insts.iter().enumerate() {
         board.require_for(inst);
+        let reads_pending = !block.steady && board.needed != [0; 6] && board.reads_pending(inst);
         if let Some(mut wait) = board.wait(position) {
             // Every wait takes an issue slot, so an earlier one takes over if that cannot stall it.
-            if let (true, Some(count @ 1..), Some(earlier)) =
-                (block.steady, wait.counts[LDS], waits.last_mut())
-            {
-                let number = wait.lds_issued - count;
-                let issued_at =
-                    number.checked_sub(lds_before + 1).map_or(0, |own| lds_times[own as usize]);
-                let is_old = number <= earlier.lds_issued
-                    && block.insts[earlier.position].time - issued_at >= settled;
-                if is_old && earlier.counts[LDS].is_some() {
-                    (earlier.counts[LDS], wait.counts[LDS]) =
-                        (Some(earlier.lds_issued - number), None);
+            for counter in [Counter::Load as usize, LDS] {
+                let earlier =
+                    waits.iter_mut().rev().find(|earlier| earlier.counts[counter].is_some());
+                let (Some(count), Some(earlier)) = (wait.counts[counter], earlier) else {
+                    continue;
+                };
+                let number = wait.issued[counter] - count;
+                let is_old = match number.checked_sub(before[counter] + 1) {
+                    // Prefetches that a loop left behind, which only stand in the way of a new value.
+                    own if !block.steady => own.is_none() && !reads_pending,
+                    own => {
+                        counter == LDS
+                            && block.insts[earlier.position].time
+                                - own.map_or(0, |own| lds_times[own as usize])
+                                >= settled
+                    }
+                };
+                if is_old
+                    && number <= earlier.issued[counter]
+                    && wait.counts[Counter::Scalar as usize].is_none()
+                {
+                    (earlier.counts[counter], wait.counts[counter]) =
+                        (Some(earlier.issued[counter] - number), None);
                 }
             }
             waits.extend((wait.sources || wait.counts != [None; 6]).then_some(wait));
@@ -223,6 +236,11 @@ impl<'a> Scoreboard<'a> {
             .for_each(|(.., counter, number)| self.require(counter, number));
     }
 
+    fn reads_pending(&self, inst: &Inst) -> bool {
+        let mut numbers = inst.reads().iter().flat_map(|reg| &self.results[reg.slots()]);
+        numbers.any(|numbers| numbers.iter().zip(self.done).any(|(&number, done)| number > done))
+    }
+
     fn require_memory(&mut self) {
         for counter in [Counter::Load, Counter::Store, Counter::Async, Counter::Tensor] {
             self.require(counter, self.issued[counter as usize]);
@@ -317,7 +335,7 @@ impl<'a> Scoreboard<'a> {
         if sources {
             self.sources.clear();
         }
-        Some(Wait { position, counts, sources, lds_issued: self.issued[LDS] })
+        Some(Wait { position, counts, sources, issued: self.issued })
     }
 
     fn issue(&mut self, inst: &Inst) {
