@@ -40,3 +40,23 @@ fn a_query_with_every_key_masked_gives_zeros() {
         assert_values(&device, &o.view(128, [128], [1]).unwrap(), |index| small(index + 2));
     }
 }
+
+/// The compiler moves the scale across the maximum, which is only simple for a positive one.
+#[test]
+fn the_scale_may_be_negative_or_zero() {
+    for device in devices() {
+        for (file, name) in [("attention", "attention"), ("causal", "causal_attention")] {
+            let kernel = compile(&device, &example(file, name), "");
+            for scale in [-0.2, 0.0] {
+                let problem = format!("H=1,M=20,N=150,D=128,E=16,scale={scale}").parse().unwrap();
+                let checked = kernel.check(&device, &problem, &Default::default());
+                assert_eq!(
+                    checked
+                        .unwrap_or_else(|error| panic!("{device:?}, {name}, {scale}: {error}"))
+                        .unbounded,
+                    0
+                );
+            }
+        }
+    }
+}

@@ -204,3 +204,55 @@ fn f64_and_f32_products_keep_every_bit() {
         assert_values(&device, &d, |_| (2.0 * fine).into());
     }
 }
+
+/// Every operation on every pair of awkward values, against the interpreter.
+fn corners<T: Number>(device: &Device) -> Vec<String> {
+    let (ty, largest) = (T::ELEMENT, T::ELEMENT.largest());
+    let least = ty.format().map_or(1.0, |format| format.min_positive());
+    let sizes =
+        [0.0, least / 4.0, least, 1e-3, 0.3, 1.0, 2.5, 11.0, 87.0, 130.0, largest, f64::INFINITY];
+    let values: Vec<f64> = sizes.iter().flat_map(|&x| [x, -x]).chain([f64::NAN]).collect();
+    let mut bodies =
+        vec!["-x", "x.abs()", "x.relu()", "x + y", "x - y", "x * y", "x.min(y)", "x.max(y)"];
+    bodies.extend(["select(x < y, x, y)", "select(x != y, x, y)", "select(!(x >= y), x, y)"]);
+    bodies.extend([
+        "select(index::<N>() > 20, y, x).max_over::<N>()",
+        "x.cast::<i32>()",
+        "x.cast::<i8>()",
+    ]);
+    bodies.extend(["x.cast::<f16>()", "x.cast::<bf16>()", "x.cast::<f32>()", "x.cast::<f64>()"]);
+    bodies.extend((!ty.is_integer()).then_some("x / y"));
+    if !ty.is_integer() && ty.bytes() < 8 {
+        bodies.extend(["x.exp()", "x.exp2()", "x.log2()", "x.sqrt()", "x.rsqrt()", "x.tanh()"]);
+        bodies.extend(["x.sigmoid()", "x.gelu()", "x.silu()"]);
+    }
+    let (n, input) = (values.len(), filled::<T>(device, &[values.len()], |index| values[index]));
+    let failure = |body: &str| {
+        let signature = format!(
+            "fn f<M, N>(x: &Tensor<{ty}, M>, y: &Tensor<{ty}, N>, z: &mut Tensor<f64, (M, N)>)"
+        );
+        let text = format!(
+            "{signature} {{ let x = x.load(); let y = y.load(); z.store(({body}).cast::<f64>()); }}"
+        );
+        let mut z = filled::<f64>(device, &[n, n], |_| 7.0);
+        let verdict = from_text(device, &text)
+            .verify(device, &[(&input).into(), (&input).into(), (&mut z).into()]);
+        verdict.err().map(|error| format!("{device:?}, {ty}, {body}: {error}"))
+    };
+    bodies.into_iter().filter_map(failure).collect()
+}
+
+#[test]
+fn infinities_nans_and_subnormals_in_elementwise_work() {
+    let types = [
+        corners::<f32>,
+        corners::<f16>,
+        corners::<bf16>,
+        corners::<f64>,
+        corners::<i32>,
+        corners::<i8>,
+    ];
+    let failures: Vec<String> =
+        devices().iter().flat_map(|device| types.map(|run| run(device))).flatten().collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
