@@ -1,6 +1,6 @@
 //! Runs the workgroups of a launch on the host's threads.
 
-use crate::check::{Report, undeclared_registers};
+use crate::check::{Report, Watchdog, undeclared_registers};
 use crate::exec::{Pause, Setup, Workgroup};
 use crate::{Finding, Memory, Program, Result};
 use std::collections::VecDeque;
@@ -52,8 +52,8 @@ pub struct Options<'a> {
     /// Whether each load and LDS write takes effect only when a wait demands it, rather than at once.
     /// A sound kernel gives the same bits, and one that lacks a wait shows what it could compute.
     pub completes_late: bool,
-    /// How much work a workgroup may do without touching new memory before it counts as a runaway,
-    /// in scalar instructions. The work that it did up to then is allowed on top.
+    /// How much work, in scalar instructions, makes a workgroup a runaway. Its first 2^22 do not count,
+    /// nor 1024 for each 64 bytes of memory that it touches for the first time.
     pub loop_limit: u64,
     /// Called from any thread after each workgroup, with the number finished.
     pub progress: Option<&'a (dyn Fn(u64) + Sync)>,
@@ -98,7 +98,7 @@ pub fn run(
         options,
         next: 0.into(),
         finished: 0.into(),
-        advances: 0.into(),
+        working: 0.into(),
         is_aborted: false.into(),
     };
     let threads = match options.threads {
@@ -132,8 +132,8 @@ struct Dispatcher<'a> {
     options: &'a Options<'a>,
     next: AtomicU64,
     finished: AtomicU64,
-    /// Grows whenever any workgroup makes progress, which one that waits for it can then count as its own.
-    advances: AtomicU64,
+    /// How many threads are running a workgroup that is not waiting. While any is, waiting is no runaway.
+    working: AtomicU64,
     is_aborted: AtomicBool,
 }
 
@@ -169,7 +169,7 @@ impl<'a> Dispatcher<'a> {
                 }
                 Pause::Finished => {
                     watchdog = Watchdog::default();
-                    self.advances.fetch_add(1, Relaxed);
+
                     let finished = self.finished.fetch_add(1, Relaxed) + 1;
                     self.options.progress.inspect(|progress| progress(finished));
                     spare.push(workgroup);
@@ -188,38 +188,21 @@ impl<'a> Dispatcher<'a> {
     ) -> Result<Pause> {
         let mut polling = 0;
         while polling < PATIENCE && !self.is_aborted.load(Relaxed) {
-            let pause = workgroup.advance()?;
-            let activity = workgroup.checks().progress.take();
+            let working = u64::from(!workgroup.checks().progress.is_polling());
+            self.working.fetch_add(working, Relaxed);
+            let pause = workgroup.advance();
+            self.working.fetch_sub(working, Relaxed);
+            let (pause, activity) = (pause?, workgroup.checks().progress.take());
             if pause != Pause::Busy {
                 return Ok(pause);
             }
-            let advances = self.advances.fetch_add(activity.has_advanced.into(), Relaxed);
-            if activity.has_advanced {
-                (watchdog.useful, watchdog.idle, polling) = (watchdog.useful + activity.work, 0, 0);
-            } else if activity.has_polled
-                && std::mem::replace(&mut watchdog.advances_seen, advances) != advances
-            {
-                watchdog.idle = 0;
-            } else {
-                watchdog.idle += activity.work;
-            }
-            polling +=
-                if activity.has_polled && !activity.has_advanced { activity.work } else { 0 };
-            if watchdog.idle > self.options.loop_limit.saturating_add(watchdog.useful) {
+            polling = if activity.is_polling { polling + activity.work } else { 0 };
+            let is_excused = activity.is_polling && self.working.load(Relaxed) > 0;
+            if !is_excused && watchdog.charge(&activity) > self.options.loop_limit {
                 workgroup.report_runaway();
                 return Ok(Pause::Stuck);
             }
         }
         Ok(Pause::Busy)
     }
-}
-
-/// The work of one thread since it last finished a workgroup.
-#[derive(Default)]
-struct Watchdog {
-    /// Work that touched new memory.
-    useful: u64,
-    /// Work since then.
-    idle: u64,
-    advances_seen: u64,
 }

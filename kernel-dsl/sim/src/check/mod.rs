@@ -13,6 +13,7 @@ mod report;
 mod waits;
 
 pub(crate) use handover::Suspects;
+pub(crate) use progress::Watchdog;
 pub(crate) use races::Touch;
 pub(crate) use registers::undeclared_registers;
 pub(crate) use report::Report;

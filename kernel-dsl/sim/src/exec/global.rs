@@ -19,10 +19,9 @@ impl Executor<'_> {
             });
         }
         if let Some(checks) = &mut self.checks
-            && let Some(&address) =
-                lanes.addresses.get((lanes.active & !stray).trailing_zeros() as usize)
+            && lanes.active != stray
         {
-            checks.progress.touch(address, touch);
+            checks.progress.touch(lanes, lanes.active & !stray, touch);
             checks.global_access(wave.id, wave.pc, lanes, touch);
         }
     }

@@ -124,7 +124,7 @@ impl<'a> Workgroup<'a> {
             checks.last_loop(looping.wave.id).unwrap_or((looping.wave.pc, looping.wave.pc));
         checks.report.wave = looping.wave.id;
         checks.report.add(FindingKind::Runaway, Some(head), branch, || {
-            "this loop has run past the limit without touching any new memory".into()
+            "this loop has run past the limit, and touches little or no new memory".into()
         });
         if let Some(waiting) = self.waves.iter().find(|turn| turn.state == State::AtBarrier) {
             checks.report.wave = waiting.wave.id;
@@ -198,7 +198,7 @@ impl Turn {
             }
             (executed, done) = (executed + 1, done + work(&instruction.class));
         }
-        executor.checks().progress.work += done;
+        executor.checks().progress.add_work(done);
         Ok(executed)
     }
 }

@@ -146,14 +146,14 @@ fn endless_loops_are_caught() {
 
 #[test]
 fn a_loop_that_keeps_reaching_new_memory_is_not_a_runaway() {
-    let body = "s_mov_b32 s8, 0 | again: | s_load_dword s9, s[4:5], s8 | s_waitcnt lgkmcnt(0) | s_add_u32 s8, s8, 4 | s_cmp_lt_u32 s8, 0x40000 | s_cbranch_scc1 again";
+    let body = "s_mov_b32 s8, 0 | again: | s_load_dword s9, s[4:5], s8 | s_waitcnt lgkmcnt(0) | s_add_u32 s8, s8, 4 | s_cmp_lt_u32 s8, 0x200000 | s_cbranch_scc1 again";
     let (program, mut memory) = (Program::parse(&source(Gfx942, body), "").unwrap(), Memory::new());
-    let kernarg = memory.allocate("long", 0x40000).unwrap().to_le_bytes().into();
+    let kernarg = memory.allocate("long", 0x200000).unwrap().to_le_bytes().into();
     let launch = Launch { grid: [2, 1, 1], block: [64, 1, 1], dynamic_lds: 0, kernarg };
     let outcome =
-        run(&program, &launch, &mut memory, &Options { loop_limit: 100, ..Options::default() })
+        run(&program, &launch, &mut memory, &Options { loop_limit: 1 << 18, ..Options::default() })
             .unwrap();
-    assert_eq!((outcome.findings, outcome.instructions), (vec![], 2 * (7 + 5 * 0x10000)));
+    assert_eq!((outcome.findings, outcome.instructions), (vec![], 2 * (7 + 5 * 0x80000)));
 }
 
 #[test]

@@ -36,7 +36,7 @@ pub struct Arguments {
     /// Holds each load back until a wait demands it, to show what a missing wait could do.
     #[arg(long)]
     late: bool,
-    /// The work, in scalar instructions, that a workgroup may do without touching new memory.
+    /// The work, in scalar instructions, that a workgroup may do beyond what its memory traffic explains.
     #[arg(long, value_name = "N", default_value_t = Options::default().loop_limit)]
     loop_limit: u64,
 }
