@@ -70,7 +70,7 @@ fn bf16x3_keeps_infinities_and_nans() {
 }
 
 #[test]
-fn bf16x3_errs_by_about_4e_6() {
+fn each_precision_has_its_error() {
     let mut random = fastrand::Rng::with_seed(3);
     let [a, b] = [(); 2].map(|()| {
         (0..32 * 1024).map(|_| (0..12).map(|_| random.f32()).sum::<f32>() - 6.0).collect::<Vec<_>>()
@@ -78,13 +78,22 @@ fn bf16x3_errs_by_about_4e_6() {
     let exact = |index: usize| {
         (0..1024).map(|l| a[index / 32 * 1024 + l].value() * b[index % 32 * 1024 + l].value()).sum()
     };
-    for device in devices_where(is_cdna) {
-        let got =
-            multiply::<f32, f32>(&device, "precision = bf16x3", &a, &b, 1024).values().unwrap();
-        let norm =
-            |part: &dyn Fn(usize) -> f64| (0..1024).map(|i| part(i).powi(2)).sum::<f64>().sqrt();
-        let error = norm(&|index| got[index] - exact(index)) / norm(&exact);
-        assert!((2e-6..6e-6).contains(&error), "{device:?}: {error:e}");
+    let exact: Vec<f64> = (0..1024).map(exact).collect();
+    for (precision, expected) in [("f32", 1e-7..1e-6), ("bf16x3", 2e-6..6e-6), ("tf32", 2e-4..4e-4)]
+    {
+        let has_it = |target| is_cdna(target) && (precision != "tf32" || target == Target::Gfx942);
+        for device in devices_where(has_it) {
+            let got =
+                multiply::<f32, f32>(&device, &format!("precision = {precision}"), &a, &b, 1024)
+                    .values()
+                    .unwrap();
+            let norm = |part: &dyn Fn(usize) -> f64| {
+                (0..1024).map(|i| part(i).powi(2)).sum::<f64>().sqrt()
+            };
+            let error = norm(&|index| got[index] - exact[index]) / norm(&|index| exact[index]);
+            println!("{device:?}, {precision}: {error:.1e}");
+            assert!(expected.contains(&error));
+        }
     }
 }
 
