@@ -3,7 +3,7 @@
 use super::{Decoder, Slot};
 use crate::Arch;
 use crate::isa::matrix::{self, Accumulator, Layout};
-use crate::isa::{MatrixInstruction, Op, Type};
+use crate::isa::{MatrixInstruction, Op, Scales, Type};
 use crate::program::{Class, File, MatrixInput, MatrixShape};
 use crate::syntax::{Modifier, Parsed, Value};
 use std::array::from_fn;
@@ -53,9 +53,7 @@ fn split_name(name: &str) -> Option<(&str, u32, u32, &str)> {
 impl Decoder<'_> {
     pub(super) fn matrix(&mut self, name: &str, layouts: &mut Layouts) -> Parsed<(Class, Op)> {
         self.require(name.starts_with("mfma") == self.arch.is_cdna())?;
-        let is_scaled = self.arch == Arch::Gfx950
-            && name.starts_with("mfma_scale_")
-            && name.ends_with("f8f6f4");
+        let is_scaled = name[4..].starts_with("_scale_") && name.ends_with("f8f6f4");
         let (result, m, k, types) =
             split_name(&name[if is_scaled { 11 } else { 5 }..]).ok_or_else(|| self.unknown())?;
         let (family, inputs) = self.matrix_inputs(types)?;
@@ -117,14 +115,35 @@ impl Decoder<'_> {
         let mut scales = None;
         if is_scaled {
             let op_sel_hi = self.bit_list("op_sel_hi", 0)?;
-            let mut scale = |index: u32| match self.plain()? {
-                Value::Registers(registers) if registers.file == File::Accumulator => {
-                    self.expected("a VGPR or a constant")
+            let mut scale = |index: usize| {
+                let input = match self.plain()? {
+                    Value::Registers(registers) if registers.file == File::Vector => {
+                        // `s_set_vgpr_msb` does not reach these operands.
+                        self.read(registers.nth(0))
+                    }
+                    value @ (Value::Integer(_) | Value::Float(_)) if self.arch.is_cdna() => {
+                        self.input(value, Type::B32, Slot::Source(0))?
+                    }
+                    _ => return self.expected("a VGPR, or on gfx950 a constant"),
+                };
+                if self.arch.is_cdna() {
+                    return Ok(Scales::ByLane(
+                        input,
+                        (op_sel >> index & 1 | (op_sel_hi >> index & 1) << 1) as usize,
+                    ));
                 }
-                value => Ok((
-                    self.input(value, Type::B32, Slot::Source(0))?,
-                    op_sel >> index & 1 | (op_sel_hi >> index & 1) << 1,
-                )),
+                let half = self.modifier(["matrix_a_scale", "matrix_b_scale"][index]);
+                Ok(Scales::ByByte(
+                    input,
+                    if matches!(
+                        half,
+                        Some(Modifier::Word("MATRIX_SCALE_ROW1") | Modifier::Number(1))
+                    ) {
+                        16
+                    } else {
+                        0
+                    },
+                ))
             };
             scales = Some([scale(0)?, scale(1)?]);
         }

@@ -87,13 +87,11 @@ impl Tiles {
         tile.resize(depth * width, 0);
         products::gather(tile, widened, &layout.factor_offsets[side], width);
         if let Some(scales) = instruction.scales {
-            let (input, byte) = scales[side];
             for (index, value) in tile.iter_mut().enumerate() {
-                let word = match input {
-                    Input::Registers(registers) if !registers.is_scalar() => {
-                        wave.vectors[registers.index()][index / width / 32 * width + index % width]
-                    }
-                    uniform => wave.input(uniform) as u32,
+                let (lane, byte) = scales[side].locate(index % width, index / width, width);
+                let word = match scales[side].input() {
+                    Input::Registers(registers) => wave.vectors[registers.index()][lane],
+                    Input::Constant(word) => word as u32,
                 };
                 *value = match word >> (8 * byte) & 0xff {
                     0xff => f32::NAN,
@@ -216,7 +214,7 @@ fn undefined_results(wave: &Wave, instruction: &MatrixInstruction) -> Option<Vec
             None
         }
     };
-    let in_scales = || scales.iter().flatten().find_map(|(scale, _)| find(*scale));
+    let in_scales = || scales.iter().flatten().find_map(|scales| find(scales.input()));
     let (_, origin) = find(Input::Registers(*a))
         .or_else(|| find(Input::Registers(*b)))
         .or_else(|| find(*c))
@@ -230,12 +228,16 @@ fn undefined_results(wave: &Wave, instruction: &MatrixInstruction) -> Option<Vec
         if let Some(from) = &instruction.broadcasts[side] {
             lanes = (0..64).fold(0, |moved, lane| moved | (lanes >> from[lane] & 1) << lane);
         }
-        match scales.map(|scales| scales[side]) {
-            Some((Input::Registers(scale), byte)) if !scale.is_scalar() => {
-                lanes |= wave.undefined_vectors[scale.index()].bytes[byte as usize]
+        if let Some(scales) = scales.map(|scales| scales[side])
+            && let Input::Registers(register) = scales.input()
+        {
+            for (index, k) in (0..width)
+                .flat_map(|index| (0..layout.shape.k as usize).step_by(32).map(move |k| (index, k)))
+            {
+                let (lane, byte) = scales.locate(index, k, width);
+                lanes |=
+                    (wave.undefined_vectors[register.index()].bytes[byte] >> lane & 1) << index;
             }
-            Some((scale, _)) if find(scale).is_some() => lanes = ALL_LANES,
-            _ => {}
         }
         (0..64).step_by(width).fold(0, |indices, first| indices | (lanes & wave.lanes) >> first)
     });

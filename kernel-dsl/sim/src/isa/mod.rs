@@ -207,9 +207,32 @@ pub(crate) struct MatrixInstruction {
     pub c: Input,
     /// The lane that each lane of A and of B is taken from, if it is not its own.
     pub broadcasts: [Option<Box<[u8; 64]>>; 2],
-    /// The exponents that scale each 32 elements along K, and the byte that holds them.
-    pub scales: Option<[(Input, u32); 2]>,
+    pub scales: Option<[Scales; 2]>,
     pub saturates: bool,
+}
+
+/// The exponents that scale each 32 elements of a factor along K.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Scales {
+    /// gfx950: a group of lanes for each 32 elements, in this byte.
+    ByLane(Input, usize),
+    /// gfx1250: a byte for each 32 elements, from this lane on.
+    ByByte(Input, usize),
+}
+
+impl Scales {
+    pub fn input(self) -> Input {
+        let (Self::ByLane(input, _) | Self::ByByte(input, _)) = self;
+        input
+    }
+
+    /// The lane and the byte of the exponent for one of `width` rows or columns.
+    pub fn locate(self, index: usize, k: usize, width: usize) -> (usize, usize) {
+        match self {
+            Self::ByLane(_, byte) => (k / 32 * width + index, byte),
+            Self::ByByte(_, first) => (first + index, k / 32),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
