@@ -4,6 +4,7 @@
 
 mod options;
 mod programs;
+mod softmax;
 
 use fastrand::Rng;
 use kernel_dsl::sim::{Program, llvm};
