@@ -71,13 +71,15 @@ struct Graph {
     pred_counts: Vec<u32>,
     /// Lower goes first.
     priorities: Vec<i32>,
+    loads: Vec<Loads>,
 }
 
 impl Graph {
     fn new(chip: &Chip, block: &Block) -> Self {
         let insts = &block.insts;
         let mut preds = predecessors(insts, PHYSICAL as usize);
-        keep_order(block, &mut preds);
+        let loads = loads(block);
+        keep_order(block, &loads, &mut preds);
         let mut successors = vec![Vec::new(); insts.len()];
         for (node, edges) in preds.iter().enumerate() {
             for edge in edges {
@@ -119,12 +121,13 @@ impl Graph {
             successors,
             pred_counts: preds.iter().map(|edges| edges.len() as u32).collect(),
             priorities,
+            loads,
         }
     }
 }
 
 /// Adds the edges that are not dependences but plans.
-fn keep_order(block: &Block, preds: &mut [Vec<Edge>]) {
+fn keep_order(block: &Block, loads: &[Loads], preds: &mut [Vec<Edge>]) {
     let (mut last_lds, mut last_memory, mut last_pinned) = (None, None, None);
     let mut products: Vec<usize> = Vec::new();
     // Where arithmetic fills most gaps, letting products run ahead would only pile it up at the end.
@@ -144,7 +147,8 @@ fn keep_order(block: &Block, preds: &mut [Vec<Edge>]) {
             after(last_pinned.replace(node));
         }
         if block.steady
-            && (unit.is_lds()
+            && (loads[node].reads_one
+                || unit.is_lds()
                 || unit.is_vector_memory()
                 || matches!(unit, Unit::Sync | Unit::Matrix))
         {
@@ -160,27 +164,41 @@ fn keep_order(block: &Block, preds: &mut [Vec<Edge>]) {
     }
 }
 
-/// For each instruction of a loop, whether it is the first to need some load, and so needs a wait.
-fn needs_wait(block: &Block) -> Vec<bool> {
-    let mut needs = vec![false; block.insts.len()];
-    // For each slot the load that writes it; for each kind of load, the latest known to be done.
+/// How an instruction of a steady loop depends on loads, which may be those of the trip before.
+#[derive(Clone, Copy, Default)]
+struct Loads {
+    reads_one: bool,
+    /// It is the first to need one, or is a barrier.
+    needs_wait: bool,
+}
+
+fn loads(block: &Block) -> Vec<Loads> {
+    let mut all = vec![Loads::default(); block.insts.len()];
+    if !block.steady {
+        return all;
+    }
+    // For each slot the load that wrote it; for each kind of load, the latest known to be done.
     let (mut loaded, mut done, mut issued) = (vec![(0, 0); PHYSICAL as usize], [0; 2], 0);
-    for _ in 0..if block.steady { 2 } else { 0 } {
-        for (inst, needs) in block.insts.iter().zip(&mut needs) {
-            *needs = inst.unit() == Unit::Sync;
+    for _ in 0..2 {
+        for (inst, own) in block.insts.iter().zip(&mut all) {
+            *own = Loads { reads_one: false, needs_wait: inst.unit() == Unit::Sync };
             for reg in inst.reads() {
                 let (kind, number) = loaded[reg.first as usize];
-                *needs |= number > done[kind];
+                own.reads_one |= number > 0;
+                own.needs_wait |= number > done[kind];
                 done[kind] = done[kind].max(number);
             }
-            if matches!(inst.unit(), Unit::Load | Unit::LdsRead) {
-                issued += 1;
-                loaded[inst.writes()[0].slots()]
-                    .fill((usize::from(inst.unit() == Unit::Load), issued));
+            issued += 1;
+            let is_load = matches!(inst.unit(), Unit::Load | Unit::LdsRead);
+            for reg in inst.writes() {
+                loaded[reg.slots()].fill((
+                    usize::from(inst.unit() == Unit::Load),
+                    if is_load { issued } else { 0 },
+                ));
             }
         }
     }
-    needs
+    all
 }
 
 type Queue = BinaryHeap<Reverse<(i32, u32)>>;
@@ -193,7 +211,6 @@ struct Wave<'a> {
     costs: &'a Costs,
     insts: &'a [Inst],
     graph: &'a Graph,
-    needs_wait: Vec<bool>,
     unmet: Vec<u32>,
     ready_at: Vec<u32>,
     /// By the cycle at which their operands arrive.
@@ -212,7 +229,7 @@ impl<'a> Wave<'a> {
             costs: &chip.costs,
             insts: &block.insts,
             graph,
-            needs_wait: needs_wait(block),
+
             unmet: graph.pred_counts.clone(),
             ready_at: vec![0; count],
             waiting: (0..count as u32)
@@ -258,7 +275,7 @@ impl<'a> Wave<'a> {
     }
 
     fn wait_slot(&self, node: usize) -> u32 {
-        if self.needs_wait[node] { self.costs.issue } else { 0 }
+        if self.graph.loads[node].needs_wait { self.costs.issue } else { 0 }
     }
 
     fn start(&self, kind: usize, node: usize) -> u32 {
@@ -292,7 +309,7 @@ impl<'a> Wave<'a> {
             let never_fits = self.now + length > deadline
                 && gap_is_empty
                 && overdue
-                && !self.needs_wait[product.map_or(0, |product| product.1)];
+                && !self.graph.loads[product.map_or(0, |product| product.1)].needs_wait;
             // Only within a gap does the slot that a wait takes count against an instruction.
             let delay = if product.is_some() {
                 start

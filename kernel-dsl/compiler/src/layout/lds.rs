@@ -13,8 +13,8 @@ pub(crate) struct LdsLayout {
     pub block: u32,
     /// Bytes from one row of a slab to the next.
     pub pitch: u32,
-    /// Each `(shift, mask)` XORs `address >> shift & mask` into the address. The bits that are
-    /// read lie above all those that change, so the swizzle is its own inverse.
+    /// Each `(shift, mask)` XORs `address >> shift & mask` into the address. A bit changes only
+    /// lower ones, so no two addresses meet.
     pub swizzle: Vec<(u32, u32)>,
     pub deal: Option<Deal>,
 }
@@ -47,24 +47,27 @@ impl Deal {
         moved(low) | moved(piece) | moved(vector)
     }
 
-    /// The axis that holds the columns which lie where `places` says.
-    pub fn columns_at(self, places: &Axis) -> Axis {
+    /// The axis that holds the columns which lie where `places` says, if its digits divide a block.
+    pub fn columns_at(self, places: &Axis) -> Option<Axis> {
         let mut axis = Axis::default();
         for digit in &places.digits {
             let (mut size, mut stride, mut source) = (digit.size, digit.stride, digit.source);
             while size > 1 && stride < self.block {
+                if size % 2 == 1 {
+                    return None;
+                }
                 let column = (0..self.block.ilog2())
                     .map(|bit| 1 << bit)
                     .find(|&column| self.place(column) == stride);
                 axis.push(Digit { source, size: 2, stride: column.unwrap_or(stride) });
                 (size, stride) = (size / 2, stride * 2);
-                if let Source::Lane(unit) = &mut source {
+                if let Source::Lane(unit) | Source::Wave(unit) = &mut source {
                     *unit *= 2;
                 }
             }
             axis.push(Digit { source, size, stride });
         }
-        axis
+        Some(axis)
     }
 }
 
@@ -157,14 +160,21 @@ impl LdsLayout {
             .iter()
             .flat_map(|phase| phase.linear.iter().map(|address| address ^ phase.linear[0]));
         let varying = varying.fold(0, |bits, difference| bits | difference);
-        let sources: Vec<u32> = (above..20).filter(|bit| varying >> bit & 1 == 1).collect();
+        // A copy into LDS needs the inverse, which is the swizzle itself only if no source bit changes.
+        let first_source = if accesses.iter().any(|access| access.write) {
+            (chip.banks.for_writes * 4).ilog2()
+        } else {
+            above
+        };
+        let sources: Vec<u32> = (first_source..20).filter(|bit| varying >> bit & 1 == 1).collect();
         let mut masks = vec![0; sources.len()];
         let mut best: u32 = phases.iter().map(|phase| phase.conflicts(0, 0)).sum();
         // Descent on one source bit at a time. Later rounds also take ties, to cross plateaus.
         for round in 0..4 {
             for (mask, &source) in masks.iter_mut().zip(&sources) {
                 let mut chosen = 0;
-                for change in (1..1 << (above - lowest)).map(|change| change << lowest) {
+                for change in (1..1 << (above.min(source) - lowest)).map(|change| change << lowest)
+                {
                     if best == 0 {
                         break;
                     }

@@ -202,20 +202,20 @@ impl Body<'_> {
         COPY_LEAD / self.plan.waves_per_simd as i32
     }
 
-    /// How long memory needs for one trip's copies.
-    fn copy_time(&self) -> i32 {
-        let bytes: u32 =
-            self.streams.iter().filter(|stream| stream.copied).map(|stream| stream.bytes).sum();
+    /// How long memory needs to deliver this much.
+    fn memory_time(&self, bytes: u32) -> i32 {
         (bytes / BYTES_PER_CYCLE / self.plan.choices.wave_count.div_ceil(Chip::SIMDS)) as i32
     }
 
     /// As few barriers as give every stream enough time to be written.
     fn choose_barriers(&self, uses: &[Use]) -> Vec<(i32, i32)> {
         let period = self.period;
+        let copied_bytes =
+            self.streams.iter().filter(|stream| stream.copied).map(|stream| stream.bytes).sum();
         let wanted = |buffer: Use| match (buffer.stream.copied, self.overlap.prefetch_global) {
             (false, _) => period / 3,
             (true, 1) => period / 2,
-            (true, _) => self.copy_lead() + self.copy_time().min(period) * 3 / 4,
+            (true, _) => self.copy_lead() + self.memory_time(copied_bytes).min(period) * 3 / 4,
         };
         let length = |barriers: &Barriers, buffer| {
             barriers.window(buffer).map_or(i32::MIN, |(release, publish)| publish - release)
@@ -245,8 +245,8 @@ impl Body<'_> {
 
     fn time_writes(&mut self, writes: &[usize], (release, publish): (i32, i32), copied: bool) {
         let depth = self.overlap.prefetch_global.max(1) as i32;
-        let mut first =
-            (release + 1).max(publish + 1 - if copied { depth } else { 1 } * self.period);
+        let trips = if copied && depth > 1 { self.plan.choices.lds_buffers as i32 } else { 1 };
+        let mut first = (release + 1).max(publish + 1 - trips * self.period);
         let length = if copied {
             // Memory takes them best at an even pace, but the last must have time to arrive.
             (publish - first - self.copy_lead()).max((publish - first) / 3).min(self.period - 4)
@@ -290,7 +290,7 @@ impl Body<'_> {
                     .fold(first, i32::min)
                     - 2
             }
-            1 => refill.max(first - self.period / 2),
+            1 => refill.max(first - self.period * 5 / 8),
             _ => refill,
         })
     }
@@ -301,7 +301,12 @@ impl Body<'_> {
             return;
         }
         loads.sort_by_key(|&(load, _)| (self.time(load), load));
-        let (spacing, mut next) = (even(self.period / 4 / loads.len().max(1) as i32), i32::MIN);
+        let words: u32 = loads.iter().map(|&(load, _)| self.main(load).writes()[0].width()).sum();
+        let span = self
+            .memory_time(words * 4 * self.plan.threads())
+            .min(self.period * 3 / 4)
+            .max(self.period / 4);
+        let (spacing, mut next) = (even(span / loads.len().max(1) as i32), i32::MIN);
         for (load, first_use) in loads {
             let time = self.time(load).max(next).min(first_use);
             self.steps[load].time = Some(time);

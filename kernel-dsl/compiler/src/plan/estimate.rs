@@ -19,6 +19,7 @@ pub(super) struct Needs {
     pub lds_bytes: u32,
     /// Matrix instructions in one copy of the body.
     pub mfmas: u32,
+    pub matrix_cycles: u32,
     /// The most elements that a lane holds of any one tile.
     pub elements: u32,
     /// Cycles of a whole CU for each product.
@@ -152,6 +153,7 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
     if facts.dots.is_empty() {
         needs.registers += 3 * needs.elements;
     }
+    needs.matrix_cycles = work.matrix;
     needs.cost = work.cycles(chip, choices, needs.waves_per_simd(chip, choices.wave_count))
         / work.products.max(1.0);
     needs

@@ -7,7 +7,6 @@ use crate::ir::{DimId, ParamId, ValueId};
 use crate::layout::lds::{Access, Deal, LdsLayout, transposed_addresses};
 use crate::layout::{Axis, Source, matrix, power_of_two_in};
 use crate::target::{Input, Mma, TransposingRead};
-use std::cell::Cell;
 
 /// Which copy of a dot is being lowered.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,15 +77,15 @@ impl Plan<'_> {
             _ => self.sources(dot, side, variant, false),
         });
         let write_bytes = self.write_bytes(mma);
-        let mut contraction =
+        let contraction =
             chained.clone().unwrap_or_else(|| matrix::contraction(mma, self.tile(dot.dim)));
         let all_staged =
             sources.iter().all(|sources| matches!(sources[..], [(_, Mover::Staged, true)]));
         let deal = self.deal(dot, mma, write_bytes).filter(|_| all_staged && chained.is_none());
-        if let Some(deal) = deal {
-            contraction = deal.columns_at(&contraction);
-        }
-        let spare = Cell::new(self.spare_lds / self.dots.len() as u32);
+        let dealt = deal.and_then(|deal| deal.columns_at(&contraction));
+        let deal = deal.filter(|_| dealt.is_some());
+        let contraction = dealt.unwrap_or(contraction);
+        let mut spare = self.spare_lds / self.dots.len() as u32;
         let transits = [0, 1].map(|side| {
             let reader = [plan.operand[side].clone(), contraction.clone()];
             let transit = |&(value, mover, finished): &(ValueId, Mover, bool)| {
@@ -96,9 +95,11 @@ impl Plan<'_> {
                     self.request.facts.kernel[value].element.bytes()
                 };
                 let dims = [dot.free[side], dot.dim];
-                let layout =
-                    LdsLayout::blocked(self.tile(dims[0]), self.tile(dims[1]), bytes, ROW_BYTES);
-                let writer = Default::default();
+                let layout = LdsLayout {
+                    deal,
+                    ..LdsLayout::blocked(self.tile(dims[0]), self.tile(dims[1]), bytes, ROW_BYTES)
+                };
+                let (writer, write_bytes) = (Default::default(), write_bytes.max(bytes));
                 let transit = Transit {
                     value,
                     finished,
@@ -106,13 +107,13 @@ impl Plan<'_> {
                     dims,
                     layout,
                     writer,
-                    write_bytes: 16,
+                    write_bytes,
                     transposing: None,
                 };
                 if mover.is_dma() {
-                    self.copied(transit, &reader)
+                    self.copied(transit, &reader, &mut spare)
                 } else {
-                    self.staged(transit, &reader, deal, write_bytes, &spare)
+                    self.staged(transit, &reader, &mut spare)
                 }
             };
             sources[side].iter().map(transit).collect()
@@ -201,49 +202,51 @@ impl Plan<'_> {
         facts.tile_loads(value).first().is_some_and(|load| facts.contiguous(load.1) == Some(dim))
     }
 
-    /// A tile that threads write. LDS is contiguous along K, so others are transposed in registers.
-    fn staged(
-        &self,
-        mut transit: Transit,
-        reader: &[Axis; 2],
-        deal: Option<Deal>,
-        write_bytes: u32,
-        spare: &Cell<u32>,
-    ) -> Transit {
-        let facts = self.request.facts;
-        let (bytes, memory_bytes) = (transit.layout.bytes, self.memory_bytes(transit.value));
+    /// The layouts in which threads could load and write a tile, cheapest first.
+    fn writers(&self, transit: &Transit) -> Vec<(u32, [Axis; 2])> {
+        let (facts, memory_bytes) = (self.request.facts, self.memory_bytes(transit.value));
         let [rows, columns] = transit.dims.map(|dim| self.tile(dim));
-        transit.layout.deal = deal;
-        transit.write_bytes = write_bytes.max(bytes);
-        let writers = if facts.tile_anchors(transit.value) {
+        if facts.tile_anchors(transit.value) {
             let mut axes = self.layout_of(&facts.kernel[transit.value].dims);
             axes.rotate_left(usize::from(transit.dims[0] > transit.dims[1]));
-            vec![(0, [axes[0].clone(), axes[1].clone()])]
-        } else if self.runs_along(transit.value, transit.dims[0]) {
-            let turned = self.blocked_candidates([columns, rows], memory_bytes, Some(16 / bytes));
-            turned.into_iter().map(|(cost, [k, free])| (cost, [free, k])).collect()
-        } else {
-            self.blocked_candidates([rows, columns], memory_bytes, None)
-        };
+            return vec![(0, [axes[0].clone(), axes[1].clone()])];
+        }
+        if !self.runs_along(transit.value, transit.dims[0]) {
+            return self.blocked_candidates([rows, columns], memory_bytes, None);
+        }
+        // Each K is a row of its own in memory, so threads can take them in the order that LDS has.
+        let in_order =
+            |k: Axis| transit.layout.deal.and_then(|deal| deal.columns_at(&k)).unwrap_or(k);
+        let turned = self.blocked_candidates(
+            [columns, rows],
+            memory_bytes,
+            Some(transit.write_bytes / transit.layout.bytes),
+        );
+        turned.into_iter().map(|(cost, [k, free])| (cost, [free, in_order(k)])).collect()
+    }
+
+    /// A tile that threads write. LDS is contiguous along K, so others are transposed in registers.
+    fn staged(&self, transit: Transit, reader: &[Axis; 2], spare: &mut u32) -> Transit {
+        let bytes = transit.layout.bytes;
         let read = Access {
             axes: reader.clone(),
             bytes: transit.layout.vector(&reader[1], 16) * bytes,
             write: false,
         };
-        let mut best: Option<(u32, Transit)> = None;
-        let mut spent = 0;
-        for (cost, writer) in writers {
+        let planes = self.memory_bytes(transit.value).div_ceil(bytes).min(2);
+        let mut best: Option<(u32, u32, Transit)> = None;
+        for (cost, writer) in self.writers(&transit) {
             if best.as_ref().is_some_and(|best| best.0 <= cost) {
                 break;
             }
-            let mut layout = transit.layout.clone();
             // Threads past the last row need no mask if there is room for what they write.
-            let planes = memory_bytes.div_ceil(bytes).min(2) * self.choices.lds_buffers;
-            let extra = (writer[0].span() - rows) * columns * bytes * planes;
-            if let Some(left) = spare.get().checked_sub(extra).filter(|_| extra > 0) {
-                layout.rows = writer[0].span();
-                spent = spent.max(spare.get() - left);
-            }
+            let (mut layout, mut left) = (transit.layout.clone(), *spare);
+            self.enlarge(
+                &mut layout,
+                LdsLayout { rows: writer[0].span(), ..transit.layout.clone() },
+                planes,
+                &mut left,
+            );
             let write_bytes = layout.vector(&writer[1], transit.write_bytes) * bytes;
             let write = Access { axes: writer.clone(), bytes: write_bytes, write: true };
             let conflicts = layout.avoid_conflicts(
@@ -254,11 +257,21 @@ impl Plan<'_> {
             // Any conflict is worth a dearer way of loading.
             let cost = if conflicts == 0 { cost } else { cost * 2 + cost * conflicts / 16 };
             if best.as_ref().is_none_or(|best| cost < best.0) {
-                best = Some((cost, Transit { layout, writer, ..transit.clone() }));
+                best = Some((cost, left, Transit { layout, writer, ..transit.clone() }));
             }
         }
-        spare.set(spare.get() - spent);
-        best.map_or(transit, |best| best.1)
+        best.map_or(transit, |(_, left, best)| {
+            *spare = left;
+            best
+        })
+    }
+
+    /// Takes the larger layout, if the spare LDS pays for it.
+    fn enlarge(&self, layout: &mut LdsLayout, larger: LdsLayout, planes: u32, spare: &mut u32) {
+        let extra = larger.size().saturating_sub(layout.size()) * planes * self.choices.lds_buffers;
+        if extra <= *spare {
+            (*layout, *spare) = (larger, *spare - extra);
+        }
     }
 
     pub(super) fn transposing_read(&self, tensor: ParamId) -> Option<TransposingRead> {
@@ -267,7 +280,7 @@ impl Plan<'_> {
     }
 
     /// A tile that lands in LDS as it lies in memory.
-    fn copied(&self, mut transit: Transit, reader: &[Axis; 2]) -> Transit {
+    fn copied(&self, mut transit: Transit, reader: &[Axis; 2], spare: &mut u32) -> Transit {
         let mut reader = reader.clone();
         let tensor = self.request.facts.tile_loads(transit.value)[0].1;
         if self.runs_along(transit.value, transit.dims[0]) {
@@ -284,10 +297,23 @@ impl Plan<'_> {
             return transit;
         }
         transit.write_bytes = self.dma_bytes(transit.mover);
-        transit.layout = LdsLayout::blocked(rows, columns, bytes, ROW_BYTES);
-        // Each instruction fills a whole stretch of LDS, so the rows are rounded up to those.
-        let rows_at_once = self.chip.lanes * transit.write_bytes / transit.layout.pitch;
-        transit.layout.rows = rows.next_multiple_of(rows_at_once * self.choices.wave_count);
+        let at_once = self.threads() * transit.write_bytes;
+        let with_columns = |columns| {
+            let layout = LdsLayout::blocked(rows, columns, bytes, ROW_BYTES);
+            // Each instruction fills a whole stretch of LDS, so the rows are rounded up to those.
+            let rows_at_once = at_once / layout.pitch;
+            LdsLayout { rows: rows.next_multiple_of(rows_at_once), ..layout }
+        };
+        transit.layout = with_columns(columns);
+        // Slabs of a cache line coalesce best, even if the last is partly empty.
+        if columns * bytes > ROW_BYTES {
+            self.enlarge(
+                &mut transit.layout,
+                with_columns(columns.next_multiple_of(ROW_BYTES / bytes)),
+                1,
+                spare,
+            );
+        }
         let read = match &transit.transposing {
             Some((read, axes)) => Access { axes: axes.clone(), bytes: read.bytes, write: false },
             None => Access {

@@ -22,6 +22,8 @@ enum Effort {
 
 /// The most sets of choices that are offered at one level of effort.
 const TRIES: usize = 4;
+/// Fewer cycles than this in a trip do not hide a copy from memory.
+const SHORT_TRIP: u32 = 1536;
 /// Fewer cycles than this in a step do not hide an LDS read.
 const SHORT_STEP: u32 = 96;
 
@@ -138,7 +140,7 @@ fn wave_grids(request: Request, tile: &[u32]) -> Vec<Vec<u32>> {
         }
         None => {
             varied += 1;
-            [1, 2, 4, 8]
+            [1, 2, 4, 8, 3, 6, 5, 7]
                 .into_iter()
                 .filter(|&count| {
                     count == 1 || varied <= 3 && tile[dim.0].is_multiple_of(16 * count)
@@ -289,6 +291,17 @@ fn buffer(
     }
     if choices.lds_buffers > 1 {
         prefer_copies(request, choices);
+    }
+    // A copy needs its buffer for as long as memory takes, which may be more than a short trip.
+    let is_short =
+        single.matrix_cycles < SHORT_TRIP && single.waves_per_simd(chip, choices.wave_count) == 1;
+    if options.lds_buffers.is_none()
+        && choices.prefetch_global == 2
+        && is_short
+        && choices.movers.contains(&Mover::DirectToLds)
+        && single.lds_bytes * 3 <= chip.lds_bytes
+    {
+        choices.lds_buffers = 3;
     }
     let mut steps = 1;
     for (dot, mma) in facts.dots.iter().zip(instructions) {
