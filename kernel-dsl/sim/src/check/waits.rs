@@ -204,6 +204,7 @@ impl Scoreboard {
         let translated = instruction.counter.filter(|counter| {
             matches!(counter, Counter::Vector | Counter::Store | Counter::Scalar)
         });
+        let translated = translated.filter(|_| instruction.class != Class::Cache);
         let is_scalar = translated == Some(Counter::Scalar);
         let drains = matches!(
             instruction.class,
@@ -243,9 +244,11 @@ impl Scoreboard {
                 tickets: [self.take_ticket(Counter::Translation), self.latest(counter)],
                 pc,
             };
+            let mask = (!is_scalar).then_some(&Registers::EXEC);
             instruction
                 .reads
                 .iter()
+                .chain(mask)
                 .for_each(|&registers| self.replays[slots(registers)].fill(replay));
         }
     }

@@ -42,6 +42,8 @@ fn a_register_needs_its_wait() {
         "global_store_b32 v1, v0, s[4:5] | ? | v_mov_b32 v1, 0",
         ["", "s_wait_xcnt 0"],
     );
+    let masked = "global_store_b32 v1, v0, s[4:5] | ? | s_mov_b32 exec_lo, 1";
+    assert_fixed_by(Gfx1250, 1, MissingWait, masked, ["", "s_wait_xcnt 0"]);
 }
 
 #[test]
