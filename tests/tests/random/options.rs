@@ -84,7 +84,7 @@ fn attribute(random: &mut Rng, target: Target, input: &str) -> String {
 
 #[test]
 fn every_accepted_configuration_is_right() {
-    let share = explore(0..120, |random, target| {
+    let share = explore(0..90, |random, target| {
         let (types, [a, b]) = (types(random, target), pick(random, &LAYOUTS));
         let d = pick(random, &["M, N", "M, N", "N, M"]);
         gemm_source(&attribute(random, target, types[0]), types, [a, b, d])

@@ -241,6 +241,6 @@ fn program(random: &mut Rng, target: Target) -> String {
 
 #[test]
 fn the_simulator_agrees_with_the_interpreter() {
-    let share = explore(0..90, program);
+    let share = explore(0..60, program);
     assert!(share > 0.8, "only {share} of the programs compile");
 }

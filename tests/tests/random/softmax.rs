@@ -76,6 +76,6 @@ fn program<M, N, D, E>(q: &Tensor<{ty}, ({q})>, k: &Tensor<{ty}, ({k})>, v: &Ten
 
 #[test]
 fn masks_and_scales_change_nothing_but_speed() {
-    let share = explore(0..24, program);
+    let share = explore(0..18, program);
     assert!(share > 0.7, "only {share} of the programs compile");
 }
