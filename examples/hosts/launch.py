@@ -51,7 +51,14 @@ class Hip:
 
     def download(self, address: int, size: int) -> bytes:
         data = ctypes.create_string_buffer(size)
-        self("hipMemcpyAsync", data, ctypes.c_void_p(address), ctypes.c_size_t(size), 2, None)
+        self(
+            "hipMemcpyAsync",
+            data,
+            ctypes.c_void_p(address),
+            ctypes.c_size_t(size),
+            2,
+            None,
+        )
         self("hipDeviceSynchronize")
         return data.raw
 
@@ -78,10 +85,14 @@ class Kernel:
             tensor = arguments[name]
             if tensor.shape[-1] > 1 and tensor.strides[-1] != 1:
                 raise ValueError(f"the last dimension of `{name}` must be contiguous")
-            for dim, extent, stride in zip(dims, tensor.shape, tensor.strides, strict=True):
+            for dim, extent, stride in zip(
+                dims, tensor.shape, tensor.strides, strict=True
+            ):
                 known["stride", name, dim] = stride
                 if known.setdefault(("extent", dim), extent) != extent:
-                    raise ValueError(f"`{name}` disagrees with an earlier tensor about {dim}")
+                    raise ValueError(
+                        f"`{name}` disagrees with an earlier tensor about {dim}"
+                    )
         return known
 
     def __call__(self, **arguments: Any) -> None:
@@ -97,7 +108,9 @@ class Kernel:
 
         for limit in self.layout["limits"]:
             if value(limit["formula"]) > limit["max"]:
-                raise ValueError(f"{limit['what']} is over {limit['max']}; {limit['advice']}")
+                raise ValueError(
+                    f"{limit['what']} is over {limit['max']}; {limit['advice']}"
+                )
         grid = [value(axis) for axis in self.layout["grid"]]
         if 0 in grid:
             return
@@ -113,9 +126,13 @@ class Kernel:
                 workspaces.append(bits)
             else:
                 bits = value(field["formula"])
-            struct.pack_into(f"{field['bytes']}s", kernarg, field["offset"], struct.pack("<Q", bits))
+            struct.pack_into(
+                f"{field['bytes']}s", kernarg, field["offset"], struct.pack("<Q", bits)
+            )
         size = ctypes.c_size_t(len(kernarg))
-        extra = (ctypes.c_void_p * 5)(1, ctypes.addressof(kernarg), 2, ctypes.addressof(size), 3)
+        extra = (ctypes.c_void_p * 5)(
+            1, ctypes.addressof(kernarg), 2, ctypes.addressof(size), 3
+        )
         shape = [*grid, *self.layout["block"]]
         self.hip("hipModuleLaunchKernel", self.function, *shape, 0, None, None, extra)
         self.hip("hipDeviceSynchronize")
