@@ -5,7 +5,7 @@
 //! elsewhere the longest path to the end of the block goes first.
 
 use crate::machine::dependence::{Edge, Reason, predecessors};
-use crate::machine::{Block, Inst, PHYSICAL, Unit};
+use crate::machine::{Block, Inst, PHYSICAL, Reg, Unit};
 use crate::plan::Plan;
 use crate::synchronise::hazards;
 use crate::target::{Chip, Costs};
@@ -21,6 +21,8 @@ impl Costs {
         let masking = (inst.length() - 1) * self.issue;
         match inst.unit() {
             Unit::Copy => 0,
+            // The wave resumes a turn after the last one arrives.
+            Unit::Sync => 2 * self.issue,
             Unit::Trans => self.transcendental,
             Unit::LdsWrite => {
                 self.lds_write(inst.stored_data().map_or(0, |data| data.width() * 4)) + masking
@@ -32,8 +34,10 @@ impl Costs {
 
 pub(crate) fn schedule(plan: &Plan, block: &mut Block) {
     let branch = block.insts.pop_if(|inst| inst.unit() == Unit::Branch);
+    let ends_on_product =
+        block.steady && plan.waves_per_simd == 1 && end_on_product(&mut block.insts);
     if block.insts.len() > 2 {
-        let graph = Graph::new(plan.chip, block);
+        let graph = Graph::new(plan.chip, block, ends_on_product);
         let order = Wave::new(plan.chip, block, &graph).run();
         let mut insts: Vec<Option<Inst>> = block.insts.drain(..).map(Some).collect();
         block.insts.extend(order.into_iter().filter_map(|node| insts[node].take()));
@@ -42,6 +46,25 @@ pub(crate) fn schedule(plan: &Plan, block: &mut Block) {
         keep_waves_abreast(block);
     }
     block.insts.extend(branch);
+}
+
+/// Moves a trip's last product to its end, if nothing needs it sooner, to cover the branch.
+fn end_on_product(insts: &mut [Inst]) -> bool {
+    let Some(last) = insts.iter().rposition(|inst| inst.unit() == Unit::Matrix) else {
+        return false;
+    };
+    let meet = |x: &[Reg], y: &[Reg]| x.iter().any(|x| y.iter().any(|&y| x.overlaps(y)));
+    let product = &insts[last];
+    let needs = |inst: &Inst| {
+        meet(inst.regs(), product.writes())
+            || meet(inst.writes(), product.reads())
+            || inst.pinned && product.pinned
+    };
+    let is_free = !insts[last + 1..].iter().any(needs);
+    if is_free {
+        insts[last..].rotate_left(1);
+    }
+    is_free
 }
 
 /// Keeps the waves of one SIMD abreast. Hardware favours the oldest, which then idles at the barrier
@@ -75,11 +98,11 @@ struct Graph {
 }
 
 impl Graph {
-    fn new(chip: &Chip, block: &Block) -> Self {
+    fn new(chip: &Chip, block: &Block, ends_on_product: bool) -> Self {
         let insts = &block.insts;
         let mut preds = predecessors(insts, PHYSICAL as usize);
         let loads = loads(block);
-        keep_order(block, &loads, &mut preds);
+        keep_order(block, &loads, ends_on_product, &mut preds);
         let mut successors = vec![Vec::new(); insts.len()];
         for (node, edges) in preds.iter().enumerate() {
             for edge in edges {
@@ -127,9 +150,10 @@ impl Graph {
 }
 
 /// Adds the edges that are not dependences but plans.
-fn keep_order(block: &Block, loads: &[Loads], preds: &mut [Vec<Edge>]) {
+fn keep_order(block: &Block, loads: &[Loads], ends_on_product: bool, preds: &mut [Vec<Edge>]) {
     let (mut last_lds, mut last_memory, mut last_pinned) = (None, None, None);
     let mut products: Vec<usize> = Vec::new();
+    let total = block.insts.iter().filter(|inst| inst.unit() == Unit::Matrix).count();
     // Where arithmetic fills most gaps, letting products run ahead would only pile it up at the end.
     let lag = if block.steady && block.is_arithmetic_heavy() { 0 } else { MAX_LAG };
     for (node, inst) in block.insts.iter().enumerate() {
@@ -152,13 +176,24 @@ fn keep_order(block: &Block, loads: &[Loads], preds: &mut [Vec<Edge>]) {
                 || unit.is_vector_memory()
                 || matches!(unit, Unit::Sync | Unit::Matrix))
         {
-            after(products.last().copied());
+            // What would have shared the last gap with the branch may start a little earlier.
+            let early = if ends_on_product && products.len() + 2 >= total && unit != Unit::Matrix {
+                2
+            } else {
+                1
+            };
+            after(products.len().checked_sub(early).map(|index| products[index]));
         }
         if block.steady && unit == Unit::Matrix {
             products.push(node);
             if let Some(lagging) = products.len().checked_sub(lag + 1) {
                 let from = lagging.checked_sub(1).map_or(0, |before| products[before] + 1);
-                (from..products[lagging]).for_each(|overdue| after(Some(overdue)));
+                let until = if ends_on_product && products.len() == total {
+                    node
+                } else {
+                    products[lagging]
+                };
+                (from..until).for_each(|overdue| after(Some(overdue)));
             }
         }
     }

@@ -16,7 +16,7 @@ pub(crate) struct Shape {
     pub waves: u32,
 }
 
-const LINE_BYTES: u32 = 128;
+pub(crate) const LINE_BYTES: u32 = 128;
 
 fn halvings(n: u32) -> impl Iterator<Item = u32> {
     std::iter::successors(Some(n), |&n| (n > 1).then_some(n / 2))
@@ -52,7 +52,8 @@ pub(crate) fn candidates(shape: Shape) -> Vec<(u32, [Axis; 2])> {
             }
         }
     }
-    found.sort_by_key(|&(cost, ..)| cost);
+    // On a tie, fewer lanes along a row: their LDS addresses then differ in fewer ways.
+    found.sort_by_key(|&(cost, [_, _, across, _], _)| (cost, across));
     let axes = |(cost, [vector, run, across, waves_down], repeats): (u32, [u32; 4], [u32; 2])| {
         let rows = [
             (Register, run),

@@ -155,12 +155,15 @@ impl Lowerer<'_> {
         };
         let (constant, period) = (layout.linear(row, column - carried_column), layout.period());
         let low = constant % period;
-        let regular = layout.pitch.is_power_of_two()
-            && (columns.thread_bits < layout.block || layout.slab_bytes().is_multiple_of(period));
-        let thread_bits = || {
-            layout.linear(rows.thread_bits, 0)
-                | layout.linear(0, columns.thread_bits % layout.block)
-        };
+        // Where the parts of an address are bit fields, those of thread and index can be told apart.
+        let slabs_apart =
+            columns.thread_bits < layout.block || layout.slab_bytes().is_multiple_of(period);
+        let in_fields = layout.slab_bytes().is_power_of_two()
+            && rows.axis.span() <= layout.rows
+            && layout.block.is_power_of_two();
+        let regular = layout.pitch.is_power_of_two() && (slabs_apart || in_fields);
+        let thread_bits =
+            || layout.linear(rows.thread_bits, 0) | layout.linear(0, columns.thread_bits);
         let separable = low == 0 || regular && carried_column == 0 && thread_bits() & low == 0;
         let (added, flipped, kept) = match separable {
             true => (0, layout.swizzled(low) & layout.changed_bits(), low & !layout.changed_bits()),

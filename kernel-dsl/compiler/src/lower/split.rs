@@ -9,7 +9,7 @@ use crate::analysis::contains;
 use crate::ir::{Binary, DimId, Element, Statement};
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{self, GLOBAL_COUNT_UP, S_ADD, S_LT, S_NE, S_SELECT, V_EQ};
-use crate::machine::{Drain, Inst, Reg, Test};
+use crate::machine::{Drain, Inst, Reg, Test, Unit};
 
 /// Registers that the partial sums in flight may take.
 const IN_FLIGHT: u32 = 96;
@@ -89,6 +89,11 @@ impl Lowerer<'_> {
         let own = self.b.mul(self.threads.id, Imm(16));
         let offset = self.b.valu(opcode::V_ADD, &[Imm(piece.offset), own]);
         let access = self.buffer_access(op, Some(data), offset, descriptor);
+        let access = if op.unit == Unit::Store {
+            access.modified(self.b.chip.coherence.store)
+        } else {
+            access
+        };
         self.b.push(access.noted("partial sums"));
     }
 

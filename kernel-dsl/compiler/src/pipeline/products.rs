@@ -23,14 +23,16 @@ impl Body<'_> {
             }
         }
         products.sort_unstable();
-        self.period = even(matrix.max(issue).max(MIN_PERIOD) + 1);
+        let period = even(matrix.max(issue).max(MIN_PERIOD) + 1);
+        // If memory sets the pace, the products come first and the copies have the rest of the trip.
+        let memory = even(self.memory_time(self.copied_bytes()) * 2 / 3);
+        self.period = if memory > period * 5 / 4 && !self.overlap.skew { memory } else { period };
         let last_level = products.last().map_or(0, |product| product.0.0);
         let skew = self.overlap.skew;
         // When each level's products end.
         let (mut ends, mut elapsed) = (vec![0; usize::from(last_level) + 1], 0);
         for ((level, ..), step, cycles) in products {
             let ahead = if skew { i32::from(last_level - level) * self.period } else { 0 };
-            let period = self.period;
             let scaled = |cycles: i32| {
                 even((i64::from(cycles) * i64::from(period) / i64::from(matrix)) as i32) - ahead
             };

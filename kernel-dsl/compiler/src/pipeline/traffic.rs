@@ -202,16 +202,19 @@ impl Body<'_> {
         COPY_LEAD / self.plan.waves_per_simd as i32
     }
 
+    pub fn copied_bytes(&self) -> u32 {
+        self.streams.iter().filter(|stream| stream.copied).map(|stream| stream.bytes).sum()
+    }
+
     /// How long memory needs to deliver this much.
-    fn memory_time(&self, bytes: u32) -> i32 {
+    pub fn memory_time(&self, bytes: u32) -> i32 {
         (bytes / BYTES_PER_CYCLE / self.plan.choices.wave_count.div_ceil(Chip::SIMDS)) as i32
     }
 
     /// As few barriers as give every stream enough time to be written.
     fn choose_barriers(&self, uses: &[Use]) -> Vec<(i32, i32)> {
         let period = self.period;
-        let copied_bytes =
-            self.streams.iter().filter(|stream| stream.copied).map(|stream| stream.bytes).sum();
+        let copied_bytes = self.copied_bytes();
         let wanted = |buffer: Use| match (buffer.stream.copied, self.overlap.prefetch_global) {
             (false, _) => period / 3,
             (true, 1) => period / 2,
@@ -236,7 +239,7 @@ impl Body<'_> {
             let (publish, now) =
                 (barriers.before(buffer.first_read).unwrap_or(0), length(&barriers, buffer));
             let release = buffer.vacated + 1 + even(READ_DRAIN.min((publish - buffer.vacated) / 4));
-            if now <= 0 || now < wanted(buffer) && publish - release > now + period / 4 {
+            if now <= 0 || now < wanted(buffer) && publish - release > now + period / 8 {
                 barriers.phases.push(release);
             }
         }

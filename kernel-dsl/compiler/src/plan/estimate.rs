@@ -9,6 +9,9 @@ use crate::target::{Chip, Mma};
 /// Registers that the estimate may miss: temporaries, and gaps between aligned tuples.
 pub(super) const MARGIN: u32 = 12;
 
+/// The most bytes that a CU loads in a cycle.
+const MEMORY_RATE: u32 = 64;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Needs {
     /// Vector registers for each lane; a part of them hold accumulators.
@@ -52,6 +55,8 @@ struct Work {
     shut_out: u32,
     memory_issue: u32,
     lds: u32,
+    /// From memory, for the whole workgroup.
+    bytes: u32,
     products: f32,
 }
 
@@ -122,6 +127,7 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
             for &(load, tensor) in loads {
                 let words = (elements * facts.kernel[load].element.bytes() / 4).div_ceil(threads);
                 let mover = choices.movers[tensor.0];
+                work.bytes += words * 4 * threads;
                 let staging = !mover.is_dma();
                 needs.registers += if staging { words + words / 4 } else { words / 4 };
                 work.memory_issue += if mover.is_dma() {
@@ -176,10 +182,16 @@ impl Work {
             + self.valu * 4 / 3
             + if waves_per_simd == 1 { self.memory_issue } else { 0 };
         let lds = self.lds * choices.wave_count;
-        let bound = (self.matrix * rounds).max(issue * rounds * 9 / 8).max(lds * 5 / 4);
+        let bound = (self.matrix * rounds)
+            .max(issue * rounds * 9 / 8)
+            .max(lds * 5 / 4)
+            .max(self.bytes / MEMORY_RATE);
         let barriers = if choices.lds_buffers == 1 { 2 } else { 1 };
         // LDS traffic costs power even where it is hidden, and so do the larger instructions.
         let power = lds / 16 + if choices.mma_size > 16 { self.matrix * rounds / 32 } else { 0 };
-        (bound + power + (barriers + 2) * 4 * chip.costs.issue) as f32
+        // What is not the bound still shows at the ends of a trip.
+        let idle = bound * (rounds * Chip::SIMDS - choices.wave_count) / 16;
+        (bound + idle + self.matrix * rounds / 8 + power + (barriers + 2) * 4 * chip.costs.issue)
+            as f32
     }
 }

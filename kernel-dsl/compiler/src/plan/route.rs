@@ -4,6 +4,7 @@ use super::Plan;
 use crate::Mover;
 use crate::analysis::Dot;
 use crate::ir::{DimId, ParamId, ValueId};
+use crate::layout::blocked::LINE_BYTES;
 use crate::layout::lds::{Access, Deal, LdsLayout, transposed_addresses};
 use crate::layout::{Axis, Source, matrix, power_of_two_in};
 use crate::target::{Input, Mma, TransposingRead};
@@ -53,8 +54,6 @@ impl Mover {
 
 /// TDM instructions stay below this, because larger ones are reported to hang.
 const TDM_BYTES: u32 = 32 << 10;
-/// A cache line: rows this long make loads coalesce.
-const ROW_BYTES: u32 = 128;
 
 impl Plan<'_> {
     pub fn route(&self, dot: usize, variant: Variant) -> &Route {
@@ -97,7 +96,7 @@ impl Plan<'_> {
                 let dims = [dot.free[side], dot.dim];
                 let layout = LdsLayout {
                     deal,
-                    ..LdsLayout::blocked(self.tile(dims[0]), self.tile(dims[1]), bytes, ROW_BYTES)
+                    ..LdsLayout::blocked(self.tile(dims[0]), self.tile(dims[1]), bytes, LINE_BYTES)
                 };
                 let (writer, write_bytes) = (Default::default(), write_bytes.max(bytes));
                 let transit = Transit {
@@ -182,7 +181,7 @@ impl Plan<'_> {
 
     fn deal(&self, dot: &Dot, mma: &Mma, write_bytes: u32) -> Option<Deal> {
         let bytes = mma.input.bytes();
-        let block = LdsLayout::blocked(1, self.tile(dot.dim), bytes, ROW_BYTES).block;
+        let block = LdsLayout::blocked(1, self.tile(dot.dim), bytes, LINE_BYTES).block;
         let vector =
             16 / dot.operands.iter().map(|&operand| self.memory_bytes(operand)).max()?.max(bytes);
         let piece = write_bytes / bytes;
@@ -299,17 +298,17 @@ impl Plan<'_> {
         transit.write_bytes = self.dma_bytes(transit.mover);
         let at_once = self.threads() * transit.write_bytes;
         let with_columns = |columns| {
-            let layout = LdsLayout::blocked(rows, columns, bytes, ROW_BYTES);
+            let layout = LdsLayout::blocked(rows, columns, bytes, LINE_BYTES);
             // Each instruction fills a whole stretch of LDS, so the rows are rounded up to those.
             let rows_at_once = at_once / layout.pitch;
             LdsLayout { rows: rows.next_multiple_of(rows_at_once), ..layout }
         };
         transit.layout = with_columns(columns);
         // Slabs of a cache line coalesce best, even if the last is partly empty.
-        if columns * bytes > ROW_BYTES {
+        if columns * bytes > LINE_BYTES {
             self.enlarge(
                 &mut transit.layout,
-                with_columns(columns.next_multiple_of(ROW_BYTES / bytes)),
+                with_columns(columns.next_multiple_of(LINE_BYTES / bytes)),
                 1,
                 spare,
             );

@@ -276,11 +276,11 @@ fn buffer(
 ) -> Needs {
     let (facts, options, chip) = (request.facts, request.options, request.target.chip());
     let single = needs(request, &Choices { lds_buffers: 1, ..choices.clone() }, instructions);
+    let (double, waves) = (Needs { lds_bytes: single.lds_bytes * 2, ..single }, choices.wave_count);
+    let resident = |needs: &Needs| needs.waves_per_simd(chip, waves).min(2);
     if options.lds_buffers.is_none() {
         let room = choices.prefetch_global > 0 && single.lds_bytes * 2 <= chip.lds_bytes;
         let copies = chip.copy_engines || chip.direct_to_lds_bytes == 16;
-        let double = Needs { lds_bytes: single.lds_bytes * 2, ..single };
-        let resident = |needs: &Needs| needs.waves_per_simd(chip, choices.wave_count).min(2);
         let required = choices.movers.contains(&Mover::DirectToLds);
         choices.lds_buffers =
             if required || room && (copies || resident(&double) == resident(&single)) {
@@ -293,15 +293,12 @@ fn buffer(
         prefer_copies(request, choices);
     }
     // A copy needs its buffer for as long as memory takes, which may be more than a short trip.
-    let is_short =
-        single.matrix_cycles < SHORT_TRIP && single.waves_per_simd(chip, choices.wave_count) == 1;
-    if options.lds_buffers.is_none()
-        && choices.prefetch_global == 2
-        && is_short
-        && choices.movers.contains(&Mover::DirectToLds)
-        && single.lds_bytes * 3 <= chip.lds_bytes
-    {
-        choices.lds_buffers = 3;
+    // K is split when there are too few workgroups to share a CU.
+    let alone = resident(&double) == 1 || request.splits() > 1;
+    let copies_deep = choices.prefetch_global == 2 && choices.movers.contains(&Mover::DirectToLds);
+    if options.lds_buffers.is_none() && copies_deep && alone {
+        let wanted = 1 + SHORT_TRIP.div_ceil(single.matrix_cycles.max(1));
+        choices.lds_buffers = wanted.min(chip.lds_bytes / single.lds_bytes.max(1)).clamp(2, 4);
     }
     let mut steps = 1;
     for (dot, mma) in facts.dots.iter().zip(instructions) {
@@ -333,7 +330,6 @@ fn buffer(
     for ahead in (1..=wanted.min(8)).rev() {
         choices.read_ahead = ahead;
         let needs = needs(request, choices, instructions);
-        let resident = |needs: &Needs| needs.waves_per_simd(chip, choices.wave_count).min(2);
         if ahead <= choices.prefetch_local
             || excess(chip, choices, &needs) == 0 && resident(&needs) == resident(&plain)
         {

@@ -3,14 +3,35 @@
 pub(crate) mod hazards;
 mod waits;
 
-use crate::machine::{Function, Inst};
+use crate::machine::{Function, Inst, Unit, opcode};
 use crate::plan::Plan;
 
 pub(crate) fn synchronise(plan: &Plan, function: &mut Function) {
+    wait_before_branching(function);
     let waits = flow(function, |block, state| waits::insertions(plan, block, state));
     insert(function, waits);
+    function
+        .blocks
+        .iter_mut()
+        .for_each(|block| block.insts.retain(|inst| inst.op != opcode::AWAIT));
     let no_ops = flow(function, |block, state| hazards::insertions(plan.chip, block, state));
     insert(function, no_ops);
+}
+
+/// A steady loop's branch fills the gap after its last product, so the wait for its first product's
+/// operands goes before both. An empty instruction that reads them calls for that wait.
+fn wait_before_branching(function: &mut Function) {
+    for index in 1..function.blocks.len() {
+        let [before, trip] = &mut function.blocks[index - 1..=index] else { continue };
+        let [first, .., last, _] = &trip.insts[..] else { continue };
+        if trip.steady && first.unit() == Unit::Matrix && last.unit() == Unit::Matrix {
+            let reader = Inst::new(opcode::AWAIT, &[first.operand(1), first.operand(2)]);
+            trip.insts.insert(trip.insts.len() - 2, reader.clone());
+            let end = before.insts.len()
+                - usize::from(before.insts.last().is_some_and(|inst| inst.unit() == Unit::Branch));
+            before.insts.insert(end, reader);
+        }
+    }
 }
 
 /// What is in flight between two blocks.

@@ -29,6 +29,7 @@ pub(super) static GFX90A: Chip = Chip {
     replays_accesses: false,
     preamble: &[],
     coherence: Coherence {
+        store: "offen",
         release: &[],
         acquire: &["buffer_wbinvl1_vol"],
         workgroup_acquire: &[],
@@ -54,7 +55,8 @@ pub(super) static GFX942: Chip = Chip {
     matrix: matrix::GFX942,
     fp8: &[Element::F8E4M3Fnuz, Element::F8E5M2Fnuz],
     coherence: Coherence {
-        release: &["buffer_wbl2 sc1"],
+        store: "offen sc1",
+        release: &[],
         acquire: &["buffer_inv sc1"],
         workgroup_acquire: &[],
         returning_atomic: "sc0",
@@ -107,6 +109,7 @@ pub(super) static GFX1100: Chip = Chip {
     matrix: matrix::GFX1100,
     buffer: BufferFormat { size_shift: 0, word3: 0x3102_7000 },
     coherence: Coherence {
+        store: "offen",
         release: &[],
         acquire: &["buffer_gl1_inv", "buffer_gl0_inv"],
         workgroup_acquire: &["buffer_gl0_inv"],
@@ -132,6 +135,7 @@ pub(super) static GFX1201: Chip = Chip {
     matrix: matrix::GFX1201,
     fp8: OCP,
     coherence: Coherence {
+        store: "offen",
         release: &[],
         acquire: &["global_inv scope:SCOPE_DEV"],
         workgroup_acquire: &["global_inv scope:SCOPE_SE"],

@@ -125,6 +125,8 @@ pub(crate) struct BufferFormat {
 /// What makes one workgroup's stores visible to another (AMDGPUUsage's memory model, agent scope).
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Coherence {
+    /// The modifiers of a store that is to be seen, and what follows such stores.
+    pub store: &'static str,
     pub release: &'static [&'static str],
     pub acquire: &'static [&'static str],
     /// The same between the waves of one workgroup.
