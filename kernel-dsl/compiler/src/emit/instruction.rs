@@ -121,10 +121,6 @@ impl<'a> Printer<'a> {
         if lanes == self.lanes {
             return;
         }
-        // A replayed access must find EXEC as it left it.
-        if self.chip.replays_accesses && self.lanes.is_some() {
-            self.text.push_str("\ts_wait_xcnt 0\n");
-        }
         self.lanes = lanes;
         self.text.push_str(if self.chip.lanes == 64 {
             "\ts_mov_b64 exec, "
@@ -136,7 +132,9 @@ impl<'a> Printer<'a> {
     }
 
     fn instruction(&mut self, inst: &Inst) {
-        self.set_exec(inst.mask());
+        if inst.unit() != Unit::Control {
+            self.set_exec(inst.mask());
+        }
         if let Some(part) = inst
             .matrix()
             .and_then(|product| product.sub_iteration)

@@ -9,7 +9,7 @@ use super::{Lowerer, Span, Walk};
 use crate::error::Result;
 use crate::ir::DimId;
 use crate::machine::Operand::{self, Imm};
-use crate::machine::opcode::{S_ADD, S_EQ, S_NE, S_SUB};
+use crate::machine::opcode::{AWAIT_ALL, S_ADD, S_EQ, S_NE, S_SUB};
 use crate::machine::{Drain, Inst, Reg, Test};
 use crate::pipeline::{self, Stream};
 use crate::plan::{Overlap, Variant};
@@ -148,6 +148,10 @@ impl Lowerer<'_> {
         let repeated = self.scoped(|this| this.b.repeat(pipelined.trip, title, true));
         if steady.needs_trip {
             self.b.extend(repeated);
+            // Otherwise launches that skip this loop would pay for the waits on its last prefetches.
+            if !first {
+                self.b.emit(AWAIT_ALL, &[]);
+            }
             let all = self.b.close_scope();
             self.b.branch(entered, [all, Vec::new()], "");
         } else {

@@ -125,7 +125,8 @@ opcodes! {
     Sync, 0, 0 => { SYNC "sync" }
     Label, 0, 0 => { LABEL "label" }
     Fence, 0, 0 => { FENCE "" }
-    Control, 0, 0 => { CONTROL "", AWAIT "await" }
+    // The last two only call for waits: for their operands, and for everything.
+    Control, 0, 0 => { CONTROL "", AWAIT "await", AWAIT_ALL "await all" }
     Matrix, 1, 0 => { MATRIX "matrix" }
     Branch, 0, 0 => { S_BRANCH "s_branch", S_ENDPGM "s_endpgm" }
     Branch, 0, USES_SCC => { S_BRANCH_IF "s_cbranch_scc1", S_BRANCH_UNLESS "s_cbranch_scc0" }

@@ -252,7 +252,10 @@ pub(super) fn insertions<'f>(chip: &Chip, block: &'f Block, recent: &mut Recent<
     let (mut insertions, mut lanes) = (Vec::new(), None);
     for (position, inst) in block.insts.iter().enumerate() {
         // A change of mask is a write of EXEC, which is a wait state too.
-        if std::mem::replace(&mut lanes, inst.mask()) != lanes && chip.encoding == Encoding::Gfx9 {
+        if chip.encoding == Encoding::Gfx9
+            && inst.unit() != Unit::Control
+            && std::mem::replace(&mut lanes, inst.mask()) != lanes
+        {
             recent.age(chip, 1);
             recent.clause.clear();
         }

@@ -10,10 +10,9 @@ pub(crate) fn synchronise(plan: &Plan, function: &mut Function) {
     wait_before_branching(function);
     let waits = flow(function, |block, state| waits::insertions(plan, block, state));
     insert(function, waits);
-    function
-        .blocks
-        .iter_mut()
-        .for_each(|block| block.insts.retain(|inst| inst.op != opcode::AWAIT));
+    function.blocks.iter_mut().for_each(|block| {
+        block.insts.retain(|inst| inst.op != opcode::AWAIT && inst.op != opcode::AWAIT_ALL)
+    });
     let no_ops = flow(function, |block, state| hazards::insertions(plan.chip, block, state));
     insert(function, no_ops);
 }
@@ -81,6 +80,7 @@ fn insert(function: &mut Function, insertions: Vec<Insertions>) {
             }
             insts.push(inst);
         }
+        insts.extend(added.map(|extra| extra.1));
         block.insts = insts;
     }
 }

@@ -2,8 +2,8 @@
 //! outstanding guarantees all but the youngest `n`.
 
 use super::{InFlight, Insertions};
-use crate::machine::opcode::S_ENDPGM;
-use crate::machine::{Block, Drain, Inst, PHYSICAL, Region, Unit};
+use crate::machine::opcode::{AWAIT_ALL, S_ENDPGM};
+use crate::machine::{Block, Drain, Inst, PHYSICAL, Reg, Region, Unit};
 use crate::plan::Plan;
 use crate::target::{Chip, Encoding};
 use std::collections::BTreeMap;
@@ -85,6 +85,8 @@ struct Scoreboard<'a> {
     /// For the next instruction: the access on each counter that must be done, and whether all replays must.
     needed: [u32; 6],
     needs_sources: bool,
+    /// The mask in EXEC, unless all lanes are on.
+    lanes: Option<Reg>,
 }
 
 /// What a wait asks of each counter.
@@ -109,7 +111,9 @@ pub(super) fn insertions(plan: &Plan, block: &Block, pending: &mut Pending) -> I
     // When each of the block's own LDS accesses is issued.
     let (before, mut lds_times) = (board.issued, Vec::new());
     let settled = LDS_SETTLED / plan.waves_per_simd.min(2) as i32;
-    for (position, inst) in block.insts.iter().enumerate() {
+    // EXEC is restored at the end of a block.
+    let end = Inst::control(String::new());
+    for (position, inst) in block.insts.iter().chain([&end]).enumerate() {
         board.require_for(inst);
         let reads_pending = !block.steady && board.needed != [0; 6] && board.reads_pending(inst);
         if let Some(mut wait) = board.wait(position) {
@@ -169,6 +173,7 @@ impl<'a> Scoreboard<'a> {
             lds,
             needed: [0; 6],
             needs_sources: false,
+            lanes: None,
         };
         for (&(holds, counter), &younger) in pending.0.iter().rev() {
             let number = start - younger;
@@ -264,6 +269,7 @@ impl<'a> Scoreboard<'a> {
                 }
             }
         }
+        let changes_exec = std::mem::replace(&mut self.lanes, inst.mask()) != self.lanes;
         if !self.sources.is_empty() {
             let (needed, done) = (self.needed, self.done);
             self.sources.retain(|&(_, counter, number)| {
@@ -274,7 +280,7 @@ impl<'a> Scoreboard<'a> {
             };
             // EXEC is a source too.
             self.needs_sources =
-                self.sources.iter().any(|source| inst.mask().is_some() || overwritten(source));
+                self.sources.iter().any(|source| changes_exec || overwritten(source));
         }
         for &drain in inst.drains() {
             match drain {
@@ -290,6 +296,9 @@ impl<'a> Scoreboard<'a> {
         }
         if inst.unit() == Unit::Fence {
             self.require_memory();
+        } else if inst.op == AWAIT_ALL {
+            self.require_memory();
+            self.require(Counter::Lds, self.issued[LDS]);
         } else if inst.op == S_ENDPGM {
             // LDS goes to the next workgroup.
             self.require_lds(0, |_, _, counter| counter != Counter::Lds);

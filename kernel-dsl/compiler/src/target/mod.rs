@@ -175,7 +175,8 @@ pub(crate) struct Costs {
 
 impl Costs {
     pub const LDS_LATENCY: u32 = 64;
-    pub const MEMORY_LATENCY: u32 = 600;
+    /// Outside a steady loop most loads miss, and queue behind others.
+    pub const MEMORY_LATENCY: u32 = 1200;
     pub const SCALAR_LATENCY: u32 = 100;
 
     /// How long an LDS write of this many bytes for each lane holds its wave.
