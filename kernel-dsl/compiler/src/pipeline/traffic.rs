@@ -166,7 +166,7 @@ impl Body<'_> {
             let spacing = if ahead == 0 {
                 0
             } else {
-                (bytes * 5 / 4 / chip.costs.lds_read_rate).max(chip.costs.issue * 2) as i32
+                (bytes * 3 / 2 / chip.costs.lds_read_rate).max(chip.costs.issue * 4) as i32
             };
             // A read that would need a second set of registers waits, unless that leaves it too late.
             let floor =
