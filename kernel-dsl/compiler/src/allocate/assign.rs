@@ -219,21 +219,21 @@ pub(super) fn assign(
             None => return Ok((homes, placer.occupancy.usage)),
         }
     }
-    let target = plan.request.target;
+    let (target, limit) = (plan.request.target, plan.request.register_limit(&plan.choices));
     let message = match () {
         _ if short_of_sgprs => format!(
             "this kernel needs more than the {} scalar registers of a wave on {target}; use fewer tensors in its loop",
             chip.sgprs
         ),
-        _ if needed > budget => format!(
-            "this kernel needs {needed} registers in each lane, and each of {waves} waves on {target} has {budget}"
-        ),
+        _ if needed > budget => {
+            format!("this kernel needs {needed} registers in each lane, and {limit}")
+        }
         _ if budget > chip.vgprs => format!(
             "this kernel needs {needed} registers in each lane, and more of them must be VGPRs than the {} on {target}",
             chip.vgprs
         ),
         _ => format!(
-            "this kernel needs {needed} registers in each lane, and once aligned they exceed the {budget} that each of {waves} waves on {target} has"
+            "this kernel needs {needed} registers in each lane, more once they are aligned, and {limit}"
         ),
     };
     refuse(Blame::Option("tile"), message)

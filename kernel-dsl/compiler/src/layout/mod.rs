@@ -8,6 +8,8 @@ pub(crate) mod blocked;
 mod fragment;
 pub(crate) mod lds;
 pub(crate) mod matrix;
+#[cfg(test)]
+mod tests;
 
 pub use crate::target::{Input, Mma};
 pub use fragment::{FragmentLayout, Location, Matrix};

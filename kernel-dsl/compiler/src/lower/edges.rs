@@ -16,6 +16,8 @@ use crate::machine::{Drain, Reg, Test};
 /// overlap the arithmetic of the next.
 const LOAD_BATCH: usize = 16;
 const STORE_BATCH: usize = 4;
+/// Masks along a row are reused only if there are at most this many; they take scarce SGPRs.
+const KEPT_MASKS: u32 = 8;
 
 /// A tile of a tensor that is being loaded or stored.
 #[derive(Clone, Copy)]
@@ -55,14 +57,14 @@ impl Lowerer<'_> {
     }
 
     /// The lanes in which the element `first` of a vector is within its row.
-    fn in_row(&mut self, at: At, first: u32, count: u32) -> Option<Reg> {
+    fn in_row(&mut self, at: At, first: u32, keep: bool) -> Option<Reg> {
         let shift = |column: Coordinate| Coordinate {
             constant: column.constant + first,
             max: column.max + first,
             ..column
         };
         let column = self.coordinates(at)[1].map(shift);
-        self.in_extent(column, self.keeps_masks(at.view, count))
+        self.in_extent(column, keep)
     }
 
     /// Emits a batch in both forms. `form` gets the vectors' offsets and the elements in one access.
@@ -94,8 +96,10 @@ impl Lowerer<'_> {
             let number = ((at.index[0] * self.threads.len(at.view[1]) + at.index[1])
                 / window.length) as usize;
             let vectors = self.elements(at.view).step_by(window.length as usize);
-            let batch: Vec<At> =
+            let mut batch: Vec<At> =
                 vectors.skip(number / LOAD_BATCH * LOAD_BATCH).take(LOAD_BATCH).collect();
+            // Column by column, so that each column's masks are made once and soon dropped.
+            batch.sort_by_key(|at| at.index[1]);
             self.load_batch(id, window, &batch);
             self.b.forget();
         }
@@ -111,7 +115,7 @@ impl Lowerer<'_> {
             for ((&at, &(offset, immediate)), &result) in batch.iter().zip(offsets).zip(&results) {
                 let mut fields = Vec::new();
                 for first in (0..window.length).step_by(count as usize) {
-                    let inside = this.in_row(at, first, count);
+                    let inside = this.in_row(at, first, window.length / count <= KEPT_MASKS);
                     let offset = this.guarded(offset, inside, Outside::Dropped);
                     let to = if in_place {
                         result.part(first * bytes / 4, (count * bytes).div_ceil(4))
@@ -198,14 +202,11 @@ impl Lowerer<'_> {
         };
         let bytes = self.kernel[tensor].element.bytes();
         let vectors: Vec<At> = self.elements(view).step_by(window.length as usize).collect();
+        let columns = self.threads.len(view[1]);
         // Masks that every batch needs are made once, outside their branches.
-        for count in [window.length, 1]
-            .into_iter()
-            .filter(|&count| self.keeps_masks(view, count))
-            .collect::<Vec<_>>()
-        {
-            for index in (0..self.threads.len(view[1])).step_by(count as usize) {
-                self.in_row(At { view, index: [0, index] }, 0, count);
+        for count in [window.length, 1].into_iter().filter(|&count| columns / count <= KEPT_MASKS) {
+            for index in (0..columns).step_by(count as usize) {
+                self.in_row(At { view, index: [0, index] }, 0, true);
             }
         }
         for batch in vectors.chunks(STORE_BATCH) {
@@ -224,7 +225,7 @@ impl Lowerer<'_> {
                                 (whole, this.b.remembered(V_SHR, &[Imm(8 * byte), part.into()]))
                             }
                         };
-                        let inside = this.in_row(at, first, count);
+                        let inside = this.in_row(at, first, columns / count <= KEPT_MASKS);
                         let store = this.buffer_access(op, Some(part), offset, window.descriptor);
                         this.b.push(store.at(immediate + byte).only_in(inside));
                     }

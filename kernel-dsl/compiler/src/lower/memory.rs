@@ -11,8 +11,6 @@ use crate::machine::{Inst, Reg};
 use crate::target::Encoding;
 
 const MAX_IMMEDIATE: u32 = 4095 - 16;
-/// Masks along a row are reused only if there are at most this many; they take scarce SGPRs.
-const KEPT_MASKS: u32 = 8;
 
 /// A position along one dimension of a tile.
 #[derive(Clone, Copy)]
@@ -149,11 +147,6 @@ impl Lowerer<'_> {
         let (offset, constant) = self.raw_offset(tensor, coordinates, immediate);
         let inside = self.in_extent(coordinates[0], true);
         (self.guarded(offset, inside, outside), constant)
-    }
-
-    /// Whether the masks of a row's accesses, each of `length` elements, are few enough to keep.
-    pub(super) fn keeps_masks(&self, view: View, length: u32) -> bool {
-        self.threads.len(view[1]) / length <= KEPT_MASKS
     }
 
     pub(super) fn buffer_access(

@@ -1,19 +1,15 @@
-//! Refusals: what no choice could honour, and what one set of choices breaks.
+//! Refuses the requests that no choice of the planner could honour.
 
-use super::estimate::Needs;
-use super::{Choices, Request};
+use super::Request;
 use crate::analysis::contains;
 use crate::error::{Blame, Result, refuse};
 use crate::ir::{Element, Op, ParamId, ParamKind, Role, Statement, Unary};
-use crate::target::{Input, Mma};
+use crate::target::Input;
 use crate::{MAX_GROUPS, Mover, Precision, Preset, Schedule, Target};
 
 const MAX_TILE: u32 = 4096;
 pub(super) const MAX_THREADS: u32 = 1024;
 const MAX_SPLITS: u32 = 256;
-/// Bounds on one copy of the body, which keep branches in range and compilation quick.
-const MAX_MFMAS: u32 = 4096;
-const MAX_ELEMENTS: u32 = 1024;
 
 /// "gfx942 and gfx950", for the targets that pass a test.
 fn targets_with(test: impl Fn(Target) -> bool) -> String {
@@ -390,109 +386,4 @@ fn check_split(request: Request) -> Result<()> {
         return refused("needs every store to come after the loop");
     }
     Ok(())
-}
-
-/// Checks that the choices fit together, and returns each dot's instruction.
-pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&'static Mma>> {
-    let (kernel, size) = (request.facts.kernel, choices.mma_size);
-    let mut instructions = Vec::new();
-    for dot in &request.facts.dots {
-        for dim in dot.free {
-            let (tile, waves) = (choices.tile[dim.0], choices.waves[dim.0]);
-            if !tile.is_multiple_of(waves * size) {
-                let given = request.options.tile.contains_key(&dim);
-                let message = format!(
-                    "a tile of {tile} along `{}` is not a multiple of {}, which is {waves} wave{} of {size}x{size} instructions",
-                    kernel[dim].name,
-                    waves * size,
-                    if waves == 1 { "" } else { "s" }
-                );
-                return refuse(Blame::Dim(if given { "tile" } else { "waves" }, dim), message);
-            }
-        }
-    }
-    for dot in &request.facts.dots {
-        let tile = choices.tile[dot.dim.0];
-        let Some(mma) = request.instruction(dot, size, tile) else {
-            let depth = request
-                .instructions(dot)
-                .filter(|mma| mma.size == size)
-                .map(|mma| mma.k)
-                .min()
-                .unwrap_or(0);
-            let message = format!(
-                "a tile of {tile} along `{}` is not a multiple of {depth}, the K of the matrix instruction",
-                kernel[dot.dim].name
-            );
-            return refuse(Blame::Dim("tile", dot.dim), message);
-        };
-        instructions.push(mma);
-    }
-    for (&tensor, &mover) in request.options.load.iter().chain(&request.options.store) {
-        if let Some(dim) = request.facts.contiguous(tensor)
-            && mover.is_dma()
-            && !request.has_copyable_rows(tensor, &choices.tile)
-        {
-            let (name, bytes) =
-                (&kernel[tensor].name, choices.tile[dim.0] * kernel[tensor].element.bytes());
-            let message = format!(
-                "`{mover}` moves rows of a multiple of 16 bytes, below 32 KiB, and those of `{name}` have {bytes}"
-            );
-            return refuse(Blame::Dim("tile", dim), message);
-        }
-    }
-    Ok(instructions)
-}
-
-/// Refuses at once what is far too large to be worth compiling.
-pub(super) fn check_size(request: Request, choices: &Choices, needs: &Needs) -> Result<()> {
-    let (target, chip) = (request.target, request.target.chip());
-    let budget = chip.register_budget(choices.wave_count);
-    if needs.accumulators >= budget {
-        let message = format!(
-            "the accumulators alone need {} registers in each lane, and each of {} waves on {target} has {budget}",
-            needs.accumulators, choices.wave_count
-        );
-        return refuse(Blame::Option("tile"), message);
-    }
-    if needs.lds_bytes > chip.lds_bytes {
-        return request.too_much_lds(choices, needs.lds_bytes);
-    }
-    if needs.mfmas > MAX_MFMAS {
-        return refuse(
-            Blame::Option("tile"),
-            format!(
-                "one trip needs {} matrix instructions in each wave, and the limit is {MAX_MFMAS}",
-                needs.mfmas
-            ),
-        );
-    }
-    if needs.elements > MAX_ELEMENTS {
-        return refuse(
-            Blame::Option("tile"),
-            format!(
-                "a tile has {} elements in each lane, and the limit is {MAX_ELEMENTS}",
-                needs.elements
-            ),
-        );
-    }
-    Ok(())
-}
-
-impl Request<'_> {
-    /// Whether the rows of a tensor's tile suit the movers that bypass registers.
-    pub(super) fn has_copyable_rows(&self, tensor: ParamId, tile: &[u32]) -> bool {
-        let bytes = self.facts.contiguous(tensor).map_or(1, |dim| tile[dim.0])
-            * self.facts.kernel[tensor].element.bytes();
-        bytes.is_multiple_of(16) && bytes < 32 << 10
-    }
-
-    pub fn too_much_lds<T>(&self, choices: &Choices, bytes: u32) -> Result<T> {
-        let (target, buffers, has) =
-            (self.target, choices.lds_buffers, self.target.chip().lds_bytes);
-        let for_buffers = self.options.lds_buffers > Some(1) && bytes / buffers <= has;
-        let with = if buffers > 1 { format!(" in {buffers} buffers") } else { String::new() };
-        let message = format!("the tiles need {bytes} bytes of LDS{with}, and {target} has {has}");
-        refuse(Blame::Option(if for_buffers { "lds_buffers" } else { "tile" }), message)
-    }
 }

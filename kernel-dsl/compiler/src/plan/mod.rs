@@ -2,6 +2,7 @@
 
 mod check;
 mod estimate;
+mod fit;
 mod layouts;
 mod route;
 pub(crate) mod search;
@@ -153,9 +154,9 @@ impl Request<'_> {
 impl<'a> Plan<'a> {
     pub fn new(request: Request<'a>, choices: Choices) -> Result<Self> {
         let chip = request.target.chip();
-        let instructions = check::check_choices(request, &choices)?;
+        let instructions = fit::check_choices(request, &choices)?;
         let needs = estimate::needs(request, &choices, &instructions);
-        check::check_size(request, &choices, &needs)?;
+        fit::check_size(request, &choices, &needs)?;
         let budget = chip.register_budget(choices.wave_count);
         let mut plan = Self {
             request,

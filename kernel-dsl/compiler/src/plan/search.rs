@@ -1,7 +1,8 @@
 //! Fills in the options that the author left out, best guess first.
 
-use super::check::{MAX_THREADS, check_choices};
+use super::check::MAX_THREADS;
 use super::estimate::{MARGIN, Needs, needs};
+use super::fit::check_choices;
 use super::route::step_elements;
 use super::{Choices, Request};
 use crate::Mover;

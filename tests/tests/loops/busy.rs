@@ -1,0 +1,73 @@
+//! How busy the modelled matrix pipe is.
+
+use crate::{ATTENTION, CUBE, gemm, k_contiguous, steady};
+use kernel_dsl::sim::{Program, llvm};
+use kernel_dsl::{Source, Target};
+use kernel_dsl_tests::{LAYOUTS, example, fp8_types};
+
+fn assert_busy(source: Source, size: &str, least: f64) {
+    let steady = steady(&source.compile().unwrap(), size);
+    assert!(steady.matrix_use >= least, "{} busy: {}", steady.matrix_use, source.attribute());
+    assert_eq!(steady.bank_conflict_cycles, 0.0, "{}", source.attribute());
+}
+
+#[test]
+fn every_layout_of_16_and_8_bit_inputs() {
+    for target in [Target::Gfx942, Target::Gfx950] {
+        for input in ["bf16", "i8", fp8_types(target).unwrap()[0]] {
+            for layout in LAYOUTS {
+                assert_busy(gemm(&format!("target = {target}"), input, layout), CUBE, 0.98);
+            }
+        }
+    }
+}
+
+#[test]
+fn tiles_of_192_and_more() {
+    for (m, n, k) in
+        [(192, 192, 64), (192, 256, 32), (224, 224, 64), (256, 240, 32), (256, 224, 64)]
+    {
+        for layout in LAYOUTS {
+            let attribute = format!("target = gfx942, tile(M = {m}, N = {n}, K = {k})");
+            assert_busy(gemm(&attribute, "bf16", layout), CUBE, 0.95);
+        }
+    }
+}
+
+#[test]
+fn edges_and_odd_strides_do_not_slow_the_loop() {
+    for target in ["target = gfx942", "target = gfx950"] {
+        assert_busy(k_contiguous(target, "bf16"), "M=4097,N=4095,K=4099", 0.98);
+    }
+}
+
+#[test]
+fn an_epilogue_does_not_slow_the_loop() {
+    for target in [Target::Gfx942, Target::Gfx950] {
+        let plain = k_contiguous(&format!("target = {target}"), "bf16").compile().unwrap();
+        let fused = example("linear", "linear_gelu").on(target).compile().unwrap();
+        assert!(steady(&fused, CUBE).cycles_per_trip <= steady(&plain, CUBE).cycles_per_trip);
+    }
+}
+
+#[test]
+fn softmax_hides_behind_products() {
+    for (file, kernel) in [("attention", "attention"), ("causal", "causal_attention")] {
+        assert_busy(example(file, kernel).on(Target::Gfx942), ATTENTION, 0.90);
+        assert_busy(example(file, kernel).on(Target::Gfx950), ATTENTION, 0.90);
+    }
+}
+
+#[test]
+fn the_largest_tile_is_under_32_kib_of_code() {
+    for layout in LAYOUTS {
+        let kernel = gemm("target = gfx942, tile(M = 256, N = 256, K = 64)", "bf16", layout)
+            .compile()
+            .unwrap();
+        let listing = llvm::disassemble(kernel.code_object(Target::Gfx942).unwrap()).unwrap();
+        let code = Program::parse(&listing, kernel.name()).unwrap().instructions;
+        let end = code.iter().rfind(|instruction| &*instruction.mnemonic == "s_endpgm").unwrap();
+        let bytes = end.address.unwrap() + 4 - code[0].address.unwrap();
+        assert!(bytes < 32 << 10, "{bytes} bytes for {layout:?}");
+    }
+}
