@@ -170,6 +170,14 @@ fn the_order_of_unequal_workgroups_matters() {
     assert_near(time("s_cmp_eq_u32 s2, 607"), 220.0, 0.01);
 }
 
+#[test]
+fn a_sampled_grid_of_falling_lengths_keeps_its_total() {
+    // Too many trips to survey every workgroup. Longest first, the CUs end together.
+    let before = "s_sub_u32 s10, 2432, s2\ns_lshl_b32 s10, s10, 2".into();
+    let timing = Kernel { before, groups: 2432, ..Kernel::new(MFMA.repeat(64)) }.model();
+    assert_near(timing.cycles, 2.0 * 2432.0 * 2433.0 / 304.0 * 1036.0, 0.01);
+}
+
 /// Each workgroup streams a panel of 4 MiB, which `panel` picks by computing `s11`.
 fn streaming(panel: &str) -> Timing {
     let before = format!("{panel}\ns_lshl_b32 s11, s11, 22\nv_lshlrev_b32 v1, 4, v0");

@@ -34,6 +34,7 @@ pub(super) struct Lengths {
     /// The work of every `stride`th workgroup.
     samples: Vec<u64>,
     stride: u64,
+    monotonic: bool,
     /// In order of work.
     pub kinds: Vec<Kind>,
 }
@@ -74,12 +75,20 @@ impl Lengths {
             kinds.entry(work).or_insert(Kind { work, count: 0, example: (group, undo) }).count += 1;
             samples.push(work);
         }
-        Ok(Self { samples, stride, kinds: kinds.into_values().collect() })
+        let monotonic = samples.is_sorted() || samples.iter().rev().is_sorted();
+        Ok(Self { samples, stride, monotonic, kinds: kinds.into_values().collect() })
     }
 
-    /// The work of a workgroup, or that of the last sampled before it.
+    /// The work of a workgroup. Between samples it is interpolated if they only rise or only fall,
+    /// and is otherwise the nearest one's.
     pub fn of(&self, group: u64) -> u64 {
-        self.samples[(group / self.stride) as usize]
+        let sample = |index: u64| self.samples[(index as usize).min(self.samples.len() - 1)];
+        let (index, past) = (group / self.stride, group % self.stride);
+        if !self.monotonic {
+            return sample(index + u64::from(2 * past > self.stride));
+        }
+        let (from, to) = (sample(index) as f64, sample(index + 1) as f64);
+        (from + (to - from) * past as f64 / self.stride as f64) as u64
     }
 
     /// The kind that is in the middle when each is weighted by its share of the work.
