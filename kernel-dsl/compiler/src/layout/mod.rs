@@ -1,6 +1,6 @@
 //! One algebra that says which element a (wave, lane, register) holds.
 //!
-//! A position along a dimension is a mixed-radix number, and an [`Axis`] says where each of its
+//! A position along a dimension is a mixed-radix number, and an `Axis` says where each of its
 //! digits comes from. A tile's layout is one axis for each of its dimensions. Addresses, masks,
 //! reductions and the feeding of one dot into the next all derive from that.
 
