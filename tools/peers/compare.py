@@ -18,7 +18,7 @@ from pathlib import Path
 import table
 from ours import Ours
 from problems import PROBLEMS, TARGETS
-from timings import ROOT, Program, Refused, Timing, bare_loops, find_peers, model_peers
+from timings import ROOT, Program, Refused, Timing, find_peers, model_peers, unmatched
 
 PAGE = ROOT / "docs/performance.md"
 
@@ -99,7 +99,7 @@ def main() -> int:
 
     print(text := table.markdown(rows))
     for folder in args.peers:
-        print(*bare_loops(program, folder), sep="\n")
+        print(*unmatched(program, folder), sep="\n")
     if args.write:
         marked = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- end of table -->)", re.DOTALL)
         page = marked.sub(lambda _: text + "\n", PAGE.read_text(encoding="utf-8"))

@@ -83,6 +83,8 @@ def find_peers(folder: Path) -> Iterator[Peer]:
     for path in sorted(folder.rglob("peer.json")):
         try:
             notes = json.loads(path.read_bytes())
+            if "problem" not in notes:
+                continue
             peer = Peer(path.parent, notes["peer"], notes["target"], notes["problem"])
         except (ValueError, KeyError, TypeError) as error:
             raise Refused(f"{path} needs the fields peer, target and problem: {error}") from error
@@ -116,12 +118,19 @@ def model_peers(program: Program, peers: list[Peer], cache: Path) -> list[tuple[
         return [result for result in pool.map(one, peers) if result]
 
 
-def bare_loops(program: Program, folder: Path) -> Iterator[str]:
-    """A line for each assembly file or code object that has no launch to go with it."""
+def unmatched(program: Program, folder: Path) -> Iterator[str]:
+    """A line for each capture that names no problem, and for each kernel without a launch."""
+    matched = {capture for peer in find_peers(folder) for capture in peer.captures}
     for path in sorted(folder.rglob("*")):
-        if path.suffix in (".s", ".co", ".hsaco") and not path.with_name("launch.json").exists():
+        is_capture = (path / "launch.json").exists() and path not in matched
+        is_kernel = path.suffix in (".s", ".co", ".hsaco")
+        if is_capture or (is_kernel and not path.with_name("launch.json").exists()):
             try:
                 (entry,) = program.model(str(path))
-                yield f"{path}: {entry['steady']['matrix_use']:.1%} busy in the loop"
             except Refused as error:
                 yield f"{path}: {error}"
+                continue
+            figures = [f"{entry['microseconds']:.1f} µs"] if is_capture else []
+            if steady := entry["steady"]:
+                figures.append(f"{steady['matrix_use']:.1%} busy in the loop")
+            yield f"{path}: {', '.join(figures)}"
