@@ -261,3 +261,24 @@ fn the_order_of_waves_changes_no_bit() {
         assert_eq!(run(&device), run(other));
     }
 }
+
+/// Workgroups are renumbered into bands and across chiplets, which must leave no tile out.
+#[test]
+fn every_tile_of_a_large_grid_is_covered() {
+    let mut random = fastrand::Rng::with_seed(5);
+    for device in devices() {
+        for extra in ["", "band = 1", "band = 4", "band = 32, split_k = 2"] {
+            let options = format!("tile(M = 16, N = 16, K = 32), {extra}");
+            let kernel = compile(&device, &example("fused", "gemm"), &options);
+            let problem = [
+                ("B", random.usize(1..4)),
+                ("M", random.usize(1..600)),
+                ("N", random.usize(1..400)),
+                ("K", 40),
+            ]
+            .into();
+            let checked = kernel.check(&device, &problem, &Default::default());
+            checked.unwrap_or_else(|error| panic!("{device:?}, {options}, {problem}: {error}"));
+        }
+    }
+}
