@@ -125,7 +125,6 @@ fn fields(plan: &Plan) -> Vec<(Key, String, u32, Source)> {
         fields.push((Key::Divisor(divisor), name, 4, Source::Computed(value)));
     }
     if plan.request.splits() > 1 {
-        let tiles = super::grid::workgroups(plan) / plan.request.splits();
         fields.push((
             Key::Partials,
             "partial_sums".into(),
@@ -136,7 +135,7 @@ fn fields(plan: &Plan) -> Vec<(Key, String, u32, Source)> {
             Key::Tickets,
             "arrivals".into(),
             8,
-            Source::Workspace { bytes: tiles * 4, zeroed: true },
+            Source::Workspace { bytes: super::grid::workgroups(plan) * 4, zeroed: true },
         ));
     }
     // Wide fields first, so that none needs padding.

@@ -209,7 +209,9 @@ impl Lowerer<'_> {
                 self.in_row(At { view, index: [0, index] }, 0, true);
             }
         }
-        for batch in vectors.chunks(STORE_BATCH) {
+        // Once the first stores are under way, memory is the limit and batches can be larger.
+        let (first, rest) = vectors.split_at(vectors.len().min(4 * STORE_BATCH));
+        for batch in first.chunks(STORE_BATCH).chain(rest.chunks(2 * STORE_BATCH)) {
             let data: Vec<Reg> =
                 batch.iter().map(|&at| self.packed(value.into(), at, window.length)).collect();
             self.either_way(window, batch, |this, offsets, count| {

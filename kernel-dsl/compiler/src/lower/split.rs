@@ -13,6 +13,8 @@ use crate::machine::{Drain, Inst, Reg, Test, Unit};
 
 /// Registers that the partial sums in flight may take.
 const IN_FLIGHT: u32 = 96;
+/// Reading more than this takes longer than a second round of tickets.
+const ONE_ROUND_BYTES: u32 = 160 << 10;
 
 #[derive(Clone, Copy)]
 pub(super) struct Position {
@@ -20,6 +22,18 @@ pub(super) struct Position {
     pub index: Operand,
     /// The number of its output tile.
     pub tile: Operand,
+}
+
+/// One round of adding up: `count` sums meet in groups of `size`.
+#[derive(Clone, Copy)]
+struct Round {
+    tile: Operand,
+    count: u32,
+    size: u32,
+    /// Each sum lies in the workspace of the first split that is part of it; this many apart.
+    spacing: u32,
+    /// Among the tile's counters.
+    first_counter: u32,
 }
 
 /// Up to four words of a variable, and where a workgroup's workspace keeps them.
@@ -98,11 +112,33 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn add_up_splits(&mut self, variables: &[Variable]) {
-        let Some(Position { index, tile }) = self.split else { return };
-        let (splits, coherence) = (self.plan.request.splits(), self.b.chip.coherence);
-        let pieces = self.pieces(variables);
-        let descriptor = self.partials(tile, index, self.open_size());
-        for &piece in &pieces {
+        let Some(Position { mut index, tile }) = self.split else { return };
+        let (splits, pieces) = (self.plan.request.splits(), self.pieces(variables));
+        // One workgroup reads only so fast, so many large sums meet in two rounds.
+        let in_rounds = splits >= 9 && splits * self.arguments.partial_bytes > ONE_ROUND_BYTES;
+        let size = if in_rounds { (splits - 1).isqrt() + 1 } else { splits };
+        let mut round = Round { tile, count: splits, size, spacing: 1, first_counter: 0 };
+        while round.count > 1 {
+            index = self.meet(round, index, &pieces);
+            let groups = round.count.div_ceil(round.size);
+            round = Round {
+                count: groups,
+                size: groups,
+                spacing: round.size,
+                first_counter: groups,
+                tile,
+            };
+        }
+        self.b.forget();
+    }
+
+    /// Leaves this workgroup's sums with its group. Only the last of the group goes on, with their
+    /// total and with the group's number.
+    fn meet(&mut self, round: Round, index: Operand, pieces: &[Piece]) -> Operand {
+        let coherence = self.b.chip.coherence;
+        let slot = self.b.mul(index, Imm(round.spacing));
+        let descriptor = self.partials(round.tile, slot, self.open_size());
+        for &piece in pieces {
             self.access_partial(
                 opcode::buffer_store(piece.reg.width() * 4),
                 piece.reg,
@@ -113,39 +149,50 @@ impl Lowerer<'_> {
         self.b.fence(coherence.release);
         self.b.sync(Drain::Memory, "the partial sums have left this workgroup");
 
+        let (counters, splits, b) =
+            (self.argument(Key::Tickets), self.plan.request.splits(), &mut self.b);
+        let group = if round.size == round.count { Imm(0) } else { b.div(index, round.size) };
+        let first = b.mul(group, Imm(round.size));
+        let (left, own_counters) = (b.sub(Imm(round.count), first), b.mul(round.tile, Imm(splits)));
+        let (members, counter) =
+            (b.min(left, Imm(round.size)), b.add(group, Imm(round.first_counter)));
+        let (last, counter) = (b.sub(members, Imm(1)), b.add(own_counters, counter));
+        let (offset, ticket) = (b.mul(counter, Imm(4)), b.vgprs(1));
         // The counter wraps to zero on the last arrival, ready for the next launch.
-        let (counters, ticket) = (self.argument(Key::Tickets), self.b.vgprs(1));
-        let offset = self.b.mul(tile, Imm(4));
-        let (offset, last) = (self.b.in_vgpr(offset), self.b.in_vgpr(Imm(splits - 1)));
-        let first_thread = Some(self.b.lanes_where(V_EQ, self.threads.id, Imm(0)));
-        let count = Inst::new(
-            GLOBAL_COUNT_UP,
-            &[ticket.into(), offset.into(), last.into(), counters.into()],
-        );
-        self.b.push(
-            count.modified(coherence.returning_atomic).only_in(first_thread).noted("take a ticket"),
-        );
+        let operands =
+            [ticket.into(), b.in_vgpr(offset).into(), b.in_vgpr(last).into(), counters.into()];
+        let first_thread = Some(b.lanes_where(V_EQ, self.threads.id, Imm(0)));
+        let count = Inst::new(GLOBAL_COUNT_UP, &operands).modified(coherence.returning_atomic);
+        b.push(count.only_in(first_thread).noted("take a ticket"));
         let ticket = self.exchange(ticket.into(), first_thread, [Imm(0); 2]);
         let ticket = self.b.uniform(ticket.into());
-        self.b.exit_if(Test(S_NE, ticket, Imm(splits - 1)), "the last to arrive does the rest");
+        self.b.exit_if(Test(S_NE, ticket, last), "the last to arrive does the rest");
         self.b.fence(coherence.acquire);
-        self.sum_partials(&pieces, tile);
-        self.b.forget();
+        self.sum_partials(pieces, round, first, members);
+        group
     }
 
-    fn sum_partials(&mut self, pieces: &[Piece], tile: Operand) {
-        let splits = self.plan.request.splits();
+    fn sum_partials(
+        &mut self,
+        pieces: &[Piece],
+        round: Round,
+        first_member: Operand,
+        members: Operand,
+    ) {
         let words: u32 = pieces.iter().map(|piece| piece.reg.width()).sum();
-        let at_once = splits.div_ceil(splits.div_ceil((IN_FLIGHT / words.max(1)).clamp(1, 12)));
+        let at_once =
+            round.size.div_ceil(round.size.div_ceil((IN_FLIGHT / words.max(1)).clamp(1, 12)));
         pieces.iter().for_each(|piece| self.b.copy(piece.reg, Imm(0)));
         let next = self.b.duplicate(Imm(0));
         let body = self.scoped(|this| {
             let first = this.b.duplicate(next.into()).into();
             for step in 0..at_once {
                 let (split, size) = (this.b.add(first, Imm(step)), this.b.sgprs(1));
-                this.b.compare(Test(S_LT, split, Imm(splits)));
+                this.b.compare(Test(S_LT, split, members));
                 this.b.emit(S_SELECT, &[size.into(), this.open_size(), Imm(0)]);
-                let descriptor = this.partials(tile, split, size.into());
+                let member = this.b.add(first_member, split);
+                let slot = this.b.mul(member, Imm(round.spacing));
+                let descriptor = this.partials(round.tile, slot, size.into());
                 for &piece in pieces {
                     let (theirs, each) =
                         (this.b.vgprs(piece.reg.width()), piece.element.bytes() / 4);
@@ -167,7 +214,7 @@ impl Lowerer<'_> {
                 }
             }
             this.b.emit(S_ADD, &[next.into(), next.into(), Imm(at_once)]);
-            this.b.compare(Test(S_LT, next.into(), Imm(splits)));
+            this.b.compare(Test(S_LT, next.into(), members));
         });
         self.b.repeat(body, "add up the splits, in order", false);
     }

@@ -107,7 +107,7 @@ struct Wait {
 
 pub(super) fn insertions(plan: &Plan, block: &Block, pending: &mut Pending) -> Insertions {
     let mut board = Scoreboard::new(plan.chip, pending);
-    let mut waits: Vec<Wait> = Vec::new();
+    let (mut waits, mut last_wait) = (Vec::<Wait>::new(), 0);
     // When each of the block's own LDS accesses is issued.
     let (before, mut lds_times) = (board.issued, Vec::new());
     let settled = LDS_SETTLED / plan.waves_per_simd.min(2) as i32;
@@ -117,6 +117,8 @@ pub(super) fn insertions(plan: &Plan, block: &Block, pending: &mut Pending) -> I
         board.require_for(inst);
         let reads_pending = !block.steady && board.needed != [0; 6] && board.reads_pending(inst);
         if let Some(mut wait) = board.wait(position) {
+            let follows_wait = std::mem::replace(&mut last_wait, position) + 1 == position
+                && inst.unit().is_valu();
             // Every wait takes an issue slot, so an earlier one takes over if that cannot stall it.
             for counter in [Counter::Load as usize, LDS] {
                 let earlier =
@@ -127,7 +129,8 @@ pub(super) fn insertions(plan: &Plan, block: &Block, pending: &mut Pending) -> I
                 let number = wait.issued[counter] - count;
                 let is_old = match number.checked_sub(before[counter] + 1) {
                     // Prefetches that a loop left behind, which only stand in the way of a new value.
-                    own if !block.steady => own.is_none() && !reads_pending,
+                    // Or the next of a run of uses, each of which would have a wait.
+                    own if !block.steady => own.is_none() && !reads_pending || follows_wait,
                     own => {
                         counter == LDS
                             && block.insts[earlier.position].time
