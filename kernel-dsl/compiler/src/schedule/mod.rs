@@ -9,7 +9,7 @@ mod wave;
 
 use crate::machine::{Block, Inst, Reg, Unit};
 use crate::plan::Plan;
-use crate::target::{Chip, Costs};
+use crate::target::{Chip, Costs, Encoding};
 use graph::Graph;
 use std::cmp::Reverse;
 use wave::Wave;
@@ -41,7 +41,9 @@ pub(crate) fn schedule(plan: &Plan, block: &mut Block) {
         let mut insts: Vec<Option<Inst>> = block.insts.drain(..).map(Some).collect();
         block.insts.extend(order.into_iter().filter_map(|node| insts[node].take()));
     }
-    if block.steady && plan.choices.wave_count > Chip::SIMDS && block.is_arithmetic_heavy() {
+    // Only CDNA's order of issue is known.
+    let shares_simd = plan.chip.encoding == Encoding::Gfx9 && plan.choices.wave_count > Chip::SIMDS;
+    if block.steady && shares_simd && block.is_arithmetic_heavy() {
         keep_waves_abreast(block);
     }
     block.insts.extend(branch);
