@@ -2,8 +2,8 @@ use kernel_dsl::prelude::*;
 
 /// A GEMM whose author orders the steady loop, which has 64 MFMAs.
 ///
-/// The first sequence starts each trip with 8 LDS reads, one to every 2 MFMAs. The second, which is
-/// independent of it, spreads the 8 global reads. The compiler places everything else.
+/// In the first sequence, each LDS write is followed by the load that refills its registers. The
+/// second, which is independent of it, spreads 8 LDS reads. The compiler places everything else.
 #[gemm_kernel(
     target = gfx942,
     tile(M = 128, N = 128, K = 64),
@@ -12,8 +12,8 @@ use kernel_dsl::prelude::*;
     prefetch_global = 2,
     lds_buffers = 2,
     schedule = [
-        repeat(8, [ds_read(1), mfma(2)]),
-        sync(1, [mfma(8), repeat(8, [mfma(4), vmem_read(1)])]),
+        repeat(8, [mfma(3), ds_write(1), mfma(2), vmem_read(1)]),
+        sync(1, [repeat(8, [ds_read(1), mfma(3)])]),
     ]
 )]
 pub fn matmul_scheduled<M, N, K>(

@@ -125,3 +125,7 @@ struct Tutorial;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/gpu.md")]
 struct Gpu;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

@@ -6,6 +6,12 @@ use kernel_dsl::prelude::*;
 /// Each case in `ui` gives exactly one error. `TRYBUILD=overwrite` records new messages.
 #[test]
 fn mistakes() {
+    // trybuild builds the macro afresh. Unoptimised, as users have it, that is much quicker.
+    let settings = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("../tests/.cargo");
+    let profile = "[profile.dev.package.kernel-dsl-compiler]\nopt-level = 0\ndebug = false\n";
+    std::fs::create_dir_all(&settings).unwrap();
+    std::fs::write(settings.join("config.toml"), profile).unwrap();
+
     trybuild::TestCases::new().compile_fail("tests/ui/*/*.rs");
     for folder in std::fs::read_dir("tests/ui").unwrap() {
         for file in std::fs::read_dir(folder.unwrap().path()).unwrap() {
