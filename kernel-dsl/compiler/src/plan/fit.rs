@@ -46,6 +46,20 @@ pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&
         };
         instructions.push(mma);
     }
+    let depths = request
+        .facts
+        .dots
+        .iter()
+        .zip(&instructions)
+        .map(|(dot, mma)| choices.tile[dot.dim.0] / mma.k);
+    if let Some(depth) = depths.max().filter(|&depth| choices.prefetch_local > depth) {
+        let message = format!(
+            "`prefetch_local = {}` would read past the next tile, which is {depth} matrix instruction{} deep",
+            choices.prefetch_local,
+            if depth == 1 { "" } else { "s" }
+        );
+        return refuse(Blame::Option("prefetch_local"), message);
+    }
     for (&tensor, &mover) in request.options.load.iter().chain(&request.options.store) {
         if let Some(dim) = request.facts.contiguous(tensor)
             && mover.is_dma()
