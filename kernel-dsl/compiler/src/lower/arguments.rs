@@ -12,6 +12,8 @@ use crate::plan::Plan;
 pub(super) const OUT_OF_RANGE: u32 = 0xffff_0000;
 /// Words that are loaded on entry. The rest are loaded where they are needed, to spare SGPRs.
 const PRELOADED_WORDS: u32 = 40;
+/// With more words than this, none is kept across a loop.
+const KEPT_WORDS: u32 = 36;
 
 /// What the code asks for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -175,6 +177,13 @@ impl Arguments {
             word += reg.width();
         }
         Self { segment, workgroup: workgroup.into(), fields, loaded, partial_bytes: 0 }
+    }
+
+    /// Lets a long list be loaded again when next needed, rather than hold SGPRs meanwhile.
+    pub fn release(&mut self) {
+        if self.fields.iter().map(|field| field.1.bytes / 4).sum::<u32>() > KEPT_WORDS {
+            self.loaded.fill(None);
+        }
     }
 
     pub fn abi(&self, plan: &Plan) -> Abi {

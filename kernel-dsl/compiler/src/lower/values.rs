@@ -152,6 +152,7 @@ impl Lowerer<'_> {
     /// Lets go of whatever can be computed again, so that it holds no registers meanwhile.
     pub(super) fn release(&mut self) {
         self.b.forget();
+        self.arguments.release();
         for (id, tiles) in self.memo.tiles.iter_mut().enumerate() {
             let anchored =
                 self.facts.is_anchor(ValueId(id)) || self.facts.dot_for(ValueId(id)).is_some();

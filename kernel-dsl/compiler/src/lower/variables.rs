@@ -81,7 +81,13 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn assign(&mut self, variable: &Variable, value: ValueId) {
-        for &(tuple, at) in &variable.tuples {
+        // Loads come in batches of rows, so going row by row keeps one batch in registers at a time.
+        let mut tuples = variable.tuples.clone();
+        let columns =
+            self.facts.tile_loads(value).first().and_then(|load| self.facts.contiguous(load.1));
+        tuples
+            .sort_by_key(|(_, at)| at.index[usize::from(self.threads.dim(at.view[0]) == columns)]);
+        for (tuple, at) in tuples {
             let words = self.words_of(value, at, variable.run);
             self.fill(tuple, &words, Detail::None);
         }

@@ -11,8 +11,8 @@ const READ_LEAD: i32 = 176;
 const WRITE_LEAD: i32 = 128;
 /// From the last local read to the barrier that waits for it.
 const READ_DRAIN: i32 = 96;
-/// From the last copy into LDS to its barrier: a miss in a large GEMM can exceed 1000 cycles.
-const COPY_LEAD: i32 = 1280;
+/// From a load or a copy to its use: a miss in a large GEMM can exceed 1000 cycles.
+const MEMORY_LEAD: i32 = 1280;
 /// What a CU can expect of memory, given its latency and the bytes that may be in flight.
 const BYTES_PER_CYCLE: u32 = 32;
 /// From a register's last use to the load that refills it.
@@ -129,7 +129,7 @@ impl Body<'_> {
     /// closely as LDS and their registers allow, if they may run ahead, and else just in time.
     fn time_reads(&mut self) {
         let (choices, chip, phases) = (&self.plan.choices, self.plan.chip, self.phases());
-        let mut reads = Vec::new();
+        let (lead, mut reads) = ((READ_LEAD / self.haste()).min(self.period / 4), Vec::new());
         for step in (0..self.steps.len()).filter(|&step| {
             self.main(step).unit() == Unit::LdsRead && self.stream_of(self.main(step)).is_some()
         }) {
@@ -149,7 +149,7 @@ impl Body<'_> {
             let mut latest = if ahead == 0 {
                 start
             } else {
-                (first - READ_LEAD.min(self.period / 4))
+                (first - lead)
                     .min(start - (ahead - 1) * length + if ahead == 1 { length } else { 0 })
             };
             latest = latest.max(first - self.period);
@@ -167,10 +167,10 @@ impl Body<'_> {
                 0
             } else {
                 (bytes * 3 / 2 / chip.costs.lds_read_rate).max(chip.costs.issue * 4) as i32
+                    / self.haste()
             };
             // A read that would need a second set of registers waits, unless that leaves it too late.
-            let floor =
-                if free <= first - READ_LEAD.min(self.period / 4) / 2 { free } else { i32::MIN };
+            let floor = if free <= first - lead / 2 { free } else { i32::MIN };
             reads.push((Read { step, earliest, latest, spacing }, floor));
         }
         reads.sort_by_key(|read| read.0.latest);
@@ -197,9 +197,15 @@ impl Body<'_> {
         }
     }
 
+    /// How much closer LDS accesses may follow each other. A lone buffer needs all the time that it
+    /// can get for its writes, and a second wave on the SIMD covers for a stall.
+    fn haste(&self) -> i32 {
+        if self.plan.choices.lds_buffers == 1 { self.plan.waves_per_simd.min(2) as i32 } else { 1 }
+    }
+
     /// Times count one wave's cycles, so waves that share a SIMD make real ones shorter.
-    fn copy_lead(&self) -> i32 {
-        COPY_LEAD / self.plan.waves_per_simd as i32
+    fn memory_lead(&self) -> i32 {
+        MEMORY_LEAD / self.plan.waves_per_simd as i32
     }
 
     pub fn copied_bytes(&self) -> u32 {
@@ -218,7 +224,7 @@ impl Body<'_> {
         let wanted = |buffer: Use| match (buffer.stream.copied, self.overlap.prefetch_global) {
             (false, _) => period / 3,
             (true, 1) => period / 2,
-            (true, _) => self.copy_lead() + self.memory_time(copied_bytes).min(period) * 3 / 4,
+            (true, _) => self.memory_lead() + self.memory_time(copied_bytes).min(period) * 3 / 4,
         };
         let length = |barriers: &Barriers, buffer| {
             barriers.window(buffer).map_or(i32::MIN, |(release, publish)| publish - release)
@@ -238,7 +244,9 @@ impl Body<'_> {
         for &buffer in &order {
             let (publish, now) =
                 (barriers.before(buffer.first_read).unwrap_or(0), length(&barriers, buffer));
-            let release = buffer.vacated + 1 + even(READ_DRAIN.min((publish - buffer.vacated) / 4));
+            let release = buffer.vacated
+                + 1
+                + even((READ_DRAIN / self.haste()).min((publish - buffer.vacated) / 4));
             if now <= 0 || now < wanted(buffer) && publish - release > now + period / 8 {
                 barriers.phases.push(release);
             }
@@ -252,13 +260,13 @@ impl Body<'_> {
         let mut first = (release + 1).max(publish + 1 - trips * self.period);
         let length = if copied {
             // Memory takes them best at an even pace, but the last must have time to arrive.
-            (publish - first - self.copy_lead()).max((publish - first) / 3).min(self.period - 4)
+            (publish - first - self.memory_lead()).max((publish - first) / 3).min(self.period - 4)
         } else {
             if depth == 1 {
                 // The loads have only this trip in which to arrive.
                 first += (publish - first) / 3;
             }
-            publish - first - WRITE_LEAD.min((publish - first) / 4)
+            publish - first - (WRITE_LEAD / self.haste()).min((publish - first) / 4)
         };
         // Writes that share a load stay close, because its registers are idle until the last of them.
         let (mut time, mut source) = (first, None);
@@ -311,7 +319,7 @@ impl Body<'_> {
             .max(self.period / 4);
         let (spacing, mut next) = (even(span / loads.len().max(1) as i32), i32::MIN);
         for (load, first_use) in loads {
-            let time = self.time(load).max(next).min(first_use);
+            let time = self.time(load).max(next.min(even(first_use - self.memory_lead())));
             self.steps[load].time = Some(time);
             next = time + spacing;
         }
