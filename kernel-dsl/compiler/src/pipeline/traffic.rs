@@ -198,9 +198,11 @@ impl Body<'_> {
     }
 
     /// How much closer LDS accesses may follow each other. A lone buffer needs all the time that it
-    /// can get for its writes, and a second wave on the SIMD covers for a stall.
+    /// can get for its writes, and another workgroup's wave covers for a stall.
     fn haste(&self) -> i32 {
-        if self.plan.choices.lds_buffers == 1 { self.plan.waves_per_simd.min(2) as i32 } else { 1 }
+        let choices = &self.plan.choices;
+        let is_covered = self.plan.waves_per_simd > choices.wave_count.div_ceil(Chip::SIMDS);
+        if choices.lds_buffers == 1 && is_covered { 2 } else { 1 }
     }
 
     /// Times count one wave's cycles, so waves that share a SIMD make real ones shorter.

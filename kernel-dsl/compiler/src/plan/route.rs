@@ -176,7 +176,9 @@ impl Plan<'_> {
         let hidden = [16, 8, 4]
             .into_iter()
             .find(|&bytes| costs.issue + costs.lds_write(bytes) <= mma.cycles);
-        hidden.filter(|_| self.waves_per_simd == 1).unwrap_or(16)
+        // A second wave covers for a longer write, unless it is writing too.
+        let shared = if self.waves_per_simd == 2 { 8 } else { 16 };
+        hidden.map_or(16, |bytes| if self.waves_per_simd == 1 { bytes } else { bytes.max(shared) })
     }
 
     fn deal(&self, dot: &Dot, mma: &Mma, write_bytes: u32) -> Option<Deal> {

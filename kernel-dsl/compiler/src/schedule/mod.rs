@@ -43,7 +43,7 @@ pub(crate) fn schedule(plan: &Plan, block: &mut Block) {
     }
     // Only CDNA's order of issue is known.
     let shares_simd = plan.chip.encoding == Encoding::Gfx9 && plan.choices.wave_count > Chip::SIMDS;
-    if block.steady && shares_simd && block.is_arithmetic_heavy() {
+    if block.steady && shares_simd {
         keep_waves_abreast(block);
     }
     block.insts.extend(branch);
