@@ -39,7 +39,7 @@ fn an_impossible_order_names_its_dependence() {
     let error = scheduled("[vmem_read(4), ds_write(4)]").err().unwrap().to_string();
     let expected = [
         "group 1, `ds_write(4)`",
-        "`ds_write_b128` of line",
+        "`ds_write_b64` of line",
         "`buffer_load_dwordx4`",
         "overwrites a register",
     ];

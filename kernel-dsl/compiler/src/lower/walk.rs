@@ -56,7 +56,7 @@ impl Lowerer<'_> {
         let walk = Walk { outside: self.b.depth(), lds_top: self.lds.top };
         if self.variant != Variant::Exact && self.facts.can_pipeline(trips.walk) {
             let turned_down = self.steady_loop(&mut trips, walk, Addressing::Buffer)?;
-            if turned_down && self.plan.choices.second_loop {
+            if turned_down && self.plan.choices.second_loop.is_some() {
                 self.steady_loop(&mut trips, walk, Addressing::Global)?;
             }
         } else {

@@ -46,6 +46,22 @@ pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&
         };
         instructions.push(mma);
     }
+    if let Some(width) = request.options.vector_width {
+        let Some((dim, ..)) = request.stored_dim() else {
+            return refuse(
+                Blame::Option("vector_width"),
+                "`vector_width` needs an output whose rows come from a dot; leave it out",
+            );
+        };
+        let (fragments, name) =
+            (choices.tile[dim.0] / (choices.waves[dim.0] * size), &kernel[dim].name);
+        if !fragments.is_multiple_of(width) {
+            let message = format!(
+                "`vector_width = {width}` does not divide a wave's {fragments} instruction tiles along `{name}`"
+            );
+            return refuse(Blame::Option("vector_width"), message);
+        }
+    }
     let depths = request
         .facts
         .dots

@@ -1,26 +1,18 @@
 //! The layout of every tile: first those of the dots, then the others to match.
 
-use super::{DotPlan, Plan};
+use super::{DotPlan, Plan, Request};
 use crate::analysis::Dot;
-use crate::error::{Blame, Result, refuse};
 use crate::ir::{DimId, Op};
 use crate::layout::matrix::Division;
 use crate::layout::{Axis, Source, blocked, power_of_two_in};
 use crate::target::{Input, Mma};
 
 impl Plan<'_> {
-    pub(super) fn lay_out_dots(&mut self, instructions: &[&'static Mma]) -> Result<()> {
+    pub(super) fn lay_out_dots(&mut self, instructions: &[&'static Mma]) {
         let (request, facts) = (self.request, self.request.facts);
-        let stored = self.stored_dim();
-        if let Some((dim, bytes, dot)) = stored {
-            self.vector_width =
-                Some(self.choose_vector_width(dim, bytes, dot, instructions[dot])?);
-        } else if request.options.vector_width.is_some() {
-            return refuse(
-                Blame::Option("vector_width"),
-                "`vector_width` needs an output whose rows come from a dot; leave it out",
-            );
-        }
+        let stored = request.stored_dim();
+        self.vector_width = stored
+            .map(|(dim, bytes, dot)| self.choose_vector_width(dim, bytes, dot, instructions[dot]));
         for (index, (dot, &mma)) in facts.dots.iter().zip(instructions).enumerate() {
             let same = facts.dots[..index]
                 .iter()
@@ -67,7 +59,6 @@ impl Plan<'_> {
                 routes: Default::default(),
             });
         }
-        Ok(())
     }
 
     fn division(&self, dim: DimId) -> Division {
@@ -79,19 +70,6 @@ impl Plan<'_> {
             fragments: self.tile(dim) / (waves * self.choices.mma_size),
             interleave: 1,
         }
-    }
-
-    /// The contiguous dimension and element size of the first output that has a dot's shape, and that dot.
-    fn stored_dim(&self) -> Option<(DimId, u32, usize)> {
-        let facts = self.request.facts;
-        facts.stores.iter().find_map(|&(tensor, value)| {
-            let dot = facts
-                .dots
-                .iter()
-                .position(|dot| facts.kernel[dot.id].dims == facts.kernel[value].dims)?;
-            let dim = facts.contiguous(tensor).filter(|dim| facts.dots[dot].free.contains(dim))?;
-            Some((dim, facts.kernel[tensor].element.bytes(), dot))
-        })
     }
 
     /// The side that must lie across lanes, so that what is later contracted or reduced lies in registers.
@@ -127,25 +105,18 @@ impl Plan<'_> {
             .map_or(!self.is_read_transposed(dot, dim), |across| dot.free[across] == dim)
     }
 
-    fn choose_vector_width(&self, dim: DimId, bytes: u32, dot: usize, mma: &Mma) -> Result<u32> {
+    fn choose_vector_width(&self, dim: DimId, bytes: u32, dot: usize, mma: &Mma) -> u32 {
         let fragments = self.division(dim).fragments;
         let most = power_of_two_in(fragments);
         match self.request.options.vector_width {
-            Some(width) if width > most => {
-                let name = &self.request.facts.kernel[dim].name;
-                let message = format!(
-                    "`vector_width = {width}` does not divide a wave's {fragments} instruction tiles along `{name}`"
-                );
-                refuse(Blame::Option("vector_width"), message)
-            }
-            Some(width) => Ok(width),
-            None if self.is_read_transposed(&self.request.facts.dots[dot], dim) => Ok(1),
+            Some(width) => width,
+            None if self.is_read_transposed(&self.request.facts.dots[dot], dim) => 1,
             None if 16 / bytes <= most
                 && self.can_interleave_across(&self.request.facts.dots[dot], dim) =>
             {
-                Ok(16 / bytes)
+                16 / bytes
             }
-            None => Ok((16 / bytes / mma.rows_per_lane()).clamp(1, most)),
+            None => (16 / bytes / mma.rows_per_lane()).clamp(1, most),
         }
     }
 
@@ -258,5 +229,20 @@ impl Plan<'_> {
         self.uses_agprs
             && self.dot_shaped(dims).is_some()
             && dots.all(|dot| facts.level[dot.result.0] == 0 || dot.only_accumulates)
+    }
+}
+
+impl Request<'_> {
+    /// The contiguous dimension and element size of the first output that has a dot's shape, and that dot.
+    pub(super) fn stored_dim(&self) -> Option<(DimId, u32, usize)> {
+        let facts = self.facts;
+        facts.stores.iter().find_map(|&(tensor, value)| {
+            let dot = facts
+                .dots
+                .iter()
+                .position(|dot| facts.kernel[dot.id].dims == facts.kernel[value].dims)?;
+            let dim = facts.contiguous(tensor).filter(|dim| facts.dots[dot].free.contains(dim))?;
+            Some((dim, facts.kernel[tensor].element.bytes(), dot))
+        })
     }
 }

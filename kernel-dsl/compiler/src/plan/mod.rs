@@ -45,8 +45,8 @@ pub(crate) struct Choices {
     pub read_ahead: u32,
     /// A dot runs a trip ahead of the dots that need its result.
     pub skew: bool,
-    /// Whole tiles that the steady loop turns down get a second pipelined loop.
-    pub second_loop: bool,
+    /// The `prefetch_global` of a second loop, for whole tiles that the steady loop turns down.
+    pub second_loop: Option<u32>,
 }
 
 /// How the trips of one pipelined loop overlap. The fields are those of [`Choices`].
@@ -62,7 +62,7 @@ impl Choices {
     /// The second loop must stage what the main one copies, so it spends no registers on the rest.
     pub fn overlap(&self, main: bool) -> Overlap {
         Overlap {
-            prefetch_global: self.prefetch_global,
+            prefetch_global: self.second_loop.filter(|_| !main).unwrap_or(self.prefetch_global),
             prefetch_local: self.prefetch_local,
             read_ahead: if main || self.lds_buffers == 1 { self.read_ahead } else { 0 },
             skew: main && self.skew && self.prefetch_global > 0,
@@ -170,7 +170,7 @@ impl<'a> Plan<'a> {
             spare_lds: needs.spare_lds(chip, choices.wave_count),
             choices,
         };
-        plan.lay_out_dots(&instructions)?;
+        plan.lay_out_dots(&instructions);
         Ok(plan)
     }
 

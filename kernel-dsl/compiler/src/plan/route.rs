@@ -177,7 +177,9 @@ impl Plan<'_> {
             .into_iter()
             .find(|&bytes| costs.issue + costs.lds_write(bytes) <= mma.cycles);
         // A second wave covers for a longer write, unless it is writing too.
-        let shared = if self.waves_per_simd == 2 { 8 } else { 16 };
+        // Narrower writes take more address registers, which a loop that only stands in for copies cannot spare.
+        let stands_in = self.choices.movers.iter().any(|mover| mover.is_dma());
+        let shared = if self.waves_per_simd == 2 && !stands_in { 8 } else { 16 };
         hidden.map_or(16, |bytes| if self.waves_per_simd == 1 { bytes } else { bytes.max(shared) })
     }
 

@@ -50,11 +50,19 @@ pub(crate) fn candidates(request: Request<'_>) -> impl Iterator<Item = Choices> 
         .into_iter()
         .flat_map(move |effort| ranked(request, &smallest, effort, false).into_iter().take(1));
     let mut offered = Vec::new();
-    promising.chain(desperate).filter(move |choices| {
+    promising.flat_map(with_lesser_second_loop).chain(desperate).filter(move |choices| {
         let fresh = !offered.contains(choices);
         offered.push(choices.clone());
         fresh
     })
+}
+
+/// A second loop that stages what the steady one copies may be all that does not fit.
+fn with_lesser_second_loop(choices: Choices) -> impl Iterator<Item = Choices> {
+    let stages_more =
+        choices.second_loop > Some(0) && choices.movers.iter().any(|mover| mover.is_dma());
+    let lesser = stages_more.then(|| Choices { second_loop: Some(0), ..choices.clone() });
+    std::iter::once(choices).chain(lesser)
 }
 
 /// Every combination of the values listed for each position.
@@ -249,22 +257,22 @@ fn basic(request: Request, tile: &[u32], waves: &[u32], mma_size: u32, effort: E
     let (facts, options) = (request.facts, request.options);
     let mover = |tensor| options.load.get(&ParamId(tensor)).copied().unwrap_or(Mover::Staged);
     let steady = request.has_steady_loop();
+    let prefetch_global =
+        options.prefetch_global.unwrap_or(if effort == Effort::Serial || !steady { 0 } else { 2 });
     Choices {
         tile: tile.to_vec(),
         waves: waves.to_vec(),
         wave_count: if facts.dots.is_empty() { Chip::SIMDS } else { waves.iter().product() },
         mma_size,
         movers: (0..facts.kernel.params.len()).map(mover).collect(),
-        prefetch_global: options
-            .prefetch_global
-            .unwrap_or(if effort == Effort::Serial || !steady { 0 } else { 2 }),
+        prefetch_global,
         prefetch_local: options
             .prefetch_local
             .unwrap_or((effort < Effort::Shallow && steady).into()),
         lds_buffers: options.lds_buffers.unwrap_or(1),
         read_ahead: 0,
         skew: effort == Effort::Full && facts.dots.iter().any(|dot| dot.level > 0),
-        second_loop: effort < Effort::Shallow,
+        second_loop: (effort < Effort::Shallow).then_some(prefetch_global),
     }
 }
 
