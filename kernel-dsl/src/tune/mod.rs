@@ -182,13 +182,16 @@ fn chosen(kernel: &Kernel) -> &Options {
 
 fn evaluate(kernel: Kernel, problems: &[Problem]) -> Result<Candidate> {
     let target = kernel.first_build().target;
-    let times = problems.iter().map(|problem| Ok(kernel.model(target, problem)?.microseconds));
-    let microseconds: f64 = times.sum::<Result<f64>>()?;
-    // 32x32 instructions draw more power, and power sets the clock, so they lose a tie.
+    let timings =
+        problems.iter().map(|problem| kernel.model(target, problem)).collect::<Result<Vec<_>>>()?;
+    let microseconds: f64 = timings.iter().map(|timing| timing.microseconds).sum();
+    let conflicts = timings.iter().any(|timing| timing.workgroup.bank_conflict_cycles > 0.0);
+    // 32x32 instructions draw more power, and power sets the clock, so they lose a tie. So do bank conflicts.
     let wide = chosen(&kernel).mma.is_some_and(|[m, ..]| m > 16);
     // An option must also earn its place: below this, the compiler's own choice is as good a bet.
     let options = kernel.source().options.spelled(&kernel.source().kernel).len();
-    let score = microseconds * (1.0 + 0.005 * f64::from(wide) + 0.001 * options as f64);
+    let score = microseconds
+        * (1.0 + 0.005 * f64::from(wide) + 0.01 * f64::from(conflicts) + 0.001 * options as f64);
     Ok(Candidate { kernel, microseconds, measured: None, score, expanded: false })
 }
 

@@ -87,7 +87,16 @@ impl Space {
             ranked.into_iter().partition(|(_, o)| o.split_k.is_some());
         let worthwhile = |seed: &(f64, Options)| whole.first().is_none_or(|best| seed.0 < best.0);
         let split: Vec<_> = split.into_iter().filter(worthwhile).take(count / 2).collect();
-        split.into_iter().chain(whole).take(count).map(|(_, options)| options).collect()
+        // A thin tile keeps memory busy only if it is deep, which single steps would not reach.
+        let is_thin = |shape: &&Options| shape.tile.values().any(|&tile| tile <= 32);
+        let deepened = |(shape, depth): (&Options, u32)| {
+            changed(shape, |o| o.tile.extend(self.walked.iter().map(|&dim| (dim, depth))))
+        };
+        let thin = whole.iter().take(3).map(|seed| &seed.1).filter(is_thin);
+        let deep: Vec<Options> =
+            thin.flat_map(|shape| [(shape, 256), (shape, 512)]).map(deepened).collect();
+        let rest = split.into_iter().chain(whole).map(|(_, options)| options);
+        deep.into_iter().chain(rest).take(count).collect()
     }
 
     /// In multiply-adds. Loading an element costs about as much as 50 of them.
@@ -127,7 +136,8 @@ impl Space {
         if !self.streamed.is_empty() {
             beside(&SPLITS, chosen.split_k.or(Some(1)))
                 .for_each(|n| vary(&|o| o.split_k = Some(n)));
-            beside(&[1, 2, 3], chosen.lds_buffers).for_each(|n| vary(&|o| o.lds_buffers = Some(n)));
+            beside(&[1, 2, 3, 4], chosen.lds_buffers)
+                .for_each(|n| vary(&|o| o.lds_buffers = Some(n)));
             beside(&[0, 1, 2], chosen.prefetch_global)
                 .for_each(|n| vary(&|o| o.prefetch_global = Some(n)));
             beside(&[0, 1, 2, 3], chosen.prefetch_local)
