@@ -9,6 +9,7 @@ mod space;
 use crate::check::Seeded;
 use crate::error::invalid;
 use crate::kernel::overlaid;
+use crate::sim::timing::Timing;
 use crate::{Device, Inputs, Kernel, Options, Problem, Result, Source, Target};
 use space::Space;
 use std::collections::{HashSet, VecDeque};
@@ -188,9 +189,15 @@ fn evaluate(kernel: Kernel, problems: &[Problem]) -> Result<Candidate> {
     let conflicts = timings.iter().any(|timing| timing.workgroup.bank_conflict_cycles > 0.0);
     // 32x32 instructions draw more power, and power sets the clock, so they lose a tie. So do bank conflicts.
     let wide = chosen(&kernel).mma.is_some_and(|[m, ..]| m > 16);
+    // Traffic draws power too: doubling it must gain about a percent.
+    let doublings =
+        |bytes: fn(&Timing) -> f64| timings.iter().map(bytes).sum::<f64>().max(1.0).log2();
+    let traffic = doublings(|timing| timing.traffic.l2)
+        + doublings(|timing| timing.traffic.l2 + timing.traffic.lds);
     // An option must also earn its place: below this, the compiler's own choice is as good a bet.
     let options = kernel.source().options.spelled(&kernel.source().kernel).len();
     let score = microseconds
+        * (0.007 * traffic).exp()
         * (1.0 + 0.005 * f64::from(wide) + 0.01 * f64::from(conflicts) + 0.001 * options as f64);
     Ok(Candidate { kernel, microseconds, measured: None, score, expanded: false })
 }
