@@ -8,6 +8,7 @@ pub(crate) mod blocked;
 mod fragment;
 pub(crate) mod lds;
 pub(crate) mod matrix;
+pub(crate) mod swap;
 #[cfg(test)]
 mod tests;
 

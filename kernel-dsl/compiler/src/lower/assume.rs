@@ -2,143 +2,71 @@
 //! not hold go to the loop's other copies.
 
 use super::Lowerer;
+use super::scaling::Scalings;
 use super::values::At;
 use super::walk::Trips;
-use crate::ir::{Binary, Compare, Element, Loop, Op, Reduce, Role, ValueId};
+use crate::ir::{Binary, Compare, Loop, Op, Role, Unary, ValueId};
 use crate::machine::Operand::{self, Imm};
-use crate::machine::opcode::{S_BELOW, S_EQ, S_LT, V_LE_F32, V_MAX3_F32};
-use crate::machine::{Reg, Test, float};
-
-/// Below this, leaving a product unrounded moves it by less than a sixteenth.
-const MODEST: f32 = (1 << 20) as f32;
+use crate::machine::Test;
+use crate::machine::opcode::S_LT;
 
 #[derive(Default)]
 pub(super) struct Assumptions {
-    /// The comparisons whose result is the same for all the tiles.
+    /// The comparisons whose result is the same for all the tiles up to some position.
     conditions: Vec<(ValueId, bool)>,
-    scalings: Vec<Scaling>,
-    /// The largest magnitude among the extremes of those.
-    largest: Option<Reg>,
-}
-
-/// A tile times a positive scalar, of which an extreme is taken. The extreme is scaled instead,
-/// and sums take the product unrounded, so it is never computed.
-#[derive(Clone, Copy)]
-pub(super) struct Scaling {
-    product: ValueId,
-    pub tile: ValueId,
-    pub factor: ValueId,
+    /// That position, if the loop goes on past it, with masks.
+    pub masked_from: Option<Operand>,
+    pub scalings: Scalings,
 }
 
 impl Assumptions {
     pub fn is_empty(&self) -> bool {
         self.conditions.is_empty() && self.scalings.is_empty()
     }
-
-    fn condition(&self, id: ValueId) -> Option<bool> {
-        self.conditions.iter().find(|known| known.0 == id).map(|known| known.1)
-    }
 }
 
 impl Lowerer<'_> {
-    fn values_of(&self, walk: &Loop) -> Vec<ValueId> {
+    pub(super) fn values_of(&self, walk: &Loop) -> Vec<ValueId> {
         self.facts
             .live()
             .filter(|&id| self.facts.loop_of(id).is_some_and(|own| std::ptr::eq(own, walk)))
             .collect()
     }
 
-    /// Returns the assumptions, the position up to which they hold, and a scalar that is not zero
-    /// if they do not hold at all.
-    pub(super) fn assume(&mut self, trips: &Trips) -> (Assumptions, Operand, Operand) {
-        let (conditions, limit) = self.unmasked_prefix(trips);
-        let (mut assumptions, mut unfit) =
-            (Assumptions { conditions, ..Assumptions::default() }, Imm(0));
-        for id in self.values_of(trips.walk) {
-            let Op::Reduce(Reduce::Max | Reduce::Min, _, x) = self.kernel[id].op else { continue };
-            let product = self.chosen(&assumptions, x);
-            let Op::Binary(Binary::Mul, p, q) = self.kernel[product].op else { continue };
-            let is_factor = |value: ValueId| {
-                self.kernel[value].dims.is_empty()
-                    && self.facts.level[value.0] < self.facts.level[id.0]
-            };
-            let Some((tile, factor)) = [(p, q), (q, p)].into_iter().find(|pair| is_factor(pair.1))
-            else {
-                continue;
-            };
-            if self.kernel[product].element == Element::F32
-                && self.kernel[tile].dims == self.kernel[x].dims
-            {
-                let bits = self.number(factor, At::SCALAR);
-                let bits = self.b.uniform(bits);
-                let below = self.b.sub(bits, Imm(1));
-                let other = self.b.choose(Test(S_BELOW, below, float(f32::MAX)), Imm(0), Imm(1));
-                unfit = self.b.or(unfit, other);
-                assumptions.scalings.push(Scaling { product, tile, factor });
+    /// Makes the steady loop's assumptions, and keeps it to the tiles for which they hold.
+    pub(super) fn assume(&mut self, trips: &Trips) {
+        let (conditions, end) = self.outside_steady_loop(|this| this.unmasked_prefix(trips));
+        let has_masks = !conditions.is_empty();
+        self.steady().assumptions.conditions = conditions;
+        let found = self.find_scalings(trips.walk);
+        self.steady().assumptions.masked_from =
+            Some(end).filter(|_| has_masks && self.plan.choices.keeps_masks);
+        // The unmasked tiles are many, so nothing that speeds them up is given up for the others.
+        if self.find_scalings(trips.walk).len() < found.len() {
+            self.steady().assumptions.masked_from = None;
+        }
+        if self.steady().assumptions.masked_from.is_none() {
+            self.steady().limit = end;
+        }
+        self.assume_scalings(found);
+    }
+
+    /// The value of a `bool` in the tiles that need no mask, if it is the same all over them.
+    pub(super) fn unmasked_value(&self, id: ValueId) -> Option<bool> {
+        match self.kernel[id].op {
+            Op::Unary(Unary::Not, x) => self.unmasked_value(x).map(|holds| !holds),
+            _ => {
+                let conditions = &self.steady.as_ref()?.assumptions.conditions;
+                conditions.iter().find(|known| known.0 == id).map(|known| known.1)
             }
         }
-        if !assumptions.scalings.is_empty() {
-            let largest = self.b.vgprs(1);
-            self.b.copy(largest, Imm(0));
-            assumptions.largest = Some(largest);
-        }
-        (assumptions, limit, unfit)
     }
 
-    /// A value, or the arm that it is known to select.
-    fn chosen(&self, assumptions: &Assumptions, id: ValueId) -> ValueId {
-        match self.kernel[id].op {
-            Op::Select(condition, yes, no) => assumptions
-                .condition(condition)
-                .map_or(id, |holds| self.chosen(assumptions, if holds { yes } else { no })),
-            _ => id,
-        }
-    }
-
-    pub(super) fn known_condition(&self, condition: ValueId) -> Option<bool> {
-        self.steady.as_ref()?.assumptions.condition(condition)
-    }
-
-    pub(super) fn scaling(&self, id: ValueId) -> Option<Scaling> {
-        let assumptions = &self.steady.as_ref()?.assumptions;
-        let product = self.chosen(assumptions, id);
-        assumptions.scalings.iter().copied().find(|scaling| scaling.product == product)
-    }
-
-    /// Scales an extreme, and notes how large it is.
-    pub(super) fn scale_extreme(&mut self, scaling: Scaling, extreme: Operand) -> Operand {
-        let factor = self.number(scaling.factor, At::SCALAR);
-        let scaled = self.arithmetic(Binary::Mul, extreme, factor, Element::F32);
-        if let (Some(largest), Operand::Reg(reg)) = (self.steady().assumptions.largest, scaled) {
-            self.b.valu_into(
-                V_MAX3_F32,
-                &[largest],
-                &[largest.into(), scaled, Operand::Negated(reg)],
-            );
-        }
-        scaled
-    }
-
-    /// A product minus its own rounded maximum must be about zero. If any maximum was too large
-    /// for that, the walk starts again from `first`, in the copies that round every product.
-    pub(super) fn restart_if_wrong(
-        &mut self,
-        assumptions: &Assumptions,
-        trips: &mut Trips,
-        first: Operand,
-    ) {
-        let Some(largest) = assumptions.largest else { return };
-        let large = self.b.lanes_where(V_LE_F32, float(MODEST), largest.into());
-        let wrong = self.in_any_wave(self.any_lane(large));
-        let kept = self.b.choose(wrong, Imm(0), Imm(1));
-        let again = Test(S_EQ, kept, Imm(0));
-        trips.start = self.b.choose(again, first, trips.start);
-        let reset = self.scoped(|this| this.initialise(trips));
-        self.b.branch(
-            again,
-            [reset, Vec::new()],
-            "a maximum was huge: start again, rounding every product",
-        );
+    /// The value of a `bool`, if it is the same in all the tiles that this copy of the loop takes.
+    pub(super) fn known_condition(&self, id: ValueId) -> Option<bool> {
+        self.unmasked_value(id).filter(|_| {
+            self.steady.as_ref().is_some_and(|steady| steady.assumptions.masked_from.is_none())
+        })
     }
 
     /// In a loop that stops early, a comparison of its position with a bound is usually a mask for

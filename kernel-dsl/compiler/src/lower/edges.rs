@@ -196,12 +196,18 @@ impl Lowerer<'_> {
         value: ValueId,
         view: super::threads::View,
     ) {
+        let bytes = self.kernel[tensor].element.bytes();
+        let is_contiguous = self.threads.dim(view[1]) == self.facts.contiguous(tensor);
+        let regrouping = self.regrouping(view, bytes).filter(|_| is_contiguous);
+        let view = regrouping.as_ref().map_or(view, |regrouping| regrouping.to);
         let window = Window {
             owners: self.owners(view),
             ..self.window(tensor, At { view, index: [0; 2] }, self.open_size())
         };
-        let bytes = self.kernel[tensor].element.bytes();
-        let vectors: Vec<At> = self.elements(view).step_by(window.length as usize).collect();
+        let mut vectors: Vec<At> = self.elements(view).step_by(window.length as usize).collect();
+        if let Some(regrouping) = &regrouping {
+            vectors.sort_by_cached_key(|&at| self.first_of_pair(regrouping, at));
+        }
         let columns = self.threads.len(view[1]);
         // Masks that every batch needs are made once, outside their branches.
         for count in [window.length, 1].into_iter().filter(|&count| columns / count <= KEPT_MASKS) {
@@ -212,8 +218,13 @@ impl Lowerer<'_> {
         // Once the first stores are under way, memory is the limit and batches can be larger.
         let (first, rest) = vectors.split_at(vectors.len().min(4 * STORE_BATCH));
         for batch in first.chunks(STORE_BATCH).chain(rest.chunks(2 * STORE_BATCH)) {
-            let data: Vec<Reg> =
-                batch.iter().map(|&at| self.packed(value.into(), at, window.length)).collect();
+            let packed = |&at: &At| {
+                if let Some(regrouping) = &regrouping {
+                    self.regroup(value, regrouping, at, window.length);
+                }
+                self.packed(value.into(), at, window.length)
+            };
+            let data: Vec<Reg> = batch.iter().map(packed).collect();
             self.either_way(window, batch, |this, offsets, count| {
                 for first in (0..window.length).step_by(count as usize) {
                     for ((&at, &(offset, immediate)), data) in batch.iter().zip(offsets).zip(&data)

@@ -1,20 +1,19 @@
-//! Elementwise arithmetic, comparisons and functions.
+//! Elementwise arithmetic and functions.
 
 use super::Lowerer;
 use super::formats::SIGN;
 use super::values::{At, Elem, Form, Term};
-use crate::ir::{Binary, Compare, Element, Op, Unary, ValueId};
+use crate::ir::{Binary, Element, Op, Unary, ValueId};
 use crate::machine::Operand::{self, Imm, Negated};
 use crate::machine::opcode::{self, *};
 use crate::machine::{Reg, VCC, float};
 use crate::target::Input;
 use std::f32::consts::LOG2_E;
 
-const ALL_LANES: Operand = Imm(u32::MAX);
 const MAGNITUDE: Operand = Imm(0x7fff_ffff);
 
 /// The form of an operation for i32, f32 or f64.
-fn for_type(element: Element, [integer, single, double]: [opcode::Op; 3]) -> opcode::Op {
+pub(super) fn for_type(element: Element, [integer, single, double]: [opcode::Op; 3]) -> opcode::Op {
     match element.widened() {
         Element::F64 => double,
         Element::F32 => single,
@@ -31,38 +30,11 @@ impl Lowerer<'_> {
         let element = self.kernel[id].element;
         let result = match self.kernel[id].op {
             Op::Cast(from) => return self.cast(from, element, at),
-            Op::Compare(how, x, y) => {
-                return Elem::Mask(match self.known_condition(id) {
-                    Some(holds) => {
-                        if holds {
-                            ALL_LANES
-                        } else {
-                            Imm(0)
-                        }
-                    }
-                    None => self.compare(how, x, y, at),
-                });
-            }
             Op::Select(condition, yes, no) => {
-                if let Some(known) = self.known_condition(condition) {
-                    return self.element(if known { yes } else { no }.into(), at);
-                }
-                // The mask comes last, so that it is not held while the arms are computed.
-                let (yes, no) = (self.element(yes.into(), at), self.element(no.into(), at));
-                let mask = self.mask(condition, at);
-                return self.select(mask, yes, no, element);
+                return self.choose(condition, [yes.into(), no.into()], at);
             }
-            Op::Unary(Unary::Not, x) => {
-                let mask = self.mask(x, at);
-                return Elem::Mask(
-                    self.b.combine_masks([S_XOR, S_XOR_B64], mask, ALL_LANES).into(),
-                );
-            }
-            Op::Binary(how @ (Binary::And | Binary::Or), x, y) => {
-                let (x, y) = (self.mask(x, at), self.mask(y, at));
-                let forms = if how == Binary::And { [S_AND, S_AND_B64] } else { [S_OR, S_OR_B64] };
-                return Elem::Mask(self.b.combine_masks(forms, x, y).into());
-            }
+            _ if element == Element::Bool => return Elem::Mask(self.truth(id, at)),
+            Op::Unary(Unary::Exp, x) if let Some(result) = self.exp_of_scaled(x, at) => result,
             Op::Unary(function, x) => {
                 let x = self.number(x, at);
                 self.function(function, x, element)
@@ -73,25 +45,6 @@ impl Lowerer<'_> {
         self.narrowed(result, element, self.facts.short_nans[id.0])
     }
 
-    fn compare(&mut self, how: Compare, x: ValueId, y: ValueId, at: At) -> Operand {
-        let element = self.kernel[x].element;
-        let [x, y] = [x, y].map(|value| match element {
-            Element::Bool => {
-                let elem = self.element(value.into(), at);
-                self.widen(elem, element)
-            }
-            _ => self.number(value, at),
-        });
-        let forms = match how {
-            Compare::Eq => [V_EQ, V_EQ_F32, V_EQ_F64],
-            Compare::Ne => [V_NE, V_NE_F32, V_NE_F64],
-            Compare::Lt | Compare::Gt => [V_LT, V_LT_F32, V_LT_F64],
-            Compare::Le | Compare::Ge => [V_LE, V_LE_F32, V_LE_F64],
-        };
-        let (x, y) = if matches!(how, Compare::Gt | Compare::Ge) { (y, x) } else { (x, y) };
-        self.b.lanes_where(for_type(element, forms), x, y).into()
-    }
-
     fn binary(&mut self, id: ValueId, how: Binary, [x, y]: [ValueId; 2], at: At) -> Operand {
         let value = &self.kernel[id];
         // A product that nothing else reads need not be rounded.
@@ -99,17 +52,20 @@ impl Lowerer<'_> {
             Op::Binary(Binary::Mul, p, q)
                 if self.facts.uses[term.0] == 1 && self.kernel[term].dims == value.dims =>
             {
-                (self.facts.level[term.0] == self.facts.level[id.0]).then_some([p, q])
+                (self.facts.level[term.0] == self.facts.level[id.0])
+                    .then_some([p, q].map(Term::from))
             }
-            _ => self.scaling(term).map(|scaling| [scaling.tile, scaling.factor]),
+            _ => self
+                .scaling(term)
+                .map(|factor| [Term::from(term).as_(Form::Unscaled), factor.into()]),
         };
         let contracts = matches!(how, Binary::Add | Binary::Sub)
             && matches!(value.element, Element::F32 | Element::F64);
         let contracted = factors(y)
-            .map(|[p, q]| ([p, q, x], 0))
-            .or_else(|| factors(x).map(|[p, q]| ([p, q, y], 2)));
+            .map(|[p, q]| ([p, q, x.into()], 0))
+            .or_else(|| factors(x).map(|[p, q]| ([p, q, y.into()], 2)));
         if let Some((terms, subtracted)) = contracted.filter(|_| contracts) {
-            let mut terms = terms.map(|term| self.number(term, at));
+            let mut terms = terms.map(|term| self.word(term, at));
             if how == Binary::Sub {
                 terms[subtracted] = self.negated(terms[subtracted], value.element);
             }
@@ -171,7 +127,7 @@ impl Lowerer<'_> {
         }
     }
 
-    fn negated(&mut self, value: Operand, element: Element) -> Operand {
+    pub(super) fn negated(&mut self, value: Operand, element: Element) -> Operand {
         match value {
             Imm(bits) if element != Element::F64 => Imm(bits ^ 1 << 31),
             _ => Negated(self.in_vgprs(value, element)),

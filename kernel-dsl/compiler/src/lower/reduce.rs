@@ -3,7 +3,7 @@
 use super::Lowerer;
 use super::lds::Site;
 use super::threads::{AxisId, UNIT};
-use super::values::{At, Elem};
+use super::values::{At, Elem, Form, Term};
 use crate::ir::{Binary, DimId, Element, Op, Reduce, ValueId};
 use crate::layout::{Axis, Digit, Source};
 use crate::machine::Operand::{self, Imm};
@@ -26,15 +26,15 @@ impl Lowerer<'_> {
             _ => unreachable!("variables and pinned loads are bound where they are defined"),
         };
         let element = self.kernel[id].element;
-        let scaling = self.scaling(x).filter(|_| how != Reduce::Sum);
-        let x = scaling.map_or(x, |scaling| scaling.tile);
+        let factor = self.scaling(x).filter(|_| how != Reduce::Sum);
+        let term = Term::from(x).as_(if factor.is_some() { Form::Unscaled } else { Form::Plain });
         let fold = Fold { how, element: element.widened() };
         let mut view = self.home(&self.facts.term_dims(id));
         if self.threads.dim(view[0]) == Some(dim) {
             view.reverse();
         }
         let mut totals: Vec<Operand> = (0..self.threads.len(view[0]))
-            .map(|row| self.fold_lane(fold, dim, (x, y), At { view, index: [row, 0] }))
+            .map(|row| self.fold_lane(fold, dim, (term, y), At { view, index: [row, 0] }))
             .collect();
         let digits = self.threads.get(view[1]).axis.digits.clone();
         for digit in &digits {
@@ -52,7 +52,7 @@ impl Lowerer<'_> {
         }
         self.anchor(id, [view[0], UNIT]);
         for (row, total) in (0..).zip(totals) {
-            let total = scaling.map_or(total, |scaling| self.scale_extreme(scaling, total));
+            let total = factor.map_or(total, |factor| self.scale_extreme(x, factor, total));
             let total = self.b.gather(
                 &(0..fold.element.bytes() / 4).map(|word| total.word(word)).collect::<Vec<_>>(),
             );
@@ -84,7 +84,7 @@ impl Lowerer<'_> {
         &mut self,
         fold: Fold,
         dim: DimId,
-        (x, y): (ValueId, Option<ValueId>),
+        (x, y): (Term, Option<ValueId>),
         first: At,
     ) -> Operand {
         let three_way = match (fold.how, fold.element) {
@@ -92,16 +92,16 @@ impl Lowerer<'_> {
             (Reduce::Min, Element::F32) => Some(V_MIN3_F32),
             _ => None,
         };
-        let identity = self.identity(fold, self.kernel[x].element);
+        let identity = self.identity(fold, self.kernel[x.value].element);
         // Starting from the identity makes the extreme of nothing but NaNs that identity.
         let mut terms = if fold.how == Reduce::Sum {
             Vec::new()
         } else {
             vec![self.widen(identity, fold.element)]
         };
-        let narrowed = self.narrowed_operand(x, first);
+        let narrowed = self.narrowed_operand(x.value, first);
         for at in (0..self.threads.len(first.view[1])).map(|index| first.step(index)) {
-            let mut term = self.number(x, at);
+            let mut term = self.word(x, at);
             if let Some(y) = y {
                 let factor = self.number(y, at);
                 term = self.arithmetic(Binary::Mul, term, factor, fold.element);
@@ -149,13 +149,7 @@ impl Lowerer<'_> {
     /// Combines a value with that of the lane whose number differs in one bit.
     fn fold_partner(&mut self, fold: Fold, value: Operand, bit: u32) -> Operand {
         if self.b.chip.swaps_lanes && bit >= 16 && fold.element.bytes() == 4 {
-            // After the swap one register has the lower lane's value in both lanes, and one the upper's.
-            let pair = [self.b.vgprs(1), self.b.vgprs(1)];
-            pair.into_iter().for_each(|copy| self.b.copy(copy, value));
-            self.b.emit(
-                if bit == 16 { opcode::V_SWAP_16 } else { opcode::V_SWAP_32 },
-                &pair.map(Operand::Reg),
-            );
+            let pair = self.swap_lanes([value; 2], bit);
             return self.combine(fold, pair[0].into(), pair[1].into());
         }
         let partner = self.invariant(|this| {

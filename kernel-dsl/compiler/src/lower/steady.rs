@@ -3,14 +3,15 @@
 
 use super::assume::Assumptions;
 use super::lds::Site;
+use super::passes::Passes;
 use super::stream::Cursor;
 use super::walk::Trips;
 use super::{Lowerer, Span, Walk};
 use crate::error::Result;
 use crate::ir::DimId;
 use crate::machine::Operand::{self, Imm};
-use crate::machine::opcode::{AWAIT_ALL, S_ADD, S_EQ, S_NE, S_SUB};
-use crate::machine::{Drain, Inst, Reg, Test};
+use crate::machine::opcode::{AWAIT_ALL, S_ADD, S_EQ, S_NE};
+use crate::machine::{Drain, Inst, MAIN_LOOP, Reg, Test};
 use crate::pipeline::{self, Stream};
 use crate::plan::{Overlap, Variant};
 use std::rc::Rc;
@@ -59,6 +60,14 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Builds code in the current scope as if no steady loop were being lowered.
+    pub(super) fn outside_steady_loop<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
+        let steady = self.steady.take();
+        let result = build(self);
+        self.steady = steady;
+        result
+    }
+
     /// The current tile's first position.
     pub(super) fn start(&mut self, dim: DimId) -> Operand {
         let first = self.spans[dim.0].start;
@@ -84,24 +93,25 @@ impl Lowerer<'_> {
     ) -> Result<bool> {
         let (dim, size, gate) = (trips.walk.dim, self.tile(trips.walk.dim), self.b.depth());
         let (first, regions) = (addressing == Addressing::Buffer, self.lds.regions());
-        let (assumptions, limit, unfit) =
-            if first { self.assume(trips) } else { (Assumptions::default(), trips.end, Imm(0)) };
         self.spans[dim.0] = Span { start: trips.start, valid: Imm(size) };
         self.steady = Some(Steady {
             dim,
             addressing,
             gate,
             preheader: gate + 1,
-            unfit,
-            limit,
-            is_picky: !assumptions.is_empty(),
+            unfit: Imm(0),
+            limit: trips.end,
+            is_picky: false,
             needs_trip: !first,
             cursors: Vec::new(),
             streams: Vec::new(),
-            assumptions,
+            assumptions: Assumptions::default(),
             overlap: self.plan.choices.overlap(first),
             position: None,
         });
+        if first {
+            self.assume(trips);
+        }
         self.variant = if first { Variant::Steady } else { Variant::Anywhere };
         self.b.constant_depth = Some(gate + 1);
         self.b.open_scope();
@@ -125,53 +135,44 @@ impl Lowerer<'_> {
             self.b.sync(Drain::Lds, "LDS is free");
         }
         let streams: Vec<Stream> = steady.streams.iter().map(|stream| stream.1).collect();
-        let left = self.b.duplicate(count);
-        let control = [
-            Inst::new(S_SUB, &[left.into(), left.into(), Imm(1)]).noted("trips left"),
-            Inst::new(S_NE, &[left.into(), Imm(0)]),
-        ];
-        let pipelined = pipeline::pipeline(
-            self.plan,
-            steady.overlap,
-            &mut self.b.registers,
-            body,
-            &streams,
-            control,
-        )?;
-        self.b.extend(pipelined.fill);
+        let pipelined =
+            pipeline::pipeline(self.plan, steady.overlap, &mut self.b.registers, body, &streams)?;
         let entered = Test(S_NE, count, Imm(0));
-        let title = if first {
-            crate::machine::MAIN_LOOP
-        } else {
-            "steady loop for misaligned tensors and masked tiles"
-        };
-        let repeated = self.scoped(|this| this.b.repeat(pipelined.trip, title, true));
+        let title = if first { MAIN_LOOP } else { "steady loop for what the first turns down" };
+        let masked_from = steady.assumptions.masked_from;
+        let unmasked = masked_from.map(|end| self.tiles_between(trips.start, end, size));
+        self.run_pipeline(
+            pipelined,
+            Passes { count, is_positive: steady.needs_trip, unmasked },
+            title,
+        );
+        // Otherwise launches that skip this loop would pay for the waits on its last prefetches.
+        if !first {
+            self.b.emit(AWAIT_ALL, &[]);
+        }
+        let all = self.b.close_scope();
         if steady.needs_trip {
-            self.b.extend(repeated);
-            // Otherwise launches that skip this loop would pay for the waits on its last prefetches.
-            if !first {
-                self.b.emit(AWAIT_ALL, &[]);
-            }
-            let all = self.b.close_scope();
             self.b.branch(entered, [all, Vec::new()], "");
         } else {
-            self.b.branch(entered, [repeated, Vec::new()], "");
-            let all = self.b.close_scope();
             self.b.extend(all);
         }
         self.b.forget();
         let walked = self.b.mul(count, Imm(size));
         let from = trips.start;
         trips.start = self.b.add(from, walked);
-        self.restart_if_wrong(&steady.assumptions, trips, from);
-        Ok(steady.is_picky)
+        self.restart_if_wrong(&steady.assumptions.scalings, trips, from);
+        Ok(steady.is_picky || !steady.assumptions.is_empty())
+    }
+
+    fn tiles_between(&mut self, start: Operand, end: Operand, size: u32) -> Operand {
+        let end = self.b.max(end, start);
+        let room = self.b.sub(end, start);
+        self.b.div(room, size)
     }
 
     fn trip_count(&mut self, start: Operand, size: u32) -> Operand {
         let Steady { limit, unfit, .. } = *self.steady();
-        let limit = self.b.max(limit, start);
-        let room = self.b.sub(limit, start);
-        let count = self.b.div(room, size);
+        let count = self.tiles_between(start, limit, size);
         if unfit == Imm(0) {
             count
         } else {

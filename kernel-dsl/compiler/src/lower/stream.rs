@@ -48,7 +48,7 @@ impl Lowerer<'_> {
         self.steady().streams.push((site.clone(), stream));
     }
 
-    fn require_zero(&mut self, unfit: Operand) {
+    pub(super) fn require_zero(&mut self, unfit: Operand) {
         let before = self.steady().unfit;
         self.steady().unfit = self.b.or(before, unfit);
     }

@@ -52,6 +52,10 @@ pub(super) enum Form {
     Widened,
     /// An f32's reciprocal, in f64.
     Reciprocal,
+    /// Without the factor of its [scaling](super::scaling).
+    Unscaled,
+    /// An f32 times log2(e).
+    InBase2,
     Tf32,
     /// The two bf16 parts of an f32.
     High,
@@ -172,7 +176,9 @@ impl Lowerer<'_> {
 
     pub(super) fn element_type(&self, term: Term) -> Element {
         match term.form {
-            Form::Plain | Form::Tf32 => self.kernel[term.value].element,
+            Form::Plain | Form::Unscaled | Form::InBase2 | Form::Tf32 => {
+                self.kernel[term.value].element
+            }
             Form::Widened => self.kernel[term.value].element.widened(),
             Form::Reciprocal => Element::F64,
             Form::High | Form::Low => Element::Bf16,
@@ -215,6 +221,11 @@ impl Lowerer<'_> {
             (Form::Reciprocal, ..) => {
                 let value = self.number(id, at);
                 Elem::Word(self.reciprocal_in_f64(value))
+            }
+            (Form::Unscaled, ..) => self.unscaled(id, at),
+            (Form::InBase2, ..) => {
+                let value = self.number(id, at);
+                Elem::Word(self.in_base_2(value))
             }
             (Form::Tf32 | Form::High | Form::Low, ..) => self.split_f32(term, at),
         }
@@ -263,11 +274,9 @@ impl Lowerer<'_> {
             Op::Constant(bits) => self.constant(f64::from_bits(bits), value.element),
             Op::Scalar(param) => self.scalar(param),
             Op::Index(dim) => {
-                let known = self.threads.get(at.view[0]);
-                let (start, thread) =
-                    (self.start(dim), self.invariant(|this| this.thread_part(at.view[0])));
-                let first = self.b.add(start, thread);
-                Elem::Word(self.b.add(first, known.parts[at.index[0] as usize].into()))
+                let part = self.threads.get(at.view[0]).parts[at.index[0] as usize];
+                let first = self.first_position(dim, at);
+                Elem::Word(self.b.add(first, part.into()))
             }
             Op::Extent(dim) => Elem::Word(self.invariant(|this| this.extent(dim))),
             Op::TileStart(dim) => Elem::Word(self.start(dim)),
@@ -278,6 +287,13 @@ impl Lowerer<'_> {
             Op::Load(tensor) => self.load(id, tensor, at),
             _ => self.elementwise(id, at),
         }
+    }
+
+    /// The position along a dimension of a lane's first element.
+    pub(super) fn first_position(&mut self, dim: DimId, at: At) -> Operand {
+        let (start, thread) =
+            (self.start(dim), self.invariant(|this| this.thread_part(at.view[0])));
+        self.b.add(start, thread)
     }
 
     fn scalar(&mut self, param: crate::ir::ParamId) -> Elem {

@@ -1,7 +1,7 @@
 //! Appends instructions to nested scopes, and makes their operands legal.
 
 use super::opcode::{self as op, Op};
-use super::{Detail, Drain, Function, Inst, Label, Operand, Reg, Registers};
+use super::{Detail, Drain, Function, Inst, Label, Operand, Reg, Registers, Unmasked};
 use crate::target::Chip;
 use std::collections::BTreeMap;
 
@@ -92,6 +92,13 @@ impl Builder {
     fn current(&mut self) -> &mut Vec<Inst> {
         let depth = self.scopes.len() - 1;
         &mut self.scopes[depth].insts
+    }
+
+    /// Says what the last instruction comes to for the tiles that need no mask.
+    pub fn unmasked_as(&mut self, result: Unmasked) {
+        if let Some(last) = self.current().last_mut() {
+            last.detail = Detail::Masking(result);
+        }
     }
 
     pub fn copy(&mut self, to: Reg, from: Operand) {

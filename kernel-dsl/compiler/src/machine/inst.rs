@@ -55,8 +55,18 @@ pub(crate) enum Detail {
     Label(Label),
     /// The copy that hands a user's variable to the next trip.
     Commit,
+    /// What it comes to for the tiles that need no mask.
+    Masking(Unmasked),
     /// The whole instruction.
     Text(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Unmasked {
+    /// A mask with every lane on, or off.
+    Lanes(bool),
+    /// The operand at this position.
+    Operand(usize),
 }
 
 /// A stretch of LDS with one purpose.
@@ -183,6 +193,24 @@ impl Inst {
             self.masked = true;
         }
         self
+    }
+
+    pub fn is_masking(&self) -> bool {
+        matches!(self.detail, Detail::Masking(_))
+    }
+
+    /// The same for a tile that needs no mask: at most a copy.
+    pub fn unmasked(&self) -> Self {
+        let from = match self.detail {
+            Detail::Masking(Unmasked::Lanes(on)) => Operand::lanes(on),
+            Detail::Masking(Unmasked::Operand(index)) => self.operand(index),
+            _ => return self.clone(),
+        };
+        Self {
+            line: self.line,
+            time: self.time,
+            ..Self::new(opcode::COPY, &[self.operand(0), from])
+        }
     }
 
     pub fn mask(&self) -> Option<Reg> {

@@ -8,7 +8,7 @@ pub(crate) mod opcode;
 mod register;
 
 pub(crate) use builder::{Builder, ScopeId, Test};
-pub(crate) use inst::{Detail, Drain, Inst, Label, MatrixUse, Region};
+pub(crate) use inst::{Detail, Drain, Inst, Label, MatrixUse, Region, Unmasked};
 pub(crate) use opcode::Unit;
 pub(crate) use register::*;
 

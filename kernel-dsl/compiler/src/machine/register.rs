@@ -59,6 +59,11 @@ pub(crate) enum Operand {
 }
 
 impl Operand {
+    /// A mask with every lane on, or off.
+    pub fn lanes(on: bool) -> Self {
+        Self::Imm(if on { u32::MAX } else { 0 })
+    }
+
     pub fn reg(self) -> Option<Reg> {
         match self {
             Self::Reg(reg) | Self::Negated(reg) => Some(reg),

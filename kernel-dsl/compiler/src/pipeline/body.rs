@@ -110,11 +110,12 @@ impl<'a> Body<'a> {
         (self.steps[step].time, self.steps[step].fixed) = (Some(time), true);
     }
 
-    /// The cycles for which a step keeps its wave from issuing.
+    /// The cycles for which a step keeps its wave from issuing, in the trips that need no mask.
     pub fn cost(&self, step: usize) -> i32 {
         let costs = &self.plan.chip.costs;
         self.insts[self.steps[step].insts.clone()]
             .iter()
+            .filter(|inst| !inst.is_masking())
             .map(|inst| costs.occupancy(inst) as i32)
             .sum()
     }

@@ -2,8 +2,8 @@
 //! product; a negative time puts it in an earlier pass of the loop. The loop is the operations in
 //! order of time modulo the period, and the fill is whatever comes before time zero.
 //!
-//! No drain is needed: all that runs early can run for tiles that do not exist, and a variable
-//! changes only at a time of zero or more.
+//! All that runs early can run for tiles that do not exist, as a variable changes only at a time of
+//! zero or more. So a loop has a drain only if that spares products.
 
 mod body;
 pub(crate) mod groups;
@@ -28,16 +28,19 @@ pub(crate) struct Stream {
 pub(crate) struct Pipelined {
     pub fill: Vec<Inst>,
     pub trip: Vec<Inst>,
+    /// The last pass, without the work on later tiles.
+    pub drain: Option<Vec<Inst>>,
+    pub period: i32,
+    /// How many passes of the loop before its own a tile may be masked.
+    pub mask_lead: u32,
 }
 
-/// `control` ends the trip, and leaves SCC set if there is another.
 pub(crate) fn pipeline(
     plan: &Plan,
     overlap: Overlap,
     registers: &mut Registers,
     insts: Vec<Inst>,
     streams: &[Stream],
-    control: [Inst; 2],
 ) -> Result<Pipelined> {
     let mut body = Body::new(plan, overlap, insts, streams, registers.slot_count());
     body.time_products();
@@ -55,12 +58,16 @@ pub(crate) fn pipeline(
         );
     }
     body.count_later_copies();
-    let (fill, mut trip) = (body.fill(), body.trip());
-    trip.extend(control.map(|mut inst| {
-        inst.time = body.period * 7 / 8;
-        inst
-    }));
-    Ok(Pipelined { fill, trip })
+    let masking = (0..body.steps.len()).filter(|&step| body.main(step).is_masking());
+    let earliest = masking.map(|step| body.time(step)).fold(0, i32::min);
+    let mask_lead = earliest.unsigned_abs().div_ceil(body.period as u32);
+    Ok(Pipelined {
+        fill: body.fill(),
+        trip: body.pass(i32::MIN),
+        drain: body.drain(),
+        period: body.period,
+        mask_lead,
+    })
 }
 
 /// Appends an instruction. Barriers that meet become one.
@@ -91,8 +98,26 @@ impl Body<'_> {
         }
     }
 
-    fn trip(&self) -> Vec<Inst> {
-        let mut order: Vec<usize> = (0..self.steps.len()).collect();
+    fn drain(&self) -> Option<Vec<Inst>> {
+        (0..self.steps.len())
+            .find(|&step| self.time(step) < 0 && self.main(step).matrix().is_some())?;
+        let mut drain = self.pass(0);
+        for inst in &mut drain {
+            if let Detail::Sync(drains) = &mut inst.detail {
+                for drain in drains {
+                    if let Drain::Writes { except, .. } = drain {
+                        *except = 0;
+                    }
+                }
+            }
+        }
+        Some(drain)
+    }
+
+    /// One pass of the loop, with the steps whose time is `from` or later.
+    fn pass(&self, from: i32) -> Vec<Inst> {
+        let mut order: Vec<usize> =
+            (0..self.steps.len()).filter(|&step| self.time(step) >= from).collect();
         // At the same moment the older trip goes first, so a register is read before it is refilled.
         order.sort_by_cached_key(|&step| {
             (self.time(step).rem_euclid(self.period), -self.time(step), self.steps[step].rank)

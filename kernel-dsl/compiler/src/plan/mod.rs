@@ -45,6 +45,8 @@ pub(crate) struct Choices {
     pub read_ahead: u32,
     /// A dot runs a trip ahead of the dots that need its result.
     pub skew: bool,
+    /// The steady loop goes on into the tiles that need a mask.
+    pub keeps_masks: bool,
     /// The `prefetch_global` of a second loop, for whole tiles that the steady loop turns down.
     pub second_loop: Option<u32>,
 }

@@ -50,19 +50,30 @@ pub(crate) fn candidates(request: Request<'_>) -> impl Iterator<Item = Choices> 
         .into_iter()
         .flat_map(move |effort| ranked(request, &smallest, effort, false).into_iter().take(1));
     let mut offered = Vec::new();
-    promising.flat_map(with_lesser_second_loop).chain(desperate).filter(move |choices| {
-        let fresh = !offered.contains(choices);
-        offered.push(choices.clone());
-        fresh
-    })
+    promising
+        .flat_map(move |choices| with_lesser_side_loops(request, choices))
+        .chain(desperate)
+        .filter(move |choices| {
+            let fresh = !offered.contains(choices);
+            offered.push(choices.clone());
+            fresh
+        })
 }
 
-/// A second loop that stages what the steady one copies may be all that does not fit.
-fn with_lesser_second_loop(choices: Choices) -> impl Iterator<Item = Choices> {
+/// The loops beside the steady one may be all that does not fit: one stages what the steady one
+/// copies, and one has masks.
+fn with_lesser_side_loops(request: Request, choices: Choices) -> Vec<Choices> {
     let stages_more =
         choices.second_loop > Some(0) && choices.movers.iter().any(|mover| mover.is_dma());
-    let lesser = stages_more.then(|| Choices { second_loop: Some(0), ..choices.clone() });
-    std::iter::once(choices).chain(lesser)
+    let has_masks = request.facts.loops.iter().any(|walk| walk.until.is_some());
+    let mut all = vec![choices];
+    if stages_more {
+        all.push(Choices { second_loop: Some(0), ..all[0].clone() });
+    }
+    if has_masks {
+        all.push(Choices { keeps_masks: false, ..all[all.len() - 1].clone() });
+    }
+    all
 }
 
 /// Every combination of the values listed for each position.
@@ -272,6 +283,7 @@ fn basic(request: Request, tile: &[u32], waves: &[u32], mma_size: u32, effort: E
         lds_buffers: options.lds_buffers.unwrap_or(1),
         read_ahead: 0,
         skew: effort == Effort::Full && facts.dots.iter().any(|dot| dot.level > 0),
+        keeps_masks: effort < Effort::Shallow,
         second_loop: (effort < Effort::Shallow).then_some(prefetch_global),
     }
 }
