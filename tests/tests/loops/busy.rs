@@ -59,6 +59,31 @@ fn softmax_hides_behind_products() {
 }
 
 #[test]
+fn base_e_costs_little_more_than_base_2() {
+    let natural = include_str!("../../../examples/src/attention.rs").replace(".exp2()", ".exp()");
+    for target in [Target::Gfx942, Target::Gfx950] {
+        assert_busy(Source::parse(&natural).unwrap().on(target), ATTENTION, 0.88);
+    }
+}
+
+#[test]
+fn a_causal_mask_saves_nearly_half() {
+    let size = "H=32,M=8192,N=8192,D=128,E=128".parse().unwrap();
+    for target in [Target::Gfx942, Target::Gfx950] {
+        let [full, causal] =
+            [("attention", "attention"), ("causal", "causal_attention")].map(|(file, kernel)| {
+                example(file, kernel).on(target).compile().unwrap().model(target, &size).unwrap()
+            });
+        assert!(
+            causal.cycles < 0.57 * full.cycles,
+            "{target}: {} of {}",
+            causal.cycles,
+            full.cycles
+        );
+    }
+}
+
+#[test]
 fn the_largest_tile_is_under_32_kib_of_code() {
     for layout in LAYOUTS {
         let kernel = gemm("target = gfx942, tile(M = 256, N = 256, K = 64)", "bf16", layout)

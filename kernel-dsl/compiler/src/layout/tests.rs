@@ -3,7 +3,7 @@
 use super::blocked::{self, Shape};
 use super::lds::{Access, Deal, LdsLayout};
 use super::matrix::{self, Division};
-use super::{Axis, FragmentLayout, Matrix};
+use super::{Axis, FragmentLayout, Matrix, swap};
 use crate::Target;
 use fastrand::Rng;
 use std::collections::{BTreeMap, BTreeSet};
@@ -132,4 +132,35 @@ fn swizzled_tiles_keep_elements_apart_and_reads_whole() {
             );
         }
     }
+}
+
+/// The instruction gives a lane's second register to its partner, for the partner's first.
+#[test]
+fn a_swap_moves_elements_as_the_instruction_does() {
+    let (random, instructions) = (&mut Rng::with_seed(3), Target::Gfx950.matrix_instructions());
+    let mut swaps = 0;
+    for _ in 0..200 {
+        let mma = &instructions[random.usize(..instructions.len())];
+        let [down, across] = [(); 2].map(|()| {
+            let interleave = pick(random, &[1, 2, 4]);
+            let fragments = interleave * random.u32(1..=2);
+            Division { waves: 1, wave_unit: 1, fragments, interleave }
+        });
+        let mut axes = [down.rows(mma), across.columns(mma)];
+        axes.rotate_left(random.usize(..2));
+        let Some(swap) = swap::for_storing(&axes, pick(random, &[1, 2, 4])) else { continue };
+        swaps += 1;
+        let owners = |axes: &[Axis; 2]| -> BTreeMap<_, _> {
+            let each = axes[0].len() * axes[1].len();
+            held(axes, 1, 64).into_iter().zip((0..).map(|index| index / each)).collect()
+        };
+        let (before, after) = (owners(&axes), owners(&swap.axes));
+        assert!(before.keys().eq(after.keys()), "{swap:?}");
+        for (element, lane) in before {
+            let is_second = element.1 / swap.register_stride % 2 == 1;
+            let expected = lane & !swap.lanes | if is_second { swap.lanes } else { 0 };
+            assert_eq!(after[&element], expected, "{element:?} in {swap:?}");
+        }
+    }
+    assert!(swaps >= 20, "only {swaps} layouts were swapped");
 }

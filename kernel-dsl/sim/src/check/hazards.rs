@@ -34,10 +34,12 @@ pub(super) fn check(program: &Program, executed: &[u32], fresh: usize, report: &
             if let Some((due, registers, action)) =
                 rule.filter(|&(due, ..)| due > distance && later + fresh >= executed.len())
             {
+                let (plural, verb) =
+                    (if distance == 1 { "" } else { "s" }, if due == 1 { "is" } else { "are" });
                 report.add(FindingKind::Hazard, Some(pc), later_pc, || match arch.is_cdna() {
-                    true => format!("{registers} is {action} after {distance} wait states, where {due} are due"),
+                    true => format!("{registers} is {action} after {distance} wait state{plural}, where {due} {verb} due"),
                     false if is_forwarding => format!("{registers} is {action} with no `s_waitcnt_depctr depctr_va_vdst(0)` since the transcendental"),
-                    false => format!("{registers} is {action} after {distance} vector instructions, where {due} are due"),
+                    false => format!("{registers} is {action} after {distance} vector instruction{plural}, where {due} {verb} due"),
                 });
             }
             transcendentals += u32::from(second.class == Class::Transcendental);
