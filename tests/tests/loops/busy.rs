@@ -59,10 +59,23 @@ fn softmax_hides_behind_products() {
 }
 
 #[test]
-fn base_e_costs_little_more_than_base_2() {
-    let natural = include_str!("../../../examples/src/attention.rs").replace(".exp2()", ".exp()");
-    for target in [Target::Gfx942, Target::Gfx950] {
-        assert_busy(Source::parse(&natural).unwrap().on(target), ATTENTION, 0.88);
+fn work_on_operands_hides_behind_products() {
+    let programs =
+        [include_str!("../../programs/bias_grad.rs"), include_str!("../../programs/dequantise.rs")];
+    for (target, least) in [(Target::Gfx942, 0.95), (Target::Gfx950, 0.90)] {
+        for program in programs {
+            assert_busy(Source::parse(program).unwrap().on(target), CUBE, least);
+        }
+    }
+}
+
+#[test]
+fn attention_in_base_e_or_in_f16_is_about_as_fast() {
+    for (from, to) in [(".exp2()", ".exp()"), ("bf16", "f16")] {
+        let text = include_str!("../../../examples/src/attention.rs").replace(from, to);
+        for target in [Target::Gfx942, Target::Gfx950] {
+            assert_busy(Source::parse(&text).unwrap().on(target), ATTENTION, 0.88);
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! `KERNEL_DSL_SEEDS=100..2000` tries other seeds. A failure prints the source and the sizes.
 
+mod gathering;
 mod options;
 mod programs;
 mod softmax;

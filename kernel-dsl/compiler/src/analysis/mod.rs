@@ -2,10 +2,12 @@
 
 mod dots;
 mod outputs;
+mod partials;
 
 use crate::error::{Blame, Result, refuse};
 use crate::ir::{DimId, Element, Kernel, Loop, Op, ParamId, Role, Statement, ValueId};
 pub(crate) use dots::Dot;
+pub(crate) use partials::Partial;
 
 /// Lowering recurses along chains of operands.
 const MAX_CHAIN: u32 = 200;
@@ -25,6 +27,7 @@ pub(crate) struct Facts<'k> {
     pub short_nans: Vec<bool>,
     /// The dots that a matrix instruction can do.
     pub dots: Vec<Dot>,
+    pub partials: Vec<Partial>,
     pub loops: Vec<&'k Loop>,
     pub stores: Vec<(ParamId, ValueId)>,
     /// Some store comes before a loop, or inside one.
@@ -90,6 +93,7 @@ impl<'k> Facts<'k> {
             pinned: vec![false; count],
             short_nans: vec![true; count],
             dots: Vec::new(),
+            partials: Vec::new(),
             loops: Vec::new(),
             stores: Vec::new(),
             stores_before_loops_end: false,
@@ -114,6 +118,7 @@ impl<'k> Facts<'k> {
         facts.find_short_nans(&joins);
         facts.dots = dots::find(&facts);
         facts.mark_accumulations();
+        facts.partials = partials::find(&facts);
         Ok(facts)
     }
 

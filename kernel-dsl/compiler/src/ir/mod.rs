@@ -204,6 +204,17 @@ pub enum Reduce {
     Min,
 }
 
+impl Reduce {
+    /// The function that combines two elements.
+    pub fn binary(self) -> Binary {
+        match self {
+            Self::Sum => Binary::Add,
+            Self::Max => Binary::Max,
+            Self::Min => Binary::Min,
+        }
+    }
+}
+
 /// One step of a body.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Statement {

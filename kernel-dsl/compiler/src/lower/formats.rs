@@ -2,7 +2,7 @@
 
 use super::Lowerer;
 use super::values::{At, Elem, Form, Term};
-use crate::ir::{Element, ValueId};
+use crate::ir::{Binary, Element, Op, Unary, ValueId};
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::*;
 use crate::machine::{Reg, float};
@@ -50,12 +50,23 @@ impl Lowerer<'_> {
         })
     }
 
-    /// The result of arithmetic, as an element of a type that may be narrower.
-    pub(super) fn narrowed(&self, value: Operand, element: Element, short_nan: bool) -> Elem {
+    /// The result of a value's arithmetic, as an element of its type, which may be narrower.
+    pub(super) fn narrowed(&self, id: ValueId, value: Operand, short_nan: bool) -> Elem {
+        let element = self.kernel[id].element;
         match element {
             Element::I8 => Elem::Field(value, 0),
+            Element::Bf16 if self.is_exact_in_bf16(id) => Elem::Field(value, 2),
             _ if element.bytes() < 4 => Elem::Unrounded { value, short_nan },
             _ => Elem::Word(value),
+        }
+    }
+
+    fn is_exact_in_bf16(&self, id: ValueId) -> bool {
+        match self.kernel[id].op {
+            Op::Cast(from) => self.kernel[from].element.bytes() == 1,
+            Op::Unary(how, _) => matches!(how, Unary::Neg | Unary::Abs | Unary::Relu),
+            Op::Binary(how, ..) => matches!(how, Binary::Min | Binary::Max),
+            _ => false,
         }
     }
 
@@ -68,7 +79,7 @@ impl Lowerer<'_> {
             // Constants are rounded already.
             Elem::Unrounded { value: constant @ Imm(_), .. } => return constant,
             Elem::Unrounded { value, .. }
-                if element == Element::Bf16 && self.b.chip.converts_to_bf16 =>
+                if element == Element::Bf16 && self.b.chip.packs_16_bit_floats =>
             {
                 return self.b.valu(V_PACK_BF16, &[Imm(0), value]);
             }
@@ -104,7 +115,7 @@ impl Lowerer<'_> {
             Elem::Field(word, first) => (word, first),
             Elem::Unrounded { value, short_nan } => match element {
                 Element::F16 => (self.b.valu(V_F16_FROM_F32, &[value]), 0),
-                Element::Bf16 if self.b.chip.converts_to_bf16 => {
+                Element::Bf16 if self.b.chip.packs_16_bit_floats => {
                     (self.b.valu(V_PACK_BF16, &[value, Imm(0)]), 0)
                 }
                 Element::Bf16 => (self.round_at(value, 16, short_nan), 2),
@@ -156,9 +167,10 @@ impl Lowerer<'_> {
                 return Bytes { word: self.pack_fp8([x, y], element), first: 0, count };
             }
             [Elem::Unrounded { value: x, .. }, Elem::Unrounded { value: y, .. }]
-                if element == Element::Bf16 && self.b.chip.converts_to_bf16 =>
+                if self.b.chip.packs_16_bit_floats =>
             {
-                return Bytes { word: self.b.valu(V_PACK_BF16, &[x, y]), first: 0, count };
+                let pack = if element == Element::F16 { V_PACK_F16 } else { V_PACK_BF16 };
+                return Bytes { word: self.b.valu(pack, &[x, y]), first: 0, count };
             }
             _ => elems.split_at(elems.len() / 2),
         };
@@ -238,8 +250,8 @@ impl Lowerer<'_> {
         }
     }
 
-    pub(super) fn cast(&mut self, from: ValueId, to: Element, at: At) -> Elem {
-        let source = self.kernel[from].element;
+    pub(super) fn cast(&mut self, id: ValueId, from: ValueId, at: At) -> Elem {
+        let [to, source] = [id, from].map(|value| self.kernel[value].element);
         if source == to {
             return self.element(from.into(), at);
         }
@@ -279,7 +291,7 @@ impl Lowerer<'_> {
         if narrow_float && matches!(value, Imm(_)) {
             value = self.b.in_vgpr(value).into();
         }
-        self.narrowed(value, to, self.facts.short_nans[from.0] && now != Element::F64)
+        self.narrowed(id, value, self.facts.short_nans[from.0] && now != Element::F64)
     }
 
     /// Truncates an f64 to f32 and sets the last bit if that lost anything.
@@ -300,7 +312,7 @@ impl Lowerer<'_> {
     /// An f32 rounded to tf32, or one of its two bf16 parts.
     pub(super) fn split_f32(&mut self, term: Term, at: At) -> Elem {
         let value = self.word(term.as_(Form::Plain), at);
-        let native = self.b.chip.converts_to_bf16;
+        let native = self.b.chip.packs_16_bit_floats;
         match term.form {
             Form::Tf32 => Elem::Word(self.round_at(value, 13, self.facts.short_nans[term.value.0])),
             Form::High if native => {

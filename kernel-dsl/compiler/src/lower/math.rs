@@ -29,7 +29,7 @@ impl Lowerer<'_> {
     pub(super) fn elementwise(&mut self, id: ValueId, at: At) -> Elem {
         let element = self.kernel[id].element;
         let result = match self.kernel[id].op {
-            Op::Cast(from) => return self.cast(from, element, at),
+            Op::Cast(from) => return self.cast(id, from, at),
             Op::Select(condition, yes, no) => {
                 return self.choose(condition, [yes.into(), no.into()], at);
             }
@@ -42,19 +42,22 @@ impl Lowerer<'_> {
             Op::Binary(how, x, y) => self.binary(id, how, [x, y], at),
             _ => unreachable!("the other operations are not elementwise"),
         };
-        self.narrowed(result, element, self.facts.short_nans[id.0])
+        self.narrowed(id, result, self.facts.short_nans[id.0])
+    }
+
+    /// A product that only one sum reads need not be rounded.
+    pub(super) fn fusable_factors(&self, id: ValueId) -> Option<[ValueId; 2]> {
+        let Op::Binary(Binary::Mul, p, q) = self.kernel[id].op else { return None };
+        let is_wide = matches!(self.kernel[id].element, Element::F32 | Element::F64);
+        (is_wide && self.facts.uses[id.0] == 1).then_some([p, q])
     }
 
     fn binary(&mut self, id: ValueId, how: Binary, [x, y]: [ValueId; 2], at: At) -> Operand {
         let value = &self.kernel[id];
-        // A product that nothing else reads need not be rounded.
-        let factors = |term: ValueId| match self.kernel[term].op {
-            Op::Binary(Binary::Mul, p, q)
-                if self.facts.uses[term.0] == 1 && self.kernel[term].dims == value.dims =>
-            {
-                (self.facts.level[term.0] == self.facts.level[id.0])
-                    .then_some([p, q].map(Term::from))
-            }
+        let factors = |term: ValueId| match self.fusable_factors(term) {
+            Some([p, q]) if self.kernel[term].dims == value.dims => (self.facts.level[term.0]
+                == self.facts.level[id.0])
+                .then_some([p, q].map(Term::from)),
             _ => self
                 .scaling(term)
                 .map(|factor| [Term::from(term).as_(Form::Unscaled), factor.into()]),

@@ -16,6 +16,7 @@ mod lds;
 mod masks;
 mod math;
 mod memory;
+mod partials;
 mod passes;
 mod reduce;
 mod scaling;

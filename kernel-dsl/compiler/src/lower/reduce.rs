@@ -2,19 +2,19 @@
 
 use super::Lowerer;
 use super::lds::Site;
-use super::threads::{AxisId, UNIT};
+use super::threads::{AxisId, UNIT, View};
 use super::values::{At, Elem, Form, Term};
 use crate::ir::{Binary, DimId, Element, Op, Reduce, ValueId};
-use crate::layout::{Axis, Digit, Source};
+use crate::layout::{Axis, Source};
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{self, DS_PERMUTE, V_MAX3_F32, V_MIN3_F32};
 use crate::machine::{Detail, Inst};
 
 /// How elements of one type are combined.
 #[derive(Clone, Copy)]
-struct Fold {
-    how: Reduce,
-    element: Element,
+pub(super) struct Fold {
+    pub how: Reduce,
+    pub element: Element,
 }
 
 impl Lowerer<'_> {
@@ -29,13 +29,31 @@ impl Lowerer<'_> {
         let factor = self.scaling(x).filter(|_| how != Reduce::Sum);
         let term = Term::from(x).as_(if factor.is_some() { Form::Unscaled } else { Form::Plain });
         let fold = Fold { how, element: element.widened() };
-        let mut view = self.home(&self.facts.term_dims(id));
-        if self.threads.dim(view[0]) == Some(dim) {
-            view.reverse();
-        }
+        let view = self.reduction_view(id);
         let mut totals: Vec<Operand> = (0..self.threads.len(view[0]))
             .map(|row| self.fold_lane(fold, dim, (term, y), At { view, index: [row, 0] }))
             .collect();
+        if self.facts.partial(id).is_none() {
+            totals = self.fold_threads(fold, totals, view);
+        }
+        self.anchor(id, [view[0], UNIT]);
+        for (row, total) in (0..).zip(totals) {
+            let total = factor.map_or(total, |factor| self.scale_extreme(x, factor, total));
+            let total = self.b.gather(
+                &(0..fold.element.bytes() / 4).map(|word| total.word(word)).collect::<Vec<_>>(),
+            );
+            let elem = self.narrowed(id, total.into(), self.facts.short_nans[id.0]);
+            self.remember(id.into(), At { view: [view[0], UNIT], index: [row, 0] }, elem);
+        }
+    }
+
+    /// Combines each row's totals over the threads that share the second axis.
+    pub(super) fn fold_threads(
+        &mut self,
+        fold: Fold,
+        mut totals: Vec<Operand>,
+        view: View,
+    ) -> Vec<Operand> {
         let digits = self.threads.get(view[1]).axis.digits.clone();
         for digit in &digits {
             if let Source::Lane(unit) = digit.source {
@@ -47,18 +65,9 @@ impl Lowerer<'_> {
                 }
             }
         }
-        if let Some(&waves) = digits.iter().find(|digit| matches!(digit.source, Source::Wave(_))) {
-            totals = self.fold_waves(fold, &totals, view[0], waves);
-        }
-        self.anchor(id, [view[0], UNIT]);
-        for (row, total) in (0..).zip(totals) {
-            let total = factor.map_or(total, |factor| self.scale_extreme(x, factor, total));
-            let total = self.b.gather(
-                &(0..fold.element.bytes() / 4).map(|word| total.word(word)).collect::<Vec<_>>(),
-            );
-            let elem = self.narrowed(total.into(), element, self.facts.short_nans[id.0]);
-            self.remember(id.into(), At { view: [view[0], UNIT], index: [row, 0] }, elem);
-        }
+        let waves = digits.iter().filter(|digit| matches!(digit.source, Source::Wave(_)));
+        let waves = Axis::dense(&waves.map(|digit| (digit.source, digit.size)).collect::<Vec<_>>());
+        if waves.span() > 1 { self.fold_waves(fold, &totals, view[0], waves) } else { totals }
     }
 
     fn identity(&mut self, fold: Fold, narrow: Element) -> Elem {
@@ -72,12 +81,7 @@ impl Lowerer<'_> {
     }
 
     fn combine(&mut self, fold: Fold, x: Operand, y: Operand) -> Operand {
-        let how = match fold.how {
-            Reduce::Sum => Binary::Add,
-            Reduce::Max => Binary::Max,
-            Reduce::Min => Binary::Min,
-        };
-        self.arithmetic(how, x, y, fold.element)
+        self.arithmetic(fold.how.binary(), x, y, fold.element)
     }
 
     fn fold_lane(
@@ -100,7 +104,16 @@ impl Lowerer<'_> {
             vec![self.widen(identity, fold.element)]
         };
         let narrowed = self.narrowed_operand(x.value, first);
+        let span = self.threads.get(first.view[1]).axis.span();
+        let is_whole = matches!(self.spans[dim.0].valid, Imm(valid) if span <= valid);
+        let fuses = fold.how == Reduce::Sum && !fold.element.is_integer() && is_whole;
+        let fused = y.map(|y| [x.value, y]).or(self.fusable_factors(x.value)).filter(|_| fuses);
         for at in (0..self.threads.len(first.view[1])).map(|index| first.step(index)) {
+            if let (Some(factors), [sum]) = (fused, &mut terms[..]) {
+                let [p, q] = factors.map(|factor| self.number(factor, at));
+                *sum = self.fma([p, q, *sum], fold.element);
+                continue;
+            }
             let mut term = self.word(x, at);
             if let Some(y) = y {
                 let factor = self.number(y, at);
@@ -171,11 +184,11 @@ impl Lowerer<'_> {
         fold: Fold,
         totals: &[Operand],
         kept: AxisId,
-        waves: Digit,
+        waves: Axis,
     ) -> Vec<Operand> {
-        let by = |source| Axis { digits: vec![Digit { source, size: waves.size, stride: 1 }] };
-        let [mine, all] = [waves.source, Source::Register]
-            .map(|source| [kept, self.threads.intern(None, &by(source))]);
+        let in_registers = Axis::dense(&[(Source::Register, waves.span())]);
+        let [mine, all] =
+            [waves, in_registers].map(|axis| [kept, self.threads.intern(None, &axis)]);
         let bytes = fold.element.bytes();
         let write = |this: &mut Self, site: &Site| {
             let owners = this.invariant(|this| this.owners(mine));

@@ -20,6 +20,9 @@ impl Lowerer<'_> {
     pub(super) fn variable(&mut self, like: ValueId) -> Variable {
         let value = &self.kernel[like];
         let (mut view, mut run) = (self.home(&value.dims), 1);
+        if let Some(partial) = self.facts.partial(like) {
+            view = self.partial_view(partial);
+        }
         if let Some(dot) = self.plan.dot_shaped(&value.dims).filter(|_| value.element.bytes() >= 4)
         {
             let (across, mma) =

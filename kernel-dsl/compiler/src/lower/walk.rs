@@ -45,6 +45,11 @@ impl Lowerer<'_> {
             run(self)?;
         }
         self.release();
+        for (carried, variable) in walk.carried.iter().zip(&variables) {
+            if let Some(partial) = self.facts.partial(carried.result) {
+                self.join_parts(partial, variable);
+            }
+        }
         self.add_up_splits(&variables);
         for (carried, variable) in walk.carried.iter().zip(&variables) {
             self.bind(carried.result, variable);
@@ -68,7 +73,10 @@ impl Lowerer<'_> {
     pub(super) fn initialise(&mut self, trips: &Trips) {
         for (carried, variable) in trips.walk.carried.iter().zip(trips.variables) {
             self.b.line = self.kernel[carried.initial].line;
-            self.assign(variable, carried.initial);
+            match self.facts.partial(carried.result) {
+                Some(partial) => self.initialise_parts(partial, variable),
+                None => self.assign(variable, carried.initial),
+            }
         }
     }
 

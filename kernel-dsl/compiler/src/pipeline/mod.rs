@@ -6,6 +6,7 @@
 //! zero or more. So a loop has a drain only if that spares products.
 
 mod body;
+mod gathering;
 pub(crate) mod groups;
 mod lifetimes;
 mod products;
@@ -46,6 +47,7 @@ pub(crate) fn pipeline(
     body.time_products();
     body.time_backwards(false);
     body.time_traffic();
+    body.time_gathering();
     body.time_backwards(true);
     body.time_bookkeeping();
     body.settle();

@@ -206,7 +206,7 @@ impl Body<'_> {
     }
 
     /// Times count one wave's cycles, so waves that share a SIMD make real ones shorter.
-    fn memory_lead(&self) -> i32 {
+    pub fn memory_lead(&self) -> i32 {
         MEMORY_LEAD / self.plan.waves_per_simd as i32
     }
 

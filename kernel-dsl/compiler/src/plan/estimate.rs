@@ -31,7 +31,7 @@ pub(super) struct Needs {
 
 impl Needs {
     /// How many workgroups a CU holds.
-    fn resident(&self, chip: &Chip, waves: u32) -> u32 {
+    pub fn resident(&self, chip: &Chip, waves: u32) -> u32 {
         let by_registers =
             chip.register_file / (self.registers + MARGIN) / waves.div_ceil(Chip::SIMDS);
         by_registers.min(chip.lds_bytes / self.lds_bytes.max(1)).max(1)
@@ -55,6 +55,10 @@ struct Work {
     shut_out: u32,
     memory_issue: u32,
     lds: u32,
+    /// Issuing LDS writes.
+    staging: u32,
+    /// While a lone buffer can be written.
+    window: u32,
     /// From memory, for the whole workgroup.
     bytes: u32,
     products: f32,
@@ -95,6 +99,8 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
         }
         let per_lane = tile(dot.dim) / mma.k_groups;
         let step = step_elements(mma, per_lane);
+        let (steps, ahead) = (per_lane / step, choices.read_ahead.max(choices.prefetch_local));
+        work.window += count * mma.cycles * ahead.min(steps) / steps;
         for (side, &operand) in dot.operands.iter().enumerate() {
             if seen.contains(&operand) {
                 continue;
@@ -114,8 +120,7 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
             }
             // Dots in a chain read just in time.
             let fragments_held = if levels > 1 { 2 } else { fragments[side] };
-            let steps_held =
-                (per_lane / step).min(1 + choices.read_ahead.max(choices.prefetch_local));
+            let steps_held = steps.min(1 + ahead);
             fragments_at_level[usize::from(dot.level).min(3)] +=
                 words(step) / fragments[side] * fragments_held * steps_held;
             let buffers = if facts.is_streamed(dot, operand) { choices.lds_buffers } else { 1 };
@@ -130,11 +135,11 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
                 work.bytes += words * 4 * threads;
                 let staging = !mover.is_dma();
                 needs.registers += if staging { words + words / 4 } else { words / 4 };
-                work.memory_issue += if mover.is_dma() {
-                    words / 2 * chip.costs.issue
+                if staging {
+                    work.staging += words * chip.costs.lds_write(4);
                 } else {
-                    words * chip.costs.lds_write(4)
-                };
+                    work.memory_issue += words / 2 * chip.costs.issue;
+                }
             }
         }
     }
@@ -180,7 +185,7 @@ impl Work {
         // An operation of the IR takes more than one instruction, on average.
         let issue = self.shut_out
             + self.valu * 4 / 3
-            + if waves_per_simd == 1 { self.memory_issue } else { 0 };
+            + if waves_per_simd == 1 { self.memory_issue + self.staging } else { 0 };
         let lds = self.lds * choices.wave_count;
         let bound = (self.matrix * rounds)
             .max(issue * rounds * 9 / 8)
@@ -191,7 +196,15 @@ impl Work {
         let power = lds / 16 + if choices.mma_size > 16 { self.matrix * rounds / 32 } else { 0 };
         // What is not the bound still shows at the ends of a trip.
         let idle = bound * (rounds * Chip::SIMDS - choices.wave_count) / 16;
-        (bound + idle + self.matrix * rounds / 8 + power + (barriers + 2) * 4 * chip.costs.issue)
-            as f32
+        // With one buffer and no other workgroup, what does not fit between the barriers stalls all.
+        let is_crowded = choices.lds_buffers == 1 && waves_per_simd == rounds;
+        let stall =
+            if is_crowded { (self.staging + self.valu).saturating_sub(self.window) } else { 0 };
+        (bound
+            + idle
+            + stall * rounds
+            + self.matrix * rounds / 8
+            + power
+            + (barriers + 2) * 4 * chip.costs.issue) as f32
     }
 }

@@ -315,7 +315,7 @@ fn buffer(
     }
     // A copy needs its buffer for as long as memory takes, which may be more than a short trip.
     // K is split when there are too few workgroups to share a CU.
-    let alone = resident(&double) == 1 || request.splits() > 1;
+    let alone = double.resident(chip, waves) == 1 || request.splits() > 1;
     let copies_deep = choices.prefetch_global == 2 && choices.movers.contains(&Mover::DirectToLds);
     if options.lds_buffers.is_none() && copies_deep && alone {
         let wanted = 1 + SHORT_TRIP.div_ceil(single.matrix_cycles.max(1));
@@ -369,6 +369,9 @@ fn prefer_copies(request: Request, choices: &mut Choices) {
         16 => Mover::DirectToLds,
         _ => return,
     };
+    // A reduction needs its terms in registers, and can take them on their way to LDS.
+    let gathered: Vec<_> =
+        facts.partials.iter().flat_map(|partial| facts.gathered_loads(partial)).collect();
     for dot in &facts.dots {
         for operand in dot.operands {
             let Op::Load(tensor) = facts.kernel[operand].op else { continue };
@@ -378,6 +381,7 @@ fn prefer_copies(request: Request, choices: &mut Choices) {
             let readable = facts.contiguous(tensor) == Some(dot.dim) || bytes >= 4 || turns;
             if facts.is_streamed(dot, operand)
                 && readable
+                && !gathered.contains(&operand)
                 && !request.is_emulated(dot)
                 && request.has_copyable_rows(tensor, &choices.tile)
                 && !request.options.load.contains_key(&tensor)

@@ -99,7 +99,8 @@ pub(crate) struct Chip {
     pub copy_engines: bool,
     pub matrix: &'static [Mma],
     pub fp8: &'static [Element],
-    pub converts_to_bf16: bool,
+    /// One instruction rounds two f32 to f16 or to bf16.
+    pub packs_16_bit_floats: bool,
     /// VALU can swap halves and quarters of a wave between two registers.
     pub swaps_lanes: bool,
     pub buffer: BufferFormat,
