@@ -43,12 +43,16 @@ impl Live {
 pub(super) struct Liveness<'a> {
     code: &'a [Instruction],
     flow: &'a Flow,
-    masked: Vec<bool>,
+    /// Whether each instruction may leave some lanes of its results as they were.
+    is_partial: Vec<bool>,
 }
 
 impl<'a> Liveness<'a> {
     pub fn new(program: &'a Program, flow: &'a Flow) -> Self {
-        Self { code: &program.instructions, flow, masked: masked_by_exec(&program.instructions) }
+        let code = &program.instructions;
+        let masked = masked_by_exec(code).into_iter().zip(code);
+        let is_partial = masked.map(|(masked, each)| masked || keeps_some_lanes(each)).collect();
+        Self { code, flow, is_partial }
     }
 
     /// Calls `transfer` on each instruction, last to first, until nothing changes.
@@ -79,9 +83,8 @@ impl<'a> Liveness<'a> {
     /// Steps back over an instruction that is executed. A write to only some lanes ends no life.
     pub fn step_back(&self, pc: usize, live: &mut Live) {
         let instruction = &self.code[pc];
-        let whole = || !self.masked[pc] && !keeps_some_lanes(instruction);
-        for range in instruction.writes.iter().filter(|range| range.file == File::Scalar || whole())
-        {
+        let whole = !self.is_partial[pc];
+        for range in instruction.writes.iter().filter(|range| range.file == File::Scalar || whole) {
             live.remove(&[*range]);
         }
         live.add(&instruction.reads);
