@@ -26,13 +26,13 @@ impl Facts<'_> {
             let is_private = self.uses[id.0] == 1
                 && self.kernel[id].dims == variable.dims
                 && self.level[id.0] == self.level[carried.current.0];
-            match is_private.then_some(&self.kernel[id].op)? {
+            match *is_private.then_some(&self.kernel[id].op)? {
                 _ if id == carried.current => is_kept = true,
-                &Op::Reduce(how, ..) => {
+                Op::Reduce(how, ..) => {
                     reductions.push(id);
                     operations.push(how.binary());
                 }
-                &Op::Binary(Binary::Mul, x, y) => {
+                Op::Binary(Binary::Mul, x, y) => {
                     pending.push(if self.is_decay(y) {
                         x
                     } else {
@@ -40,7 +40,7 @@ impl Facts<'_> {
                     });
                     operations.push(Binary::Add);
                 }
-                &Op::Binary(how, x, y) => {
+                Op::Binary(how, x, y) => {
                     pending.extend([x, y]);
                     operations.push(how);
                 }
