@@ -99,7 +99,7 @@ def main() -> int:
 
     print(text := table.markdown(rows))
     for folder in args.peers:
-        print(*unmatched(program, folder), sep="\n")
+        print(*unmatched(program, folder, peers), sep="\n")
     if args.write:
         marked = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- end of table -->)", re.DOTALL)
         page = marked.sub(lambda _: text + "\n", PAGE.read_text(encoding="utf-8"))

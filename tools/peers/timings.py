@@ -118,9 +118,9 @@ def model_peers(program: Program, peers: list[Peer], cache: Path) -> list[tuple[
         return [result for result in pool.map(one, peers) if result]
 
 
-def unmatched(program: Program, folder: Path) -> Iterator[str]:
+def unmatched(program: Program, folder: Path, peers: list[Peer]) -> Iterator[str]:
     """A line for each capture that names no problem, and for each kernel without a launch."""
-    matched = {capture for peer in find_peers(folder) for capture in peer.captures}
+    matched = {capture for peer in peers for capture in peer.captures}
     for path in sorted(folder.rglob("*")):
         is_capture = (path / "launch.json").exists() and path not in matched
         is_kernel = path.suffix in (".s", ".co", ".hsaco")

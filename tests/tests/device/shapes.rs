@@ -190,7 +190,8 @@ fn an_input_may_repeat_its_row() {
             filled::<f32>(&device, &[9, 5], NAN),
         );
         kernel.launch(&device, &[(&a).into(), (&b).into(), (&mut d).into()]).unwrap();
-        assert_values(&device, &d, |index| product([1, 5, 40])(index % 5));
+        let exact = product([1, 5, 40]);
+        assert_values(&device, &d, |index| exact(index % 5));
     }
 }
 

@@ -90,6 +90,11 @@ impl Facts<'_> {
         self.dots.iter().position(|dot| dot.result == result)
     }
 
+    /// The first dot whose result has these dimensions.
+    pub fn dot_shaped(&self, dims: &[DimId]) -> Option<usize> {
+        self.dots.iter().position(|dot| self.kernel[dot.id].dims == dims)
+    }
+
     /// The dots that a trip adds to a variable, if nothing else in the loop touches it.
     fn accumulation(&self, carried: &Carried) -> Option<Vec<usize>> {
         let (mut value, mut dots) = (carried.next, Vec::new());

@@ -198,7 +198,7 @@ impl Lowerer<'_> {
     ) {
         let bytes = self.kernel[tensor].element.bytes();
         let is_contiguous = self.threads.dim(view[1]) == self.facts.contiguous(tensor);
-        let regrouping = self.regrouping(view, bytes).filter(|_| is_contiguous);
+        let regrouping = if is_contiguous { self.regrouping(view, bytes) } else { None };
         let view = regrouping.as_ref().map_or(view, |regrouping| regrouping.to);
         let window = Window {
             owners: self.owners(view),

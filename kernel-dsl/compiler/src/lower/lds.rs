@@ -146,7 +146,7 @@ impl Lowerer<'_> {
     ) -> (Reg, u32) {
         let layout = &site.layout;
         let [rows, columns] = at.view.map(|axis| self.threads.get(axis));
-        let (row, column) = (rows.parts[at.index[0] as usize], columns.parts[at.index[1] as usize]);
+        let [row, column] = [0, 1].map(|side| self.threads.part(at, side));
         let sliced = layout.block < layout.columns || layout.deal.is_some();
         let carried_column = if sliced && columns.thread_bits & column & (layout.block - 1) != 0 {
             column
@@ -214,7 +214,7 @@ impl Lowerer<'_> {
         let rows_per_load = axes[0].axis.vector(16);
         vectors.sort_by_key(|at| (at.index[0] / rows_per_load, at.index[1]));
         for at in vectors {
-            let firsts = [0, 1].map(|side| axes[side].parts[at.index[side] as usize]);
+            let firsts = [0, 1].map(|side| self.threads.part(at, side));
             let sizes = [layout.rows, layout.columns];
             if firsts[0] >= sizes[0] || firsts[1] >= sizes[1] {
                 continue;

@@ -108,7 +108,7 @@ impl Lowerer<'_> {
 
     /// A position and a bound, less all that neighbouring positions in a lane share.
     fn against_position(&mut self, dim: DimId, own: At, bound: ValueId, at: At) -> [Operand; 2] {
-        let part = self.threads.get(own.view[0]).parts[own.index[0] as usize];
+        let part = self.threads.part(own, 0);
         let mut room = self.number(bound, at);
         // No position is negative, so this changes no result, and keeps the difference in range.
         if !matches!(self.kernel[bound].op, Op::Index(_)) {

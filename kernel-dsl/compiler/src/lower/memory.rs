@@ -80,7 +80,7 @@ impl Lowerer<'_> {
     pub(super) fn coordinates(&mut self, at: At) -> [Option<Coordinate>; 2] {
         [0, 1].map(|side| {
             let known = self.threads.get(at.view[side]);
-            let constant = known.parts[at.index[side] as usize];
+            let constant = self.threads.part(at, side);
             Some(Coordinate {
                 dim: known.dim?,
                 thread: self.thread_part(at.view[side]),

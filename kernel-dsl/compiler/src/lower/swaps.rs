@@ -45,8 +45,7 @@ impl Lowerer<'_> {
         Regrouping { swap, from, .. }: &Regrouping,
         at: At,
     ) -> [u32; 2] {
-        let mut parts =
-            [0, 1].map(|side| self.threads.get(at.view[side]).parts[at.index[side] as usize]);
+        let mut parts = [0, 1].map(|side| self.threads.part(at, side));
         if !self.threads.get(from[swap.side]).parts.contains(&parts[swap.side]) {
             parts[swap.side] -= swap.lane_stride;
         }

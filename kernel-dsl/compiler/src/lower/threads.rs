@@ -1,6 +1,7 @@
 //! Turns axes into code: the position that a thread holds, and whether it is the one to write it.
 
 use super::Lowerer;
+use super::values::At;
 use crate::ir::DimId;
 use crate::layout::{Axis, Source};
 use crate::machine::opcode::{S_AND, S_AND_B64, V_EQ, V_LT};
@@ -65,6 +66,11 @@ impl Threads {
 
     pub fn dim(&self, id: AxisId) -> Option<DimId> {
         self.axes[id.0].dim
+    }
+
+    /// The register part of an element's position along one side.
+    pub fn part(&self, at: At, side: usize) -> u32 {
+        self.axes[at.view[side].0].parts[at.index[side] as usize]
     }
 
     pub fn len(&self, id: AxisId) -> u32 {

@@ -256,7 +256,7 @@ impl Lowerer<'_> {
     pub(super) fn lanes_inside(&mut self, dim: DimId, at: At) -> Option<Reg> {
         let side = usize::from(self.threads.dim(at.view[0]) != Some(dim));
         let (known, valid) = (self.threads.get(at.view[side]), self.spans[dim.0].valid);
-        let constant = known.parts[at.index[side] as usize];
+        let constant = self.threads.part(at, side);
         if matches!(valid, Operand::Imm(valid) if constant + known.max_thread_part < valid) {
             return None;
         }
@@ -274,7 +274,7 @@ impl Lowerer<'_> {
             Op::Constant(bits) => self.constant(f64::from_bits(bits), value.element),
             Op::Scalar(param) => self.scalar(param),
             Op::Index(dim) => {
-                let part = self.threads.get(at.view[0]).parts[at.index[0] as usize];
+                let part = self.threads.part(at, 0);
                 let first = self.first_position(dim, at);
                 Elem::Word(self.b.add(first, part.into()))
             }

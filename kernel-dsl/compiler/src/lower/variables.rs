@@ -23,7 +23,7 @@ impl Lowerer<'_> {
         if let Some(partial) = self.facts.partial(like) {
             view = self.partial_view(partial);
         }
-        if let Some(dot) = self.plan.dot_shaped(&value.dims).filter(|_| value.element.bytes() >= 4)
+        if let Some(dot) = self.facts.dot_shaped(&value.dims).filter(|_| value.element.bytes() >= 4)
         {
             let (across, mma) =
                 (self.facts.dots[dot].free[self.plan.dots[dot].across], self.plan.dots[dot].mma);

@@ -1,6 +1,6 @@
 //! Loops. Each has up to three copies, which take the tiles in turn:
 //!
-//! 1. the steady loop, for whole tiles of aligned tensors that need no mask;
+//! 1. the steady loop, for whole tiles of aligned tensors;
 //! 2. a second pipelined loop, for the whole tiles that the first turned down;
 //! 3. a plain loop that is right for any tile.
 

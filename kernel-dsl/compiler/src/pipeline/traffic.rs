@@ -201,7 +201,7 @@ impl Body<'_> {
     /// can get for its writes, and another workgroup's wave covers for a stall.
     fn haste(&self) -> i32 {
         let choices = &self.plan.choices;
-        let is_covered = self.plan.waves_per_simd > choices.wave_count.div_ceil(Chip::SIMDS);
+        let is_covered = self.plan.waves_per_simd > choices.rounds();
         if choices.lds_buffers == 1 && is_covered { 2 } else { 1 }
     }
 
@@ -216,7 +216,7 @@ impl Body<'_> {
 
     /// How long memory needs to deliver this much.
     pub fn memory_time(&self, bytes: u32) -> i32 {
-        (bytes / BYTES_PER_CYCLE / self.plan.choices.wave_count.div_ceil(Chip::SIMDS)) as i32
+        (bytes / BYTES_PER_CYCLE / self.plan.choices.rounds()) as i32
     }
 
     /// As few barriers as give every stream enough time to be written.

@@ -74,7 +74,7 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
     let mut fragments_at_level = [0; 4];
     let levels = 1 + facts.dots.iter().map(|dot| dot.level).max().unwrap_or(0);
     for (dot, mma) in facts.dots.iter().zip(instructions) {
-        let fragments = dot.free.map(|dim| tile(dim) / (choices.waves[dim.0] * mma.size));
+        let fragments = dot.free.map(|dim| choices.fragments(dim));
         let (parts, passes) = if request.is_emulated(dot) { (2, 3) } else { (1, 1) };
         let count = fragments[0] * fragments[1] * tile(dot.dim) / mma.k * passes;
         let accumulators =
@@ -181,7 +181,7 @@ fn valu_cycles(op: &Op, chip: &Chip) -> u32 {
 
 impl Work {
     fn cycles(&self, chip: &Chip, choices: &Choices, waves_per_simd: u32) -> f32 {
-        let rounds = choices.wave_count.div_ceil(Chip::SIMDS);
+        let rounds = choices.rounds();
         // An operation of the IR takes more than one instruction, on average.
         let issue = self.shut_out
             + self.valu * 4 / 3
@@ -194,17 +194,15 @@ impl Work {
         let barriers = if choices.lds_buffers == 1 { 2 } else { 1 };
         // LDS traffic costs power even where it is hidden, and so do the larger instructions.
         let power = lds / 16 + if choices.mma_size > 16 { self.matrix * rounds / 32 } else { 0 };
-        // What is not the bound still shows at the ends of a trip.
+        // Some SIMDs have a wave fewer than the others.
         let idle = bound * (rounds * Chip::SIMDS - choices.wave_count) / 16;
         // With one buffer and no other workgroup, what does not fit between the barriers stalls all.
         let is_crowded = choices.lds_buffers == 1 && waves_per_simd == rounds;
         let stall =
             if is_crowded { (self.staging + self.valu).saturating_sub(self.window) } else { 0 };
-        (bound
-            + idle
-            + stall * rounds
-            + self.matrix * rounds / 8
-            + power
-            + (barriers + 2) * 4 * chip.costs.issue) as f32
+        // What is not the bound still shows at the ends of a trip.
+        let ends = self.matrix * rounds / 8;
+        (bound + idle + stall * rounds + ends + power + (barriers + 2) * 4 * chip.costs.issue)
+            as f32
     }
 }

@@ -1,6 +1,7 @@
 //! Refuses a set of choices that do not divide each other, or that are far too large.
 
 use super::estimate::Needs;
+use super::route::TDM_BYTES;
 use super::{Choices, Request};
 use crate::error::{Blame, Result, refuse};
 use crate::ir::ParamId;
@@ -53,8 +54,7 @@ pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&
                 "`vector_width` needs an output whose rows come from a dot; leave it out",
             );
         };
-        let (fragments, name) =
-            (choices.tile[dim.0] / (choices.waves[dim.0] * size), &kernel[dim].name);
+        let (fragments, name) = (choices.fragments(dim), &kernel[dim].name);
         if !fragments.is_multiple_of(width) {
             let message = format!(
                 "`vector_width = {width}` does not divide a wave's {fragments} instruction tiles along `{name}`"
@@ -143,7 +143,7 @@ impl Request<'_> {
     pub(super) fn has_copyable_rows(&self, tensor: ParamId, tile: &[u32]) -> bool {
         let bytes = self.facts.contiguous(tensor).map_or(1, |dim| tile[dim.0])
             * self.facts.kernel[tensor].element.bytes();
-        bytes.is_multiple_of(16) && bytes < 32 << 10
+        bytes.is_multiple_of(16) && bytes < TDM_BYTES
     }
 
     pub fn too_much_lds<T>(&self, choices: &Choices, bytes: u32) -> Result<T> {

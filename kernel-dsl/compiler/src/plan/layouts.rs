@@ -14,9 +14,7 @@ impl Plan<'_> {
         self.vector_width = stored
             .map(|(dim, bytes, dot)| self.choose_vector_width(dim, bytes, dot, instructions[dot]));
         for (index, (dot, &mma)) in facts.dots.iter().zip(instructions).enumerate() {
-            let same = facts.dots[..index]
-                .iter()
-                .position(|earlier| facts.kernel[earlier.id].dims == facts.kernel[dot.id].dims);
+            let same = facts.dot_shaped(&facts.kernel[dot.id].dims).filter(|&first| first < index);
             let across = match same {
                 Some(earlier) => {
                     usize::from(dot.free[1] == facts.dots[earlier].free[self.dots[earlier].across])
@@ -64,12 +62,7 @@ impl Plan<'_> {
     fn division(&self, dim: DimId) -> Division {
         let waves = self.choices.waves[dim.0];
         let wave_unit = self.choices.waves[dim.0 + 1..].iter().product();
-        Division {
-            waves,
-            wave_unit,
-            fragments: self.tile(dim) / (waves * self.choices.mma_size),
-            interleave: 1,
-        }
+        Division { waves, wave_unit, fragments: self.choices.fragments(dim), interleave: 1 }
     }
 
     /// The side that must lie across lanes, so that what is later contracted or reduced lies in registers.
@@ -106,7 +99,7 @@ impl Plan<'_> {
     }
 
     fn choose_vector_width(&self, dim: DimId, bytes: u32, dot: usize, mma: &Mma) -> u32 {
-        let fragments = self.division(dim).fragments;
+        let fragments = self.choices.fragments(dim);
         let most = power_of_two_in(fragments);
         match self.request.options.vector_width {
             Some(width) => width,
@@ -134,12 +127,6 @@ impl Plan<'_> {
         }
     }
 
-    /// The first dot whose result has these dimensions.
-    pub fn dot_shaped(&self, dims: &[DimId]) -> Option<usize> {
-        let facts = self.request.facts;
-        facts.dots.iter().position(|dot| facts.kernel[dot.id].dims == dims)
-    }
-
     /// A dimension's axis in the first dot whose result has it.
     fn matrix_axis(&self, dim: DimId) -> Option<&Axis> {
         let mut dots = self.request.facts.dots.iter().zip(&self.dots);
@@ -151,7 +138,7 @@ impl Plan<'_> {
     /// The axes in which tiles with these dimensions are kept, stored and reduced.
     pub fn layout_of(&self, dims: &[DimId]) -> Vec<Axis> {
         let facts = self.request.facts;
-        if let Some(dot) = self.dot_shaped(dims) {
+        if let Some(dot) = facts.dot_shaped(dims) {
             let side = |dim: &DimId| usize::from(facts.dots[dot].free[1] == *dim);
             return dims.iter().map(|dim| self.dots[dot].result[side(dim)].clone()).collect();
         }
@@ -227,7 +214,7 @@ impl Plan<'_> {
         let facts = self.request.facts;
         let mut dots = facts.dots.iter().filter(|dot| facts.kernel[dot.id].dims == dims);
         self.uses_agprs
-            && self.dot_shaped(dims).is_some()
+            && facts.dot_shaped(dims).is_some()
             && dots.all(|dot| facts.level[dot.result.0] == 0 || dot.only_accumulates)
     }
 }
@@ -237,10 +224,7 @@ impl Request<'_> {
     pub(super) fn stored_dim(&self) -> Option<(DimId, u32, usize)> {
         let facts = self.facts;
         facts.stores.iter().find_map(|&(tensor, value)| {
-            let dot = facts
-                .dots
-                .iter()
-                .position(|dot| facts.kernel[dot.id].dims == facts.kernel[value].dims)?;
+            let dot = facts.dot_shaped(&facts.kernel[value].dims)?;
             let dim = facts.contiguous(tensor).filter(|dim| facts.dots[dot].free.contains(dim))?;
             Some((dim, facts.kernel[tensor].element.bytes(), dot))
         })

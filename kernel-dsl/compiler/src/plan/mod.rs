@@ -61,6 +61,16 @@ pub(crate) struct Overlap {
 }
 
 impl Choices {
+    /// A wave's instruction tiles along a dimension of a dot's result.
+    pub fn fragments(&self, dim: DimId) -> u32 {
+        self.tile[dim.0] / (self.waves[dim.0] * self.mma_size)
+    }
+
+    /// The most waves that one workgroup has on a SIMD.
+    pub fn rounds(&self) -> u32 {
+        self.wave_count.div_ceil(Chip::SIMDS)
+    }
+
     /// The second loop must stage what the main one copies, so it spends no registers on the rest.
     pub fn overlap(&self, main: bool) -> Overlap {
         Overlap {

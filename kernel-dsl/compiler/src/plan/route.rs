@@ -53,7 +53,7 @@ impl Mover {
 }
 
 /// TDM instructions stay below this, because larger ones are reported to hang.
-const TDM_BYTES: u32 = 32 << 10;
+pub(super) const TDM_BYTES: u32 = 32 << 10;
 
 impl Plan<'_> {
     pub fn route(&self, dot: usize, variant: Variant) -> &Route {

@@ -7,6 +7,7 @@ use super::route::step_elements;
 use super::{Choices, Request};
 use crate::Mover;
 use crate::ir::{DimId, Op, ParamId, Role};
+use crate::layout::blocked::LINE_BYTES;
 use crate::target::{Chip, Mma};
 
 /// How much is given up in order to fit.
@@ -190,7 +191,7 @@ fn ranked(request: Request, output_tile: &[u32], effort: Effort, must_fit: bool)
             .filter(|dot| dot.dim == dim)
             .map(|dot| facts.kernel[dot.operands[0]].element.bytes())
             .min();
-        let line = 128 / bytes.unwrap_or(2);
+        let line = LINE_BYTES / bytes.unwrap_or(2);
         varied += 1;
         sizes(
             request,
@@ -240,9 +241,9 @@ fn short_rows(request: Request, tile: &[u32]) -> f32 {
     let facts = request.facts;
     let price = |tensor: ParamId| {
         let dim = facts.contiguous(tensor).filter(|&dim| facts.kernel[dim].role == Role::Walked);
-        match dim.map_or(128, |dim| tile[dim.0] * facts.kernel[tensor].element.bytes()) {
-            0..128 => 1.08,
-            128 => 1.0,
+        match dim.map_or(LINE_BYTES, |dim| tile[dim.0] * facts.kernel[tensor].element.bytes()) {
+            0..LINE_BYTES => 1.08,
+            LINE_BYTES => 1.0,
             _ => 1.02,
         }
     };
@@ -298,13 +299,13 @@ fn buffer(
     let (facts, options, chip) = (request.facts, request.options, request.target.chip());
     let single = needs(request, &Choices { lds_buffers: 1, ..choices.clone() }, instructions);
     let (double, waves) = (Needs { lds_bytes: single.lds_bytes * 2, ..single }, choices.wave_count);
-    let resident = |needs: &Needs| needs.waves_per_simd(chip, waves).min(2);
+    let occupancy = |needs: &Needs| needs.waves_per_simd(chip, waves).min(2);
     if options.lds_buffers.is_none() {
         let room = choices.prefetch_global > 0 && single.lds_bytes * 2 <= chip.lds_bytes;
         let copies = chip.copy_engines || chip.direct_to_lds_bytes == 16;
         let required = choices.movers.contains(&Mover::DirectToLds);
         choices.lds_buffers =
-            if required || room && (copies || resident(&double) == resident(&single)) {
+            if required || room && (copies || occupancy(&double) == occupancy(&single)) {
                 2
             } else {
                 1
@@ -325,11 +326,7 @@ fn buffer(
     for (dot, mma) in facts.dots.iter().zip(instructions) {
         let per_lane = choices.tile[dot.dim.0] / mma.k_groups;
         let step = step_elements(mma, per_lane);
-        let fragments: u32 = dot
-            .free
-            .iter()
-            .map(|dim| choices.tile[dim.0] / (choices.waves[dim.0] * mma.size))
-            .product();
+        let fragments: u32 = dot.free.iter().map(|&dim| choices.fragments(dim)).product();
         let short =
             fragments * step / mma.k_per_lane() * mma.cycles < SHORT_STEP && per_lane / step > 2;
         if short && options.prefetch_local.is_none() && choices.prefetch_local > 0 {
@@ -352,7 +349,7 @@ fn buffer(
         choices.read_ahead = ahead;
         let needs = needs(request, choices, instructions);
         if ahead <= choices.prefetch_local
-            || excess(chip, choices, &needs) == 0 && resident(&needs) == resident(&plain)
+            || excess(chip, choices, &needs) == 0 && occupancy(&needs) == occupancy(&plain)
         {
             return needs;
         }
