@@ -54,16 +54,17 @@ fn generate(
     starts: &mut dyn FnMut(&'static str),
 ) -> Result<Compiled> {
     let plan = Plan::new(request, choices)?;
+    let workgroup = plan.workgroup();
     starts("lower");
     let lower::Lowered { mut function, abi, lds_bytes } = lower::lower(&plan)?;
     starts("groups");
     let groups = order_groups(&plan, &mut function)?;
     starts("allocate");
-    let usage = allocate::allocate(&plan, &mut function, lds_bytes)?;
+    let usage = allocate::allocate(workgroup, &mut function, lds_bytes)?;
     starts("schedule");
-    function.blocks.iter_mut().for_each(|block| schedule::schedule(&plan, block));
+    function.blocks.iter_mut().for_each(|block| schedule::schedule(workgroup, block));
     starts("synchronise");
-    synchronise::synchronise(&plan, &mut function);
+    synchronise::synchronise(workgroup, &mut function);
     starts("emit");
     let main_loops = function.blocks.iter().filter(|block| block.is_main_loop());
     let report = Report {
@@ -80,11 +81,17 @@ fn generate(
         loops: main_loops.zip(groups).map(|(block, groups)| describe(block, groups)).collect(),
     };
     let options = plan.options();
-    let asm = emit::emit(
-        &plan,
-        &function,
-        &emit::Summary { abi: &abi, options: &options, report: &report, usage },
-    )?;
+    let kernel = request.facts.kernel;
+    let summary = emit::Summary {
+        target: request.target,
+        name: &kernel.name,
+        file: &kernel.file,
+        options: &options.spelled(kernel).join(", "),
+        abi: &abi,
+        report: &report,
+        usage,
+    };
+    let asm = emit::emit(&function, &summary)?;
     Ok(Compiled { target: request.target, asm, abi, options, report })
 }
 

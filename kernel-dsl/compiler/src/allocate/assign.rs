@@ -6,8 +6,7 @@ use super::liveness::Range;
 use crate::error::{Blame, Result, refuse};
 use crate::machine::opcode::{DS_PERMUTE, GLOBAL_COUNT_UP};
 use crate::machine::{AGPR0, Function, Inst, PHYSICAL, SGPR0, Tuple, Unit, VGPR0};
-use crate::plan::Plan;
-use crate::target::Chip;
+use crate::target::{Chip, Workgroup};
 
 /// A value that lives for fewer positions than this takes its turn in the spare registers.
 const SHORT: u32 = 96;
@@ -27,7 +26,7 @@ struct Group<'a> {
 }
 
 /// When each physical register is taken.
-struct Occupancy<'a> {
+struct Reservations<'a> {
     chip: &'a Chip,
     words: usize,
     taken: Vec<Vec<u64>>,
@@ -39,7 +38,7 @@ fn bits(word: u32, (start, end): Range) -> u64 {
     if word == (end - 1) / 64 { low & u64::MAX >> (63 - (end - 1) % 64) } else { low }
 }
 
-impl Occupancy<'_> {
+impl Reservations<'_> {
     fn is_free(&self, group: &Group, first: u32) -> bool {
         let mut slot = 0;
         while slot < group.ranges.len() {
@@ -163,12 +162,12 @@ fn pressure(groups: &[Group], positions: usize) -> u32 {
 
 /// The first physical slot of each root.
 pub(super) fn assign(
-    plan: &Plan,
+    workgroup: Workgroup,
     function: &Function,
     groups: &Groups,
     lds_bytes: u32,
 ) -> Result<(Vec<u32>, Usage)> {
-    let (chip, waves) = (plan.chip, plan.choices.wave_count);
+    let (chip, waves) = (workgroup.chip(), workgroup.waves);
     let mut all = collect(function, groups);
     let positions = all
         .iter()
@@ -180,8 +179,9 @@ pub(super) fn assign(
     let (needed, budget) = (pressure(&all, positions), chip.register_budget(waves));
     // Spare registers are free up to the next step down in occupancy.
     let by_lds = chip.lds_bytes / lds_bytes.max(1) * waves.div_ceil(Chip::SIMDS);
-    let resident = (chip.register_file / (needed + 4).next_multiple_of(8)).min(by_lds).clamp(1, 8);
-    let roomy = (chip.register_file / resident / 8 * 8)
+    let resident = chip.waves_that_fit(needed + 4).min(by_lds).clamp(1, 8);
+    let roomy = chip
+        .registers_for_each(resident)
         .min(needed + SPARE)
         .min((needed + 4).next_multiple_of(WINDOW));
     let mut short_of_sgprs = false;
@@ -192,13 +192,13 @@ pub(super) fn assign(
             (
                 group.tuple.fixed.is_none(),
                 turns(group),
-                !group.tuple.far,
+                !group.tuple.prefers_agprs,
                 std::cmp::Reverse(group.tuple.reg.len),
                 group.start,
             )
         });
         let mut placer = Placer {
-            occupancy: Occupancy {
+            reserved: Reservations {
                 chip,
                 words: positions.div_ceil(64),
                 taken: vec![Vec::new(); PHYSICAL as usize],
@@ -216,10 +216,10 @@ pub(super) fn assign(
         });
         match failed {
             Some(group) => short_of_sgprs = group.tuple.reg.scalar,
-            None => return Ok((homes, placer.occupancy.usage)),
+            None => return Ok((homes, placer.reserved.usage)),
         }
     }
-    let (target, limit) = (plan.request.target, plan.request.register_limit(&plan.choices));
+    let (target, limit) = (workgroup.target, workgroup.target.register_limit(waves));
     let message = match () {
         _ if short_of_sgprs => format!(
             "this kernel needs more than the {} scalar registers of a wave on {target}; use fewer tensors in its loop",
@@ -240,7 +240,7 @@ pub(super) fn assign(
 }
 
 struct Placer<'a> {
-    occupancy: Occupancy<'a>,
+    reserved: Reservations<'a>,
     vgprs: u32,
     agprs: u32,
     prefers_agprs: bool,
@@ -252,36 +252,36 @@ struct Placer<'a> {
 
 impl Placer<'_> {
     fn place(&mut self, group: &Group, takes_turn: bool) -> Option<u32> {
-        let (occupancy, scalar) = (&self.occupancy, group.tuple.reg.scalar);
-        let (base, count) =
-            if scalar { (SGPR0, occupancy.chip.sgprs) } else { (VGPR0, self.vgprs) };
-        let near = || {
+        let (reserved, scalar) = (&self.reserved, group.tuple.reg.scalar);
+        let (base, count) = if scalar { (SGPR0, reserved.chip.sgprs) } else { (VGPR0, self.vgprs) };
+        let in_own_file = || {
             let turn = self.turns[usize::from(scalar)];
             let roomy = if scalar {
                 count
             } else {
                 self.roomy
-                    .saturating_sub(occupancy.usage.agprs.next_multiple_of(4))
-                    .max(occupancy.usage.vgprs)
+                    .saturating_sub(reserved.usage.agprs.next_multiple_of(4))
+                    .max(reserved.usage.vgprs)
                     .min(count)
             };
             takes_turn
-                .then(|| occupancy.find(group, turn, base + roomy))
+                .then(|| reserved.find(group, turn, base + roomy))
                 .flatten()
-                .or_else(|| occupancy.find(group, base, base + count))
+                .or_else(|| reserved.find(group, base, base + count))
         };
-        let far = || {
-            group.may_be_agpr.then(|| occupancy.find(group, AGPR0, AGPR0 + self.agprs)).flatten()
-        };
+        let in_agprs =
+            || group.may_be_agpr.then(|| reserved.find(group, AGPR0, AGPR0 + self.agprs)).flatten();
         let first = match group.tuple.fixed {
             Some(fixed) => fixed,
-            None if group.tuple.far || self.prefers_agprs && !takes_turn => far().or_else(near)?,
-            None => near().or_else(far)?,
+            None if group.tuple.prefers_agprs || self.prefers_agprs && !takes_turn => {
+                in_agprs().or_else(in_own_file)?
+            }
+            None => in_own_file().or_else(in_agprs)?,
         };
         if takes_turn && (base..base + count).contains(&first) {
             self.turns[usize::from(scalar)] = first + group.tuple.reg.width();
         }
-        self.occupancy.take(group, first);
+        self.reserved.take(group, first);
         Some(first)
     }
 }

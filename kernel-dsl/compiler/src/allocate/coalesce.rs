@@ -62,8 +62,9 @@ impl Groups {
         }
         let (big, small) = (registers.tuples[outer.0], registers.tuples[inner.0]);
         let Some(offset) = outer.1.checked_sub(inner.1) else { return };
-        let alike =
-            big.reg.scalar == small.reg.scalar && big.far == small.far && small.fixed.is_none();
+        let alike = big.reg.scalar == small.reg.scalar
+            && big.prefers_agprs == small.prefers_agprs
+            && small.fixed.is_none();
         if outer.0 == inner.0
             || !alike
             || offset + small.reg.width() > big.reg.width()
@@ -90,8 +91,8 @@ pub(super) fn coalesce(chip: &Chip, function: &Function, ranges: Vec<Vec<Range>>
         ranges,
     };
     // The copies that would cost most go first.
-    for steady in [true, false] {
-        for block in function.blocks.iter().filter(|block| block.steady == steady) {
+    for pipelined in [true, false] {
+        for block in function.blocks.iter().filter(|block| block.is_pipelined() == pipelined) {
             for inst in &block.insts {
                 if let (Unit::Copy, &[to, from]) = (inst.unit(), inst.regs())
                     && inst.operand(1) == Operand::Reg(from)

@@ -11,7 +11,7 @@ mod liveness;
 use crate::error::Result;
 use crate::machine::opcode::{S_MOV, V_ACC_MOV, V_ACC_READ, V_ACC_WRITE, V_MOV};
 use crate::machine::{Function, Inst, Operand, Reg, Unit};
-use crate::plan::Plan;
+use crate::target::Workgroup;
 
 /// How many registers of each file a kernel uses.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,10 +21,14 @@ pub(crate) struct Usage {
     pub sgprs: u32,
 }
 
-pub(crate) fn allocate(plan: &Plan, function: &mut Function, lds_bytes: u32) -> Result<Usage> {
+pub(crate) fn allocate(
+    workgroup: Workgroup,
+    function: &mut Function,
+    lds_bytes: u32,
+) -> Result<Usage> {
     let ranges = liveness::live_ranges(function);
-    let groups = coalesce::coalesce(plan.chip, function, ranges);
-    let (homes, usage) = assign::assign(plan, function, &groups, lds_bytes)?;
+    let groups = coalesce::coalesce(workgroup.chip(), function, ranges);
+    let (homes, usage) = assign::assign(workgroup, function, &groups, lds_bytes)?;
     let registers = &function.registers;
     for block in &mut function.blocks {
         let mut insts = Vec::with_capacity(block.insts.len());

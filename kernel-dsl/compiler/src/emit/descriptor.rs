@@ -2,21 +2,27 @@
 
 use super::Summary;
 use crate::abi::Source;
-use crate::plan::Plan;
-use crate::target::Encoding;
+use crate::target::WorkgroupId;
 use std::fmt::Write;
 
 /// The preamble that some chips need uses SGPRs up to this one.
 const PREAMBLE_SGPRS: u32 = 66;
 
-pub(super) fn write(text: &mut String, plan: &Plan, summary: &Summary) {
-    let (chip, Summary { abi, usage, report, .. }) = (plan.chip, summary);
+pub(super) fn write(text: &mut String, summary: &Summary) {
+    let (chip, Summary { abi, usage, report, .. }) = (summary.target.chip(), summary);
     let accum_offset = usage.vgprs.max(1).next_multiple_of(4);
     let vgprs = if usage.agprs > 0 { accum_offset + usage.agprs } else { usage.vgprs.max(1) };
-    let sgprs = usage.sgprs.max(if chip.preamble.is_empty() { 3 } else { PREAMBLE_SGPRS });
+    let user_sgprs = match chip.workgroup_id {
+        WorkgroupId::AfterUserSgprs(count) => count,
+        WorkgroupId::Named(_) => 2,
+    };
+    let sgprs =
+        usage.sgprs.max(if chip.preamble.is_empty() { user_sgprs + 1 } else { PREAMBLE_SGPRS });
     let directives = [
         ("group_segment_fixed_size", Some(report.lds_bytes)),
         ("kernarg_size", Some(abi.kernarg_bytes)),
+        // The pointer to the arguments implies two.
+        ("user_sgpr_count", (user_sgprs > 2).then_some(user_sgprs)),
         ("user_sgpr_kernarg_segment_ptr", Some(1)),
         ("system_sgpr_workgroup_id_x", Some(1)),
         ("next_free_vgpr", Some(vgprs)),
@@ -24,11 +30,11 @@ pub(super) fn write(text: &mut String, plan: &Plan, summary: &Summary) {
         ("accum_offset", (chip.agprs > 0).then_some(accum_offset)),
         ("wavefront_size32", (chip.lanes == 32).then_some(1)),
         // Counted waits rely on loads returning in order.
-        ("memory_ordered", (chip.encoding > Encoding::Gfx9).then_some(1)),
+        ("memory_ordered", chip.has_memory_order_mode.then_some(1)),
         ("float_denorm_mode_32", Some(3)),
         ("float_denorm_mode_16_64", Some(3)),
         // So that `min` and `max` ignore signalling NaNs too.
-        ("ieee_mode", (chip.encoding < Encoding::Gfx12).then_some(0)),
+        ("ieee_mode", chip.has_ieee_mode.then_some(0)),
     ];
     let symbol = &abi.symbol;
     _ = writeln!(
@@ -39,11 +45,7 @@ pub(super) fn write(text: &mut String, plan: &Plan, summary: &Summary) {
         _ = writeln!(text, "\t\t.amdhsa_{name} {value}");
     }
     _ = writeln!(text, "\t.end_amdhsa_kernel\n\n\t.amdgpu_metadata\n---\namdhsa.version: [1, 2]");
-    _ = writeln!(
-        text,
-        "amdhsa.target: amdgcn-amd-amdhsa--{}\namdhsa.kernels:",
-        plan.request.target
-    );
+    _ = writeln!(text, "amdhsa.target: amdgcn-amd-amdhsa--{}\namdhsa.kernels:", summary.target);
     // Tagged, because YAML reads names such as `N` and `y` as booleans.
     _ = writeln!(text, "  - .name: !str {symbol}\n    .symbol: !str {symbol}.kd");
     let fields = [

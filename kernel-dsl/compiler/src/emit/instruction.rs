@@ -3,7 +3,7 @@
 use crate::machine::{
     AGPR0, Block, Detail, Inst, Label, M0, Operand, Reg, SGPR0, Unit, VCC, inline_float,
 };
-use crate::target::{Chip, Encoding};
+use crate::target::Chip;
 use std::fmt::Write;
 
 const COMMENT_COLUMN: usize = 64;
@@ -107,7 +107,7 @@ impl<'a> Printer<'a> {
         for index in 0..inst.operand_count() {
             let Some(reg) = inst.operand(index).reg().filter(|reg| !reg.scalar) else { continue };
             let slot = match (inst.unit(), index) {
-                (Unit::Store | Unit::AsyncLoad, 0) | (Unit::AsyncStore, 1) => 3,
+                (Unit::Store | Unit::AsyncLoad, 0) => 3,
                 (Unit::Store | Unit::AsyncLoad, _) => index - 1,
                 _ => index.checked_sub(inst.op.results).unwrap_or(3),
             };
@@ -150,7 +150,7 @@ impl<'a> Printer<'a> {
                 self.high_bits_for(inst)
             });
         }
-        if inst.unit() == Unit::Sync && self.chip.encoding == Encoding::Gfx12 {
+        if inst.unit() == Unit::Sync && self.chip.splits_barriers {
             self.text.push_str("\ts_barrier_signal -1\n");
         }
         let start = self.text.len();
@@ -163,7 +163,7 @@ impl<'a> Printer<'a> {
     fn operation(&mut self, inst: &Inst) {
         match &inst.detail {
             Detail::Text(text) => return self.text.push_str(text),
-            Detail::Sync(_) => self.text.push_str(if self.chip.encoding == Encoding::Gfx12 {
+            Detail::Sync(_) => self.text.push_str(if self.chip.splits_barriers {
                 "s_barrier_wait -1"
             } else {
                 "s_barrier"

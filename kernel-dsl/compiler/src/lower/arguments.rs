@@ -7,6 +7,7 @@ use crate::ir::{DimId, Op, ParamId, ParamKind, Role};
 use crate::machine::opcode::{S_LOAD_1, S_LOAD_2, S_LOAD_4, S_LOAD_8};
 use crate::machine::{Builder, Inst, Operand, Reg, SGPR0, ScopeId};
 use crate::plan::Plan;
+use crate::target::WorkgroupId;
 
 /// A tile's offsets stay below this, which is also the offset that makes a buffer access do nothing.
 pub(super) const OUT_OF_RANGE: u32 = 0xffff_0000;
@@ -155,9 +156,9 @@ fn load(b: &mut Builder, segment: Reg, offset: u32, words: u32) -> Reg {
 impl Arguments {
     pub fn new(plan: &Plan, b: &mut Builder) -> Self {
         let segment = b.input(SGPR0, 2, true);
-        let workgroup = match plan.chip.encoding {
-            crate::target::Encoding::Gfx12 => b.duplicate(Operand::Text("ttmp9")),
-            _ => b.input(SGPR0 + 2, 1, true),
+        let workgroup = match plan.chip.workgroup_id {
+            WorkgroupId::Named(name) => b.duplicate(Operand::Text(name)),
+            WorkgroupId::AfterUserSgprs(count) => b.input(SGPR0 + count, 1, true),
         };
         let mut end = 0;
         let place = |(key, name, bytes, source)| {

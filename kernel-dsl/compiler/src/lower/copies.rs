@@ -22,11 +22,11 @@ impl Lowerer<'_> {
         let (id, tensor) = self.facts.tile_loads(transit.value)[0];
         self.b.line = self.kernel[id].line;
         if transit.mover != Mover::Tdm {
-            return self.copy_by_lanes(id, tensor, transit, site);
+            return self.copy_by_lanes(tensor, transit, site);
         }
         let (base, target) = match self.steady {
             Some(_) => {
-                let cursor = self.cursor((id, None), tensor, None);
+                let cursor = self.cursor(None, tensor, None);
                 (
                     self.steady().cursors[cursor].reg,
                     self.target(cursor, site, Imm(site.base)).into(),
@@ -45,7 +45,7 @@ impl Lowerer<'_> {
     }
 
     /// Lanes fill LDS in order, so each one loads the element that the layout wants at its address.
-    fn copy_by_lanes(&mut self, id: ValueId, tensor: ParamId, transit: &Transit, site: &Site) {
+    fn copy_by_lanes(&mut self, tensor: ParamId, transit: &Transit, site: &Site) {
         let (layout, bytes, direct) =
             (&site.layout, transit.write_bytes, transit.mover == Mover::DirectToLds);
         // No source says what an asynchronous copy does with a misaligned address.
@@ -58,7 +58,7 @@ impl Lowerer<'_> {
             alignment,
             outside,
         };
-        let cursor = self.cursor((id, None), tensor, Some(accesses));
+        let cursor = self.cursor(None, tensor, Some(accesses));
         let first = self.invariant(|this| {
             let (number, each) = if direct {
                 (this.wave(), bytes * this.b.chip.lanes)

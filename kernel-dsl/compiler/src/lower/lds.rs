@@ -32,11 +32,12 @@ impl Allocator {
         self.regions
     }
 
-    fn reserve(&mut self, bytes: u32) -> (u32, Region) {
-        self.top += bytes;
+    fn reserve(&mut self, buffer_bytes: u32, buffers: u32) -> Region {
+        let region = Region { number: self.regions, base: self.top, buffer_bytes, buffers };
+        self.top += buffer_bytes * buffers;
         self.peak = self.peak.max(self.top);
         self.regions += 1;
-        (self.top - bytes, Region(self.regions - 1))
+        region
     }
 }
 
@@ -79,8 +80,15 @@ pub(super) struct Staged {
 
 impl Lowerer<'_> {
     pub(super) fn site(&mut self, layout: LdsLayout, planes: u32, buffers: u32) -> Rc<Site> {
-        let (base, region) = self.lds.reserve(layout.size() * planes * buffers);
-        Rc::new(Site { layout, base, region, planes, buffers, addresses: RefCell::default() })
+        let region = self.lds.reserve(layout.size() * planes, buffers);
+        Rc::new(Site {
+            layout,
+            base: region.base,
+            region,
+            planes,
+            buffers,
+            addresses: RefCell::default(),
+        })
     }
 
     /// The barrier before a site is written. `first` says that LDS has not been used yet.

@@ -8,7 +8,6 @@ use crate::ir::{DimId, ParamId, Role};
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{Op, V_LT, V_SELECT};
 use crate::machine::{Inst, Reg};
-use crate::target::Encoding;
 
 const MAX_IMMEDIATE: u32 = 4095 - 16;
 
@@ -166,7 +165,7 @@ impl Lowerer<'_> {
 
     /// Sources disagree on whether a scalar offset is range-checked, so none is ever used.
     fn no_scalar_offset(&self) -> Operand {
-        if self.b.chip.encoding == Encoding::Gfx12 { Operand::Text("null") } else { Imm(0) }
+        if self.b.chip.buffer.offset_is_register { Operand::Text("null") } else { Imm(0) }
     }
 
     /// A scalar that is not zero if accesses of `bytes` each would not be aligned to their words.

@@ -6,7 +6,7 @@
 use super::Lowerer;
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{S_LT, S_NE, S_SUB};
-use crate::machine::{Inst, Test};
+use crate::machine::{BlockKind, Inst, Test};
 use crate::pipeline::Pipelined;
 
 /// How often a trip runs.
@@ -23,12 +23,10 @@ fn without_masks(insts: &[Inst]) -> Vec<Inst> {
 }
 
 impl Lowerer<'_> {
-    pub(super) fn run_pipeline(
-        &mut self,
-        pipelined: Pipelined,
-        passes: Passes,
-        title: &'static str,
-    ) {
+    pub(super) fn run_pipeline(&mut self, pipelined: Pipelined, passes: Passes, is_main: bool) {
+        let title =
+            if is_main { "steady loop" } else { "steady loop for what the first turns down" };
+        let title = (title, is_main);
         let Pipelined { mut fill, trip, drain, period, mask_lead } = pipelined;
         let masked_fill =
             fill.split_off(fill.iter().position(Inst::is_masking).unwrap_or(fill.len()));
@@ -49,7 +47,7 @@ impl Lowerer<'_> {
                 let first = self.b.min(first, count);
                 self.repeat_trip(without_masks(&trip), period, first, false, title);
                 let rest = self.b.sub(count, first);
-                self.repeat_trip(trip, period, rest, false, "steady loop, with masks");
+                self.repeat_trip(trip, period, rest, false, ("steady loop, with masks", false));
             }
             None => {
                 self.repeat_trip(trip, period, count, passes.is_positive && drain.is_none(), title)
@@ -66,7 +64,7 @@ impl Lowerer<'_> {
         period: i32,
         count: Operand,
         is_positive: bool,
-        title: &'static str,
+        (title, is_main): (&'static str, bool),
     ) {
         let left = self.b.duplicate(count).into();
         let control = [
@@ -77,7 +75,8 @@ impl Lowerer<'_> {
             inst.time = period * 7 / 8;
             inst
         }));
-        let repeated = self.scoped(|this| this.b.repeat(trip, title, true));
+        let repeated =
+            self.scoped(|this| this.b.repeat(trip, title, BlockKind::Pipelined { is_main }));
         self.if_positive(count, is_positive, repeated, "");
     }
 

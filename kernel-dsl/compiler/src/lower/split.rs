@@ -9,7 +9,7 @@ use crate::analysis::contains;
 use crate::ir::{Binary, DimId, Element, Statement};
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{self, GLOBAL_COUNT_UP, S_ADD, S_LT, S_NE, S_SELECT, V_EQ};
-use crate::machine::{Drain, Inst, Reg, Test, Unit};
+use crate::machine::{BlockKind, Drain, Inst, Reg, Test, Unit};
 
 /// Registers that the partial sums in flight may take.
 const IN_FLIGHT: u32 = 96;
@@ -216,6 +216,6 @@ impl Lowerer<'_> {
             this.b.emit(S_ADD, &[next.into(), next.into(), Imm(at_once)]);
             this.b.compare(Test(S_LT, next.into(), members));
         });
-        self.b.repeat(body, "add up the splits, in order", false);
+        self.b.repeat(body, "add up the splits, in order", BlockKind::PlainLoop);
     }
 }

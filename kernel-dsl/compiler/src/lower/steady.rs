@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::ir::DimId;
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{AWAIT_ALL, S_ADD, S_EQ, S_NE};
-use crate::machine::{Drain, Inst, MAIN_LOOP, Reg, Test};
+use crate::machine::{Drain, Inst, Reg, Test};
 use crate::pipeline::{self, Stream};
 use crate::plan::{Overlap, Variant};
 use std::rc::Rc;
@@ -138,13 +138,12 @@ impl Lowerer<'_> {
         let pipelined =
             pipeline::pipeline(self.plan, steady.overlap, &mut self.b.registers, body, &streams)?;
         let entered = Test(S_NE, count, Imm(0));
-        let title = if first { MAIN_LOOP } else { "steady loop for what the first turns down" };
         let masked_from = steady.assumptions.masked_from;
         let unmasked = masked_from.map(|end| self.tiles_between(trips.start, end, size));
         self.run_pipeline(
             pipelined,
             Passes { count, is_positive: steady.needs_trip, unmasked },
-            title,
+            first,
         );
         // Otherwise launches that skip this loop would pay for the waits on its last prefetches.
         if !first {

@@ -19,7 +19,8 @@ use std::rc::Rc;
 /// The base of a tensor's next tile to be loaded.
 #[derive(Clone, Copy)]
 pub(super) struct Cursor {
-    key: (ValueId, Option<View>),
+    /// The load and the layout that its accesses share. A copy to LDS shares with none.
+    key: Option<(ValueId, View)>,
     tensor: ParamId,
     first: Reg,
     /// A buffer descriptor, or else a pointer.
@@ -92,11 +93,12 @@ impl Lowerer<'_> {
     /// The cursor for a load in some layout. `accesses` is None if hardware clips them itself.
     pub(super) fn cursor(
         &mut self,
-        key: (ValueId, Option<View>),
+        key: Option<(ValueId, View)>,
         tensor: ParamId,
         accesses: Option<Accesses>,
     ) -> usize {
-        if let Some(known) = self.steady().cursors.iter().position(|cursor| cursor.key == key) {
+        let is_shared = |cursor: &Cursor| key.is_some() && cursor.key == key;
+        if let Some(known) = self.steady().cursors.iter().position(is_shared) {
             return known;
         }
         let gate = self.steady().gate;
@@ -147,7 +149,7 @@ impl Lowerer<'_> {
             alignment,
             outside,
         };
-        let cursor = self.cursor((id, Some(at.view)), tensor, Some(accesses));
+        let cursor = self.cursor(Some((id, at.view)), tensor, Some(accesses));
         let base = self.steady().cursors[cursor].reg;
         let (offset, immediate) = self.invariant(|this| {
             let coordinates = this.coordinates(at);

@@ -239,7 +239,7 @@ impl Lowerer<'_> {
     pub(super) fn word(&mut self, term: Term, at: At) -> Operand {
         let narrow = self.kernel[term.value].element.bytes() < 4;
         match self.element(if narrow { term.as_(Form::Widened) } else { term }, at) {
-            Elem::Word(word) => self.b.near(word),
+            Elem::Word(word) => self.b.valu_readable(word),
             _ => unreachable!("wide numbers are words"),
         }
     }

@@ -30,10 +30,13 @@ impl Lowerer<'_> {
             view.rotate_left(usize::from(value.dims[1] == across));
             run = mma.rows_per_lane();
         }
-        let (words, far) =
-            (run * value.element.bytes().div_ceil(4), run > 1 && self.plan.is_far(&value.dims));
+        let (words, prefers_agprs) = (
+            run * value.element.bytes().div_ceil(4),
+            run > 1 && self.plan.prefers_agprs(&value.dims),
+        );
         let firsts = self.elements(view).step_by(run as usize);
-        let tuples = firsts.map(|at| (self.b.registers.create(words, false, far), at)).collect();
+        let tuples =
+            firsts.map(|at| (self.b.registers.create(words, false, prefers_agprs), at)).collect();
         Variable { element: value.element, tuples, run }
     }
 
@@ -74,7 +77,7 @@ impl Lowerer<'_> {
             _ => {
                 for (word, &from) in (0..).zip(words) {
                     // An AGPR takes only a VGPR or an inline constant.
-                    let indirect = self.b.registers.tuple_of(tuple).far
+                    let indirect = self.b.registers.tuple_of(tuple).prefers_agprs
                         && (from.is_literal() || from.reg().is_some_and(|reg| reg.scalar));
                     let from = if indirect { self.b.in_vgpr(from).into() } else { from };
                     self.b.push(copy(tuple.word(word), from));

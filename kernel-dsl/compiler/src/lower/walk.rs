@@ -11,8 +11,8 @@ use super::{Lowerer, Span, Walk};
 use crate::error::Result;
 use crate::ir::{Carried, Loop, ValueId};
 use crate::machine::Operand::{self, Imm};
-use crate::machine::Test;
 use crate::machine::opcode::{S_ADD, S_LT};
+use crate::machine::{BlockKind, Test};
 use crate::plan::Variant;
 
 /// A loop's variables, and the positions that are left to walk.
@@ -107,7 +107,7 @@ impl Lowerer<'_> {
         self.b.emit(S_ADD, &[position.into(), position.into(), size]);
         self.b.compare(Test(S_LT, position.into(), trips.end));
         let body = self.b.close_scope();
-        self.b.repeat(body, "tiles at an edge, one at a time", false);
+        self.b.repeat(body, "tiles at an edge, one at a time", BlockKind::PlainLoop);
         let all = self.b.close_scope();
         self.b.branch(Test(S_LT, trips.start, trips.end), [all, Vec::new()], "");
         Ok(())

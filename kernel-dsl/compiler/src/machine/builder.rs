@@ -1,7 +1,7 @@
 //! Appends instructions to nested scopes, and makes their operands legal.
 
 use super::opcode::{self as op, Op};
-use super::{Detail, Drain, Function, Inst, Label, Operand, Reg, Registers, Unmasked};
+use super::{BlockKind, Detail, Drain, Function, Inst, Label, Operand, Reg, Registers, Unmasked};
 use crate::target::Chip;
 use std::collections::BTreeMap;
 
@@ -165,10 +165,8 @@ impl Builder {
         Label(self.labels - 1)
     }
 
-    fn place(&mut self, label: Label, title: &'static str, steady: bool) {
-        let mut inst = Inst::new(op::LABEL, &[]).with(Detail::Label(label)).noted(title);
-        inst.time = steady as i32;
-        self.push(inst);
+    fn place(&mut self, label: Label, title: &'static str, kind: BlockKind) {
+        self.push(Inst::new(op::LABEL, &[]).with(Detail::Start(label, kind)).noted(title));
     }
 
     fn jump(&mut self, op: Op, label: Label) {
@@ -183,19 +181,19 @@ impl Builder {
         self.push(Inst::new(op::S_BRANCH_UNLESS, &[]).with(Detail::Label(skip)).noted(title));
         self.extend(then);
         if otherwise.is_empty() {
-            return self.place(skip, "", false);
+            return self.place(skip, "", BlockKind::Straight);
         }
         let end = self.new_label();
         self.jump(op::S_BRANCH, end);
-        self.place(skip, title, false);
+        self.place(skip, title, BlockKind::Straight);
         self.extend(otherwise);
-        self.place(end, "", false);
+        self.place(end, "", BlockKind::Straight);
     }
 
     /// Runs a closed scope, and again for as long as it leaves SCC set.
-    pub fn repeat(&mut self, body: Vec<Inst>, title: &'static str, steady: bool) {
+    pub fn repeat(&mut self, body: Vec<Inst>, title: &'static str, kind: BlockKind) {
         let top = self.new_label();
-        self.place(top, title, steady);
+        self.place(top, title, kind);
         self.extend(body);
         self.jump(op::S_BRANCH_IF, top);
     }
@@ -225,7 +223,7 @@ impl Builder {
     /// The value in VGPRs that VALU can read.
     pub fn in_vgpr(&mut self, value: Operand) -> Reg {
         match value {
-            Operand::Reg(reg) if !reg.scalar && !self.registers.tuple_of(reg).far => reg,
+            Operand::Reg(reg) if !reg.scalar && !self.registers.tuple_of(reg).prefers_agprs => reg,
             Operand::Imm(_) => self.constant(value, false),
             _ => {
                 let reg = self.vgprs(value.reg().map_or(1, Reg::width));
@@ -236,7 +234,7 @@ impl Builder {
     }
 
     /// The value in a form that VALU can read more than once.
-    pub fn near(&mut self, value: Operand) -> Operand {
+    pub fn valu_readable(&mut self, value: Operand) -> Operand {
         if value.is_vector() { self.in_vgpr(value).into() } else { value }
     }
 
@@ -283,7 +281,7 @@ impl Builder {
         for operand in operands[first..end].iter_mut().rev() {
             if operand.is_vector() {
                 if let Operand::Reg(_) = operand {
-                    *operand = self.near(*operand);
+                    *operand = self.valu_readable(*operand);
                 }
             } else if operand.is_literal() || operand.reg().is_some() {
                 if *scalar.get_or_insert(*operand) != *operand {

@@ -1,5 +1,6 @@
 //! One instruction, which declares all that it reads and writes.
 
+use super::BlockKind;
 use super::opcode::{self, Op, Unit};
 use super::register::{M0, Operand, Reg, SCC, VCC};
 use crate::Class;
@@ -51,8 +52,10 @@ pub(crate) enum Detail {
     /// The LDS region that it accesses.
     Lds(Region),
     Sync(Vec<Drain>),
-    /// The label that it is, or goes to.
+    /// Where a branch goes.
     Label(Label),
+    /// The block that starts here, until a function is cut into blocks.
+    Start(Label, BlockKind),
     /// The copy that hands a user's variable to the next trip.
     Commit,
     /// What it comes to for the tiles that need no mask.
@@ -71,7 +74,14 @@ pub(crate) enum Unmasked {
 
 /// A stretch of LDS with one purpose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Region(pub u32);
+pub(crate) struct Region {
+    /// Tells apart the regions that use the same bytes at different times.
+    pub number: u32,
+    pub base: u32,
+    /// Buffers lie one after another, and take turns.
+    pub buffer_bytes: u32,
+    pub buffers: u32,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Label(pub u32);

@@ -26,12 +26,19 @@ pub(crate) struct Block {
     /// What starts here, for the reader.
     pub title: &'static str,
     pub insts: Vec<Inst>,
-    /// One trip of a pipelined loop, whose instructions have times.
-    pub steady: bool,
+    pub kind: BlockKind,
 }
 
-/// The title of a loop's first pipelined copy.
-pub(crate) const MAIN_LOOP: &str = "steady loop";
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum BlockKind {
+    #[default]
+    Straight,
+    /// The top of a loop whose iterations do not overlap.
+    PlainLoop,
+    /// One whole iteration of a pipelined loop, whose instructions have times. Of the pipelined
+    /// copies of a source loop, the main one is the first and the fastest.
+    Pipelined { is_main: bool },
+}
 
 impl Block {
     /// Whether vector arithmetic fills most of the gaps between its matrix instructions.
@@ -42,7 +49,11 @@ impl Block {
     }
 
     pub fn is_main_loop(&self) -> bool {
-        self.title == MAIN_LOOP
+        self.kind == BlockKind::Pipelined { is_main: true }
+    }
+
+    pub fn is_pipelined(&self) -> bool {
+        matches!(self.kind, BlockKind::Pipelined { .. })
     }
 }
 
@@ -51,13 +62,8 @@ impl Function {
         let mut blocks = Vec::new();
         let mut block = Block::default();
         for inst in stream {
-            if let (Unit::Label, Detail::Label(label)) = (inst.unit(), &inst.detail) {
-                let next = Block {
-                    label: Some(*label),
-                    title: inst.note,
-                    insts: Vec::new(),
-                    steady: inst.time != 0,
-                };
+            if let Detail::Start(label, kind) = inst.detail {
+                let next = Block { label: Some(label), title: inst.note, insts: Vec::new(), kind };
                 blocks.push(std::mem::replace(&mut block, next));
                 continue;
             }

@@ -125,7 +125,7 @@ impl From<u32> for Operand {
 pub(crate) struct Tuple {
     pub reg: Reg,
     /// It may live in AGPRs, so VALU reaches it only through copies.
-    pub far: bool,
+    pub prefers_agprs: bool,
     /// The physical slot that hardware puts it in.
     pub fixed: Option<u32>,
 }
@@ -138,12 +138,12 @@ pub(crate) struct Registers {
 }
 
 impl Registers {
-    pub fn create(&mut self, len: u32, scalar: bool, far: bool) -> Reg {
+    pub fn create(&mut self, len: u32, scalar: bool, prefers_agprs: bool) -> Reg {
         let reg = Reg { first: self.slot_count() as u32, len: len as u16, scalar };
         for _ in 0..len {
             self.owner.push(self.tuples.len() as u32);
         }
-        self.tuples.push(Tuple { reg, far, fixed: None });
+        self.tuples.push(Tuple { reg, prefers_agprs, fixed: None });
         reg
     }
 

@@ -121,7 +121,7 @@ impl Body<'_> {
             if time < self.time(writer) {
                 return false;
             }
-            let second = registers.create(tuple.reg.width(), tuple.reg.scalar, tuple.far);
+            let second = registers.create(tuple.reg.width(), tuple.reg.scalar, tuple.prefers_agprs);
             for user in
                 users.into_iter().filter(|&user| self.time(user) >= time).collect::<Vec<_>>()
             {

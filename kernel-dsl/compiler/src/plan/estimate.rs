@@ -18,7 +18,7 @@ pub(super) struct Needs {
     pub registers: u32,
     pub accumulators: u32,
     /// Of those, the ones that VALU works on in a loop, which cannot be AGPRs.
-    pub near: u32,
+    pub vgprs: u32,
     pub lds_bytes: u32,
     /// Matrix instructions in one copy of the body.
     pub mfmas: u32,
@@ -94,7 +94,7 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
                 (false, Some(_)) => 0,
                 (false, None) => accumulators,
             };
-            needs.near += accumulators + copies + 8;
+            needs.vgprs += accumulators + copies + 8;
             needs.registers += copies + 4;
         }
         let per_lane = tile(dot.dim) / mma.k_groups;

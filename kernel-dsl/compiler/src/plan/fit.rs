@@ -100,7 +100,7 @@ pub(super) fn check_size(request: Request, choices: &Choices, needs: &Needs) -> 
         let message = format!(
             "the accumulators alone need {} registers in each lane, and {}",
             needs.accumulators,
-            request.register_limit(choices)
+            request.target.register_limit(choices.wave_count)
         );
         return refuse(Blame::Option("tile"), message);
     }
@@ -129,16 +129,6 @@ pub(super) fn check_size(request: Request, choices: &Choices, needs: &Needs) -> 
 }
 
 impl Request<'_> {
-    /// "each of 8 waves on gfx942 has 256".
-    pub fn register_limit(&self, choices: &Choices) -> String {
-        let (target, budget) =
-            (self.target, self.target.chip().register_budget(choices.wave_count));
-        match choices.wave_count {
-            1 => format!("a wave on {target} has {budget}"),
-            waves => format!("each of {waves} waves on {target} has {budget}"),
-        }
-    }
-
     /// Whether the rows of a tensor's tile suit the movers that bypass registers.
     pub(super) fn has_copyable_rows(&self, tensor: ParamId, tile: &[u32]) -> bool {
         let bytes = self.facts.contiguous(tensor).map_or(1, |dim| tile[dim.0])

@@ -210,7 +210,7 @@ impl Plan<'_> {
     }
 
     /// Whether tiles with these dimensions live in AGPRs: no loop does anything but accumulate on them.
-    pub fn is_far(&self, dims: &[DimId]) -> bool {
+    pub fn prefers_agprs(&self, dims: &[DimId]) -> bool {
         let facts = self.request.facts;
         let mut dots = facts.dots.iter().filter(|dot| facts.kernel[dot.id].dims == dims);
         self.uses_agprs

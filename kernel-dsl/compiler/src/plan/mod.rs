@@ -12,7 +12,7 @@ use crate::analysis::{Dot, Facts};
 use crate::error::Result;
 use crate::ir::{DimId, Element, Role};
 use crate::layout::Axis;
-use crate::target::{Chip, Input, Mma};
+use crate::target::{Chip, Input, Mma, Workgroup};
 use crate::{Mover, Options, Precision, Target};
 pub(crate) use check::check_request;
 pub(crate) use route::{Route, Transit, Variant};
@@ -188,6 +188,14 @@ impl<'a> Plan<'a> {
 
     pub fn tile(&self, dim: DimId) -> u32 {
         self.choices.tile[dim.0]
+    }
+
+    pub fn workgroup(&self) -> Workgroup {
+        Workgroup {
+            target: self.request.target,
+            waves: self.choices.wave_count,
+            waves_per_simd: self.waves_per_simd,
+        }
     }
 
     pub fn threads(&self) -> u32 {

@@ -261,7 +261,7 @@ fn excess(chip: &Chip, choices: &Choices, needs: &Needs) -> u32 {
     let budget = chip.register_budget(choices.wave_count).min(256 + chip.agprs);
     let over = |used: u32, limit: u32| (used.saturating_sub(limit) * 64).div_ceil(limit);
     over(needs.registers + MARGIN / 2, budget)
-        + over(needs.near + 3 * MARGIN, 256)
+        + over(needs.vgprs + 3 * MARGIN, 256)
         + over(needs.lds_bytes, chip.lds_bytes) * 4
 }
 

@@ -29,11 +29,13 @@ impl Graph {
                 let first = &insts[edge.from as usize];
                 let latency = match (edge.reason, first.unit()) {
                     // A steady loop's loads were timed by the pipeline, across trips.
-                    (Reason::Data, Unit::Load) if !block.steady => Costs::MEMORY_LATENCY,
+                    (Reason::Data, Unit::Load) if !block.is_pipelined() => Costs::MEMORY_LATENCY,
                     (Reason::Data, Unit::LdsRead) => Costs::LDS_LATENCY,
                     (Reason::Data, Unit::ScalarLoad) => Costs::SCALAR_LATENCY,
                     (Reason::Order, unit)
-                        if unit.is_dma() && insts[node].unit() == Unit::Sync && !block.steady =>
+                        if unit.is_dma()
+                            && insts[node].unit() == Unit::Sync
+                            && !block.is_pipelined() =>
                     {
                         Costs::MEMORY_LATENCY
                     }
@@ -44,7 +46,7 @@ impl Graph {
             }
         }
         let mut priorities: Vec<i32> = insts.iter().map(|inst| inst.time).collect();
-        if !block.steady {
+        if !block.is_pipelined() {
             for node in (0..insts.len()).rev() {
                 // Loads that the block does not use itself are still on the way to something.
                 let mut height = if insts[node].unit() == Unit::Load || insts[node].unit().is_dma()
@@ -75,7 +77,7 @@ fn keep_order(block: &Block, loads: &[Loads], ends_on_product: bool, preds: &mut
     let mut products: Vec<usize> = Vec::new();
     let total = block.insts.iter().filter(|inst| inst.unit() == Unit::Matrix).count();
     // Where arithmetic fills most gaps, letting products run ahead would only pile it up at the end.
-    let lag = if block.steady && block.is_arithmetic_heavy() { 0 } else { MAX_LAG };
+    let lag = if block.is_pipelined() && block.is_arithmetic_heavy() { 0 } else { MAX_LAG };
     for (node, inst) in block.insts.iter().enumerate() {
         let unit = inst.unit();
         let mut after = |from: Option<usize>| {
@@ -90,7 +92,7 @@ fn keep_order(block: &Block, loads: &[Loads], ends_on_product: bool, preds: &mut
         if inst.pinned {
             after(last_pinned.replace(node));
         }
-        if block.steady
+        if block.is_pipelined()
             && (loads[node].reads_one
                 || unit.is_lds()
                 || unit.is_vector_memory()
@@ -104,7 +106,7 @@ fn keep_order(block: &Block, loads: &[Loads], ends_on_product: bool, preds: &mut
             };
             after(products.len().checked_sub(early).map(|index| products[index]));
         }
-        if block.steady && unit == Unit::Matrix {
+        if block.is_pipelined() && unit == Unit::Matrix {
             products.push(node);
             if let Some(lagging) = products.len().checked_sub(lag + 1) {
                 let from = lagging.checked_sub(1).map_or(0, |before| products[before] + 1);
@@ -129,7 +131,7 @@ pub(super) struct Loads {
 
 fn loads(block: &Block) -> Vec<Loads> {
     let mut all = vec![Loads::default(); block.insts.len()];
-    if !block.steady {
+    if !block.is_pipelined() {
         return all;
     }
     // For each slot the load that wrote it; for each kind of load, the latest known to be done.

@@ -8,8 +8,7 @@ mod graph;
 mod wave;
 
 use crate::machine::{Block, Inst, Reg, Unit};
-use crate::plan::Plan;
-use crate::target::{Chip, Costs, Encoding};
+use crate::target::{Chip, Costs, Workgroup};
 use graph::Graph;
 use std::cmp::Reverse;
 use wave::Wave;
@@ -31,19 +30,19 @@ impl Costs {
     }
 }
 
-pub(crate) fn schedule(plan: &Plan, block: &mut Block) {
+pub(crate) fn schedule(workgroup: Workgroup, block: &mut Block) {
+    let chip = workgroup.chip();
     let branch = block.insts.pop_if(|inst| inst.unit() == Unit::Branch);
     let ends_on_product =
-        block.steady && plan.waves_per_simd == 1 && end_on_product(&mut block.insts);
+        block.is_pipelined() && workgroup.waves_per_simd == 1 && end_on_product(&mut block.insts);
     if block.insts.len() > 2 {
-        let graph = Graph::new(plan.chip, block, ends_on_product);
-        let order = Wave::new(plan.chip, block, &graph).run();
+        let graph = Graph::new(chip, block, ends_on_product);
+        let order = Wave::new(chip, block, &graph).run();
         let mut insts: Vec<Option<Inst>> = block.insts.drain(..).map(Some).collect();
         block.insts.extend(order.into_iter().filter_map(|node| insts[node].take()));
     }
-    // Only CDNA's order of issue is known.
-    let shares_simd = plan.chip.encoding == Encoding::Gfx9 && plan.choices.wave_count > Chip::SIMDS;
-    if block.steady && shares_simd {
+    let shares_simd = workgroup.waves > Chip::SIMDS;
+    if block.is_pipelined() && shares_simd && chip.favours_oldest_wave {
         keep_waves_abreast(block);
     }
     block.insts.extend(branch);

@@ -3,7 +3,7 @@
 use super::{InFlight, Insertions};
 use crate::machine::opcode::{PARTIAL, V_READ_FIRST_LANE, V_SWAP_16, V_SWAP_32};
 use crate::machine::{Block, Inst, M0, Reg, SGPR0, Unit, VCC};
-use crate::target::{Chip, Encoding, Hazards, Input};
+use crate::target::{Chip, Hazards, Input};
 
 fn touches(regs: &[Reg], reg: Reg) -> bool {
     let mut index = 0;
@@ -252,7 +252,7 @@ pub(super) fn insertions<'f>(chip: &Chip, block: &'f Block, recent: &mut Recent<
     let (mut insertions, mut lanes) = (Vec::new(), None);
     for (position, inst) in block.insts.iter().enumerate() {
         // A change of mask is a write of EXEC, which is a wait state too.
-        if chip.encoding == Encoding::Gfx9
+        if matches!(chip.hazards, Hazards::WaitStates { .. })
             && inst.unit() != Unit::Control
             && std::mem::replace(&mut lanes, inst.mask()) != lanes
         {
@@ -260,8 +260,7 @@ pub(super) fn insertions<'f>(chip: &Chip, block: &'f Block, recent: &mut Recent<
             recent.clause.clear();
         }
         let mut add = |text: String| insertions.push((position, Inst::control(text)));
-        let mut missing =
-            if chip.encoding == Encoding::Gfx9 { recent.clause_break(inst) } else { 0 };
+        let mut missing = if chip.replays_clauses { recent.clause_break(inst) } else { 0 };
         let (mut after_transcendental, mut after_f64) = (false, false);
         for &(earlier, age) in recent.insts.iter().rev() {
             let mut needed = gap(chip, earlier, inst);

@@ -4,16 +4,16 @@ pub(crate) mod hazards;
 mod waits;
 
 use crate::machine::{Function, Inst, Unit, opcode};
-use crate::plan::Plan;
+use crate::target::Workgroup;
 
-pub(crate) fn synchronise(plan: &Plan, function: &mut Function) {
+pub(crate) fn synchronise(workgroup: Workgroup, function: &mut Function) {
     wait_before_branching(function);
-    let waits = flow(function, |block, state| waits::insertions(plan, block, state));
+    let waits = flow(function, |block, state| waits::insertions(workgroup, block, state));
     insert(function, waits);
     function.blocks.iter_mut().for_each(|block| {
         block.insts.retain(|inst| inst.op != opcode::AWAIT && inst.op != opcode::AWAIT_ALL)
     });
-    let no_ops = flow(function, |block, state| hazards::insertions(plan.chip, block, state));
+    let no_ops = flow(function, |block, state| hazards::insertions(workgroup.chip(), block, state));
     insert(function, no_ops);
 }
 
@@ -23,7 +23,7 @@ fn wait_before_branching(function: &mut Function) {
     for index in 1..function.blocks.len() {
         let [before, trip] = &mut function.blocks[index - 1..=index] else { continue };
         let [first, .., last, _] = &trip.insts[..] else { continue };
-        if trip.steady && first.unit() == Unit::Matrix && last.unit() == Unit::Matrix {
+        if trip.is_pipelined() && first.unit() == Unit::Matrix && last.unit() == Unit::Matrix {
             let reader = Inst::new(opcode::AWAIT, &[first.operand(1), first.operand(2)]);
             trip.insts.insert(trip.insts.len() - 2, reader.clone());
             let end = before.insts.len()

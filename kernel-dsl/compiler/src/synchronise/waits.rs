@@ -4,8 +4,7 @@
 use super::{InFlight, Insertions};
 use crate::machine::opcode::{AWAIT_ALL, S_ENDPGM};
 use crate::machine::{Block, Drain, Inst, PHYSICAL, Reg, Region, Unit};
-use crate::plan::Plan;
-use crate::target::{Chip, Encoding};
+use crate::target::{Chip, Workgroup};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +28,7 @@ const HISTORY: usize = 256;
 fn counter(chip: &Chip, unit: Unit) -> Option<Counter> {
     Some(match unit {
         Unit::Load | Unit::DirectToLds => Counter::Load,
-        Unit::Store | Unit::Fence if chip.encoding == Encoding::Gfx9 => Counter::Load,
+        Unit::Store | Unit::Fence if chip.counters.stores_count_as_loads => Counter::Load,
         Unit::Store | Unit::Fence => Counter::Store,
         Unit::LdsRead | Unit::LdsWrite => Counter::Lds,
         Unit::ScalarLoad => Counter::Scalar,
@@ -105,17 +104,18 @@ struct Wait {
     issued: [u32; 6],
 }
 
-pub(super) fn insertions(plan: &Plan, block: &Block, pending: &mut Pending) -> Insertions {
-    let mut board = Scoreboard::new(plan.chip, pending);
+pub(super) fn insertions(workgroup: Workgroup, block: &Block, pending: &mut Pending) -> Insertions {
+    let mut board = Scoreboard::new(workgroup.chip(), pending);
     let (mut waits, mut last_wait) = (Vec::<Wait>::new(), 0);
     // When each of the block's own LDS accesses is issued.
     let (before, mut lds_times) = (board.issued, Vec::new());
-    let settled = LDS_SETTLED / plan.waves_per_simd.min(2) as i32;
+    let settled = LDS_SETTLED / workgroup.waves_per_simd.min(2) as i32;
     // EXEC is restored at the end of a block.
     let end = Inst::control(String::new());
     for (position, inst) in block.insts.iter().chain([&end]).enumerate() {
         board.require_for(inst);
-        let reads_pending = !block.steady && board.needed != [0; 6] && board.reads_pending(inst);
+        let reads_pending =
+            !block.is_pipelined() && board.needed != [0; 6] && board.reads_pending(inst);
         if let Some(mut wait) = board.wait(position) {
             let follows_wait = std::mem::replace(&mut last_wait, position) + 1 == position
                 && inst.unit().is_valu();
@@ -130,7 +130,7 @@ pub(super) fn insertions(plan: &Plan, block: &Block, pending: &mut Pending) -> I
                 let is_old = match number.checked_sub(before[counter] + 1) {
                     // Prefetches that a loop left behind, which only stand in the way of a new value.
                     // Or the next of a run of uses, each of which would have a wait.
-                    own if !block.steady => own.is_none() && !reads_pending || follows_wait,
+                    own if !block.is_pipelined() => own.is_none() && !reads_pending || follows_wait,
                     own => {
                         counter == LDS
                             && block.insts[earlier.position].time
@@ -153,7 +153,7 @@ pub(super) fn insertions(plan: &Plan, block: &Block, pending: &mut Pending) -> I
     }
     *pending = board.pending();
     let spelled = |wait: Wait| {
-        spell(plan.chip.encoding, wait.counts)
+        spell(workgroup.chip(), wait.counts)
             .into_iter()
             .chain(wait.sources.then(|| "s_wait_xcnt 0".into()))
             .map(move |text| (wait.position, Inst::control(text)))
@@ -259,8 +259,9 @@ impl<'a> Scoreboard<'a> {
         let writes = inst.writes().len();
         for (index, reg) in inst.regs().iter().enumerate() {
             // Loads land in order, unless they can be replayed.
-            let follows =
-                index < writes && inst.unit() == Unit::Load && self.chip.encoding == Encoding::Gfx9;
+            let follows = index < writes
+                && inst.unit() == Unit::Load
+                && self.chip.counters.loads_land_in_order;
             for numbers in &self.results[reg.slots()] {
                 let [load, _, lds, scalar] = *numbers;
                 if load | lds | scalar != 0 {
@@ -317,8 +318,7 @@ impl<'a> Scoreboard<'a> {
         while index < needed.len() {
             if needed[index] > self.done[index] {
                 // The largest value of a field means no wait at all.
-                let most =
-                    if index == lds && self.chip.encoding == Encoding::Gfx9 { 14 } else { 62 };
+                let most = if index == lds { self.chip.counters.most_lds } else { 62 };
                 counts[index] = Some(if index == scalar {
                     0
                 } else {
@@ -331,7 +331,7 @@ impl<'a> Scoreboard<'a> {
             return None;
         }
         // Where LDS and scalar loads share a counter, a scalar load in flight makes only zero count.
-        if self.chip.encoding < Encoding::Gfx12
+        if !self.chip.counters.are_separate
             && (counts[scalar].is_some()
                 || counts[lds].is_some() && self.issued[scalar] > self.done[scalar])
         {
@@ -378,8 +378,8 @@ impl<'a> Scoreboard<'a> {
     }
 }
 
-fn spell(encoding: Encoding, counts: Counts) -> Vec<String> {
-    if encoding == Encoding::Gfx12 {
+fn spell(chip: &Chip, counts: Counts) -> Vec<String> {
+    if chip.counters.are_separate {
         let names = ["loadcnt", "storecnt", "dscnt", "kmcnt", "asynccnt", "tensorcnt"];
         return names
             .iter()

@@ -1,8 +1,13 @@
 //! The table of chips. Figures are from AMD's ISA guides and from what LLVM 22 does.
 
 use super::banks::{BANKS_32, BANKS_64, TransposingRead};
-use super::{BufferFormat, Chip, Coherence, Costs, Encoding, Hazards, matrix};
+use super::{
+    BufferFormat, Chip, Coherence, Costs, Counters, Encoding, Hazards, WorkgroupId, matrix,
+};
 use crate::ir::Element;
+
+const S_NOP: u32 = 0xbf80_0000;
+const S_CODE_END: u32 = 0xbf9f_0000;
 
 const OCP: &[Element] = &[Element::F8E4M3, Element::F8E5M2];
 
@@ -14,6 +19,7 @@ pub(super) static GFX90A: Chip = Chip {
     agprs: 256,
     sgprs: 102,
     register_file: 512,
+    register_granule: 8,
     even_tuples: true,
     lds_bytes: 64 << 10,
     banks: &BANKS_32,
@@ -24,9 +30,23 @@ pub(super) static GFX90A: Chip = Chip {
     fp8: &[],
     packs_16_bit_floats: false,
     swaps_lanes: false,
-    buffer: BufferFormat { size_shift: 0, word3: 0x0002_7000 },
+    buffer: BufferFormat { size_shift: 0, word3: 0x0002_7000, offset_is_register: false },
     signed_global_offsets: false,
     replays_accesses: false,
+    replays_clauses: true,
+    counters: Counters {
+        are_separate: false,
+        stores_count_as_loads: true,
+        loads_land_in_order: true,
+        most_lds: 14,
+    },
+    splits_barriers: false,
+    favours_oldest_wave: true,
+    workgroup_id: WorkgroupId::AfterUserSgprs(2),
+    has_memory_order_mode: false,
+    has_ieee_mode: true,
+    memory_instruction_bytes: 8,
+    code_padding: S_NOP,
     preamble: &[],
     coherence: Coherence {
         store: "offen",
@@ -104,10 +124,23 @@ pub(super) static GFX1100: Chip = Chip {
     agprs: 0,
     sgprs: 104,
     register_file: 1536,
+    register_granule: 24,
     even_tuples: false,
     direct_to_lds_bytes: 0,
     matrix: matrix::GFX1100,
-    buffer: BufferFormat { size_shift: 0, word3: 0x3102_7000 },
+    buffer: BufferFormat { word3: 0x3102_7000, ..GFX90A.buffer },
+    replays_clauses: false,
+    counters: Counters {
+        are_separate: false,
+        stores_count_as_loads: false,
+        loads_land_in_order: false,
+        most_lds: 62,
+    },
+    favours_oldest_wave: false,
+    // A wave32 starts rightly only with 16 user and system SGPRs (LLVM's `FeatureUserSGPRInit16Bug`).
+    workgroup_id: WorkgroupId::AfterUserSgprs(15),
+    has_memory_order_mode: true,
+    code_padding: S_CODE_END,
     coherence: Coherence {
         store: "offen",
         release: &[],
@@ -132,6 +165,12 @@ pub(super) static GFX1100: Chip = Chip {
 
 pub(super) static GFX1201: Chip = Chip {
     encoding: Encoding::Gfx12,
+    buffer: BufferFormat { offset_is_register: true, ..GFX1100.buffer },
+    counters: Counters { are_separate: true, ..GFX1100.counters },
+    splits_barriers: true,
+    workgroup_id: WorkgroupId::Named("ttmp9"),
+    has_ieee_mode: false,
+    memory_instruction_bytes: 12,
     matrix: matrix::GFX1201,
     fp8: OCP,
     coherence: Coherence {
@@ -153,6 +192,7 @@ pub(super) static GFX1250: Chip = Chip {
     dies: 8,
     vgprs: 1024,
     register_file: 1024,
+    register_granule: 16,
     even_tuples: true,
     lds_bytes: 320 << 10,
     // No source gives the bank count. A layout that suits 64 banks suits 32 too.
@@ -161,7 +201,7 @@ pub(super) static GFX1250: Chip = Chip {
     copy_engines: true,
     matrix: matrix::GFX1250,
     packs_16_bit_floats: true,
-    buffer: BufferFormat { size_shift: 7, word3: 0 },
+    buffer: BufferFormat { size_shift: 7, word3: 0, offset_is_register: true },
     signed_global_offsets: true,
     replays_accesses: true,
     // Replay mode, then the workaround of llvm/llvm-project PRs 208467 and 210874.

@@ -58,6 +58,15 @@ impl Target {
         !element.is_fp8() || self.chip().fp8.contains(&element)
     }
 
+    /// The end of a sentence about a kernel that needs too many vector registers.
+    pub(crate) fn register_limit(self, waves: u32) -> String {
+        let budget = self.chip().register_budget(waves);
+        match waves {
+            1 => format!("a wave on {self} has {budget}"),
+            _ => format!("each of {waves} waves on {self} has {budget}"),
+        }
+    }
+
     /// Whether the target can load through this mover.
     pub fn has_mover(self, mover: Mover) -> bool {
         match mover {
@@ -68,8 +77,23 @@ impl Target {
     }
 }
 
-/// A family of mnemonics, wait counters and kernel descriptors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// What the passes after instruction selection need to know of a kernel.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Workgroup {
+    pub target: Target,
+    pub waves: u32,
+    /// Estimated, with those of other workgroups. If it is 1, nothing hides a wave's stalls.
+    pub waves_per_simd: u32,
+}
+
+impl Workgroup {
+    pub fn chip(self) -> &'static Chip {
+        self.target.chip()
+    }
+}
+
+/// A family of mnemonics. It cannot be compared: what else differs between chips is a capability.
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Encoding {
     Gfx9,
     Gfx11,
@@ -89,6 +113,8 @@ pub(crate) struct Chip {
     pub sgprs: u32,
     /// Registers for each lane of a SIMD, shared by its waves.
     pub register_file: u32,
+    /// A wave is given vector registers in multiples of this.
+    pub register_granule: u32,
     pub even_tuples: bool,
     pub lds_bytes: u32,
     pub banks: &'static Banks,
@@ -108,11 +134,46 @@ pub(crate) struct Chip {
     pub signed_global_offsets: bool,
     /// A faulting access is replayed from its source registers, which `xcnt` guards.
     pub replays_accesses: bool,
+    /// A fault replays a whole run of memory instructions, so none may overwrite another's source.
+    pub replays_clauses: bool,
+    pub counters: Counters,
+    /// A barrier is a signal and a wait.
+    pub splits_barriers: bool,
+    /// A SIMD issues from its oldest ready wave. Only CDNA's order of issue is known.
+    pub favours_oldest_wave: bool,
+    pub workgroup_id: WorkgroupId,
+    /// The kernel descriptor says whether loads return in order.
+    pub has_memory_order_mode: bool,
+    /// The kernel descriptor says whether `min` and `max` pass signalling NaNs on.
+    pub has_ieee_mode: bool,
+    pub memory_instruction_bytes: u32,
+    /// The instruction that may be fetched after a kernel's last.
+    pub code_padding: u32,
     /// Lines that must open every kernel.
     pub preamble: &'static [&'static str],
     pub coherence: Coherence,
     pub hazards: Hazards,
     pub costs: Costs,
+}
+
+/// How accesses in flight are counted.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Counters {
+    /// Each counter has a wait instruction of its own. Otherwise LDS and scalar loads share one counter.
+    pub are_separate: bool,
+    pub stores_count_as_loads: bool,
+    /// A load may target a register that an earlier load has yet to write.
+    pub loads_land_in_order: bool,
+    /// The most LDS accesses that a wait can leave in flight.
+    pub most_lds: u32,
+}
+
+/// Where a wave finds its workgroup's number.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum WorkgroupId {
+    /// In the SGPR that follows this many user SGPRs.
+    AfterUserSgprs(u32),
+    Named(&'static str),
 }
 
 /// How a raw buffer descriptor holds its size.
@@ -121,6 +182,8 @@ pub(crate) struct BufferFormat {
     /// Word 2 is the size in bytes, shifted right by this.
     pub size_shift: u32,
     pub word3: u32,
+    /// An access's scalar offset cannot be a constant, so `null` stands for 0.
+    pub offset_is_register: bool,
 }
 
 /// What makes one workgroup's stores visible to another (AMDGPUUsage's memory model, agent scope).
@@ -191,6 +254,16 @@ impl Chip {
 
     /// The vector registers that each wave of a workgroup may have.
     pub fn register_budget(&self, waves: u32) -> u32 {
-        (self.register_file / waves.div_ceil(Self::SIMDS) / 8 * 8).min(self.vgprs + self.agprs)
+        self.registers_for_each(waves.div_ceil(Self::SIMDS)).min(self.vgprs + self.agprs)
+    }
+
+    /// The share of a SIMD's vector registers that each of this many waves can be given.
+    pub fn registers_for_each(&self, waves: u32) -> u32 {
+        self.register_file / waves / self.register_granule * self.register_granule
+    }
+
+    /// How many waves with this many vector registers a SIMD holds.
+    pub fn waves_that_fit(&self, registers: u32) -> u32 {
+        self.register_file / registers.next_multiple_of(self.register_granule)
     }
 }
