@@ -111,6 +111,7 @@ fn parameter_type(param: &Param) -> TokenStream {
     };
     match param.kind {
         ParamKind::Scalar => element,
+        ParamKind::Extent => quote!(usize),
         ParamKind::Input => quote!(&::kernel_dsl::Buffer<#element>),
         ParamKind::Output => quote!(&mut ::kernel_dsl::Buffer<#element>),
     }

@@ -82,7 +82,9 @@ impl Seeded {
                     ));
                 }
                 Shaped::Tensor { layout, .. } => {
-                    let loaded = ir.values.iter().any(|value| value.op == Op::Load(ParamId(index)));
+                    let loaded = ir.values.iter().any(
+                        |value| matches!(value.op, Op::Load(tensor, _) if tensor == ParamId(index)),
+                    );
                     let random = (loaded || param.kind == ParamKind::Input).then_some(&mut random);
                     tensor(device, element, layout, usize::from(inputs.misalign), random)?
                 }

@@ -55,7 +55,7 @@ macro_rules! numbers {
         pub(crate) fn dtype(element: Element) -> Dtype {
             match element {
                 $(Element::$element => Dtype::$element,)*
-                Element::Bool => Dtype::I32,
+                _ => Dtype::I32,
             }
         }
     };
@@ -141,6 +141,7 @@ pub(crate) fn encode(element: Element, value: f64) -> u64 {
         Element::F8E5M2 => Fp8::E5M2.encode(value as f32).into(),
         Element::F8E4M3Fnuz => Fp8::E4M3Fnuz.encode(value as f32).into(),
         Element::F8E5M2Fnuz => Fp8::E5M2Fnuz.encode(value as f32).into(),
+        _ => value as i64 as u64,
     }
 }
 

@@ -93,6 +93,8 @@ pub fn parse(
     }
     roles::assign(&mut kernel, &options, &function.block);
     body::lower(&mut kernel, &function.block, &mut places)?;
+    let kernel = kernel_dsl_compiler::resolve(&kernel, &options)
+        .map_err(|error| places.error(error.blame, error.message))?;
     Ok((Definition { kernel, options, targets }, places))
 }
 

@@ -18,8 +18,8 @@ impl Place {
         syn::Error::new_spanned(quote!(#first #last), message)
     }
 
-    pub fn line(self) -> u32 {
-        self.first.start().line as u32
+    pub fn line(self) -> kernel_dsl_compiler::ir::Line {
+        kernel_dsl_compiler::ir::Line { own: self.first.start().line as u32, call: 0 }
     }
 }
 

@@ -44,7 +44,7 @@ pub(crate) fn parse(signature: &Signature, places: &mut Places) -> Result<Kernel
         if kernel.dims.iter().any(|dim| dim.name == name) {
             return fail(generic, format!("dimension `{name}` is declared twice"));
         }
-        kernel.dims.push(Dim { name, role: Role::Whole });
+        kernel.dims.push(Dim { name, role: Role::Whole, per: None });
     }
     for input in &signature.inputs {
         let param = parameter(&kernel, input)?;

@@ -68,7 +68,7 @@ pub struct Limit {
 }
 
 /// Arithmetic on non-negative integers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Formula {
     /// A constant.
     Number(u64),
@@ -81,7 +81,7 @@ pub enum Formula {
 }
 
 /// The operators of a [`Formula`]. No formula subtracts below zero or divides by it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Operator {
     Add,

@@ -32,6 +32,33 @@ pub fn compile_observed(
     starts: &mut dyn FnMut(&'static str),
 ) -> Result<Compiled> {
     starts("plan");
+    let mut kernel = crate::resolve(kernel, options)?;
+    crate::ir::visit_mut(&mut kernel.body, &mut |statement| {
+        if let crate::ir::Statement::Debug { value, .. } = *statement {
+            *statement = crate::ir::Statement::Let(value);
+        }
+    });
+    for value in &mut kernel.values {
+        if let crate::ir::Op::Full(x, _) = value.op {
+            value.op = crate::ir::Op::Broadcast(x);
+        }
+    }
+    let kernel = crate::ir::rebuild::without_dead_code(&kernel);
+    assert_eq!(crate::ir::verify::verify(&kernel), Ok(()));
+    compile_resolved(&kernel, options, target, starts).map_err(|mut error| {
+        if let Blame::Value(id) = &mut error.blame {
+            *id = kernel[*id].origin;
+        }
+        error
+    })
+}
+
+fn compile_resolved(
+    kernel: &Kernel,
+    options: &Options,
+    target: Target,
+    starts: &mut dyn FnMut(&'static str),
+) -> Result<Compiled> {
     let request = Request { facts: &Facts::new(kernel)?, options, target };
     plan::check_request(request)?;
     let message = "no one matrix instruction size suits all of this kernel's dots".into();

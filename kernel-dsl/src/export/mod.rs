@@ -38,6 +38,7 @@ impl Kernel {
         let parameters = ir.params.iter().map(|param| {
             let kind = match param.kind {
                 ParamKind::Scalar => "scalar",
+                ParamKind::Extent => "extent",
                 ParamKind::Input => "input",
                 ParamKind::Output => "output",
             };

@@ -118,6 +118,7 @@ impl Bounded {
             Unary::Sigmoid => (self.map(sigmoid), 4.0 + 2.0 * size.min(1e3), 0.0),
             Unary::Silu => (gated(x * sigmoid(x)), 5.0 + 2.0 * size.min(1e3), tiny(element)),
             Unary::Gelu => (gated(x * sigmoid(gate(x))), 8.0, 4.0 * size),
+            _ => unreachable!("the front end writes no other function"),
         };
         if relative == 0.0 || x.is_infinite() && result.value == 0.0 {
             return result.rounded(element, 0.0);
@@ -142,6 +143,7 @@ impl Bounded {
                 Self::exact(self.value / other.value).unbounded()
             }
             Binary::Div => self.map2(other, |x, y| x / y),
+            _ => unreachable!("the front end writes no other operator"),
         };
         let size = result.value.abs();
         let ulps = match op {

@@ -112,7 +112,8 @@ impl Machine<'_> {
         for statement in statements {
             match statement {
                 Statement::Let(id) => self.values[id.0] = Rc::new(self.evaluate(*id)),
-                Statement::Store { tensor, value, .. } => self.store(*tensor, *value),
+                Statement::Store(store) => self.store(store.tensor, store.value),
+                Statement::Debug { .. } => {}
                 Statement::Loop(walk) => self.walk(walk),
                 Statement::If(branch) => {
                     let arm = usize::from(self.decide(branch.condition) == 0.0);
@@ -126,8 +127,9 @@ impl Machine<'_> {
     fn walk(&mut self, walk: &ir::Loop) {
         let until = walk.until.map_or(usize::MAX, |end| self.decide(end) as usize);
         self.copy(walk.carried.iter().map(|carried| (carried.current, carried.initial)));
-        for span in self.tiles(walk.dim, self.extents[walk.dim.0].min(until)) {
-            self.spans[walk.dim.0] = span;
+        for span in self.tiles(walk.dim().unwrap(), self.extents[walk.dim().unwrap().0].min(until))
+        {
+            self.spans[walk.dim().unwrap().0] = span;
             self.block(&walk.body);
             self.copy(walk.carried.iter().map(|carried| (carried.current, carried.next)));
         }
@@ -182,12 +184,12 @@ impl Machine<'_> {
         let data = match *op {
             Op::Constant(bits) => vec![Bounded::exact(element.round(f64::from_bits(bits)))],
             Op::Scalar(param) => self.memory[param.0].clone(),
-            Op::Broadcast(x) => spread(x).into_owned(),
+            Op::Broadcast(x) | Op::Full(x, _) => spread(x).into_owned(),
             Op::Index(dim) if !dims.is_empty() => self.spans[dim.0].clone().map(number).collect(),
             Op::Index(dim) | Op::TileStart(dim) => vec![number(self.spans[dim.0].start)],
             Op::TileEnd(dim) => vec![number(self.spans[dim.0].end)],
             Op::Extent(dim) => vec![number(self.extents[dim.0])],
-            Op::Load(tensor) => {
+            Op::Load(tensor, _) => {
                 // An empty batch dimension leaves nothing to read.
                 let read = |position: usize| self.memory[tensor.0].get(position).copied();
                 self.window(tensor, dims)
@@ -211,7 +213,7 @@ impl Machine<'_> {
             }
             Op::Dot(dim, x, y) => return self.dot(dim, x, y),
             Op::Reduce(op, dim, x) => self.reduce(op, dim, x, dims),
-            Op::Joined => unreachable!("no statement computes a joined value"),
+            _ => unreachable!("no statement computes a joined value"),
         };
         Tile { dims: dims.clone(), data }
     }

@@ -39,7 +39,7 @@ fn problem(random: &mut Rng, kernel: &Kernel, target: Target) -> Problem {
     dims.map(|(index, dim)| {
         let tile = tiles.get(&DimId(index)).map_or(1, |&tile| tile as usize);
         let size = match dim.role {
-            Role::Batch => random.usize(1..=3),
+            Role::Batch | Role::Stepped | Role::Bound => random.usize(1..=3),
             Role::Spread => extent(random, tile, if tile > 64 { 2 } else { 3 }).min(tile + 70),
             Role::Walked => extent(random, tile, 6),
             Role::Whole => extent(random, tile, 1).min(tile),

@@ -155,7 +155,8 @@ impl Builder<'_> {
     fn full(&mut self, element: Element, shape: &Type, x: Operand, at: Place) -> Result<Operand> {
         let dims = names::dims(self.kernel, shape)?;
         self.check_in_scope(&dims, shape.into())?;
-        Ok(Operand::value(self.fitted(x, element, &dims, "the new tile")?, at))
+        let value = self.fitted(x, element, &dims, "the new tile")?;
+        Ok(Operand::value(self.emit(Op::Full(value, dims.clone()), element, dims, at), at))
     }
 
     fn cast(&mut self, ty: &Type, x: Operand, place: Place) -> Result<Operand> {
@@ -233,7 +234,12 @@ impl Builder<'_> {
                 format!("`{name}` has `{dim}`, so pass the variable of the loop over it"),
             );
         }
-        Ok(Operand::value(self.emit(Op::Load(tensor), element, dims, at), at))
+        let positions = self.positions(&dims, at);
+        Ok(Operand::value(self.emit(Op::Load(tensor, positions), element, dims, at), at))
+    }
+
+    fn positions(&mut self, dims: &[DimId], at: Place) -> Vec<ValueId> {
+        dims.iter().map(|&dim| self.emit(Op::Index(dim), Element::I32, vec![dim], at)).collect()
     }
 
     fn store(&mut self, tensor: ParamId, call: &syn::ExprMethodCall, place: Place) -> Result<()> {
@@ -249,7 +255,15 @@ impl Builder<'_> {
         }
         let operand = self.operand(&call.args[0])?;
         let value = self.fitted(operand, element, &dims, &format!("`{name}`"))?;
-        self.statements.push(Statement::Store { tensor, value, line: place.line() });
+        let at = self.positions(&dims, place);
+        self.statements.push(Statement::Store(kernel_dsl_compiler::ir::Store {
+            tensor,
+            at,
+            value,
+            adds: false,
+            repeats: Vec::new(),
+            line: place.line(),
+        }));
         self.stores.push((tensor, value, operand.place));
         Ok(())
     }

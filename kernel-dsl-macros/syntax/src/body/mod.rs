@@ -123,7 +123,7 @@ impl Builder<'_> {
         dims.sort_unstable();
         dims.dedup();
         let id = ValueId(self.kernel.values.len());
-        self.kernel.values.push(Value { op, element, dims, line: place.line() });
+        self.kernel.values.push(Value { op, element, dims, line: place.line(), origin: id });
         self.places.record(Blame::Value(id), place);
         id
     }

@@ -147,7 +147,16 @@ impl Builder<'_> {
             self.set(variable, result);
             carried.push(Carried { initial, current, next, result });
         }
-        self.statements.push(Statement::Loop(Loop { dim, until, carried, body }));
+        self.statements.push(Statement::Loop(Loop {
+            over: kernel_dsl_compiler::ir::Over::Tiles(dim),
+            from: None,
+            until,
+            carried,
+            body,
+            merge: None,
+            form: Default::default(),
+            line: place.line(),
+        }));
         Ok(())
     }
 

@@ -25,7 +25,7 @@ pub(super) fn check(
         let (mut pending, mut seen) = (vec![value], vec![false; sources.len()]);
         while let Some(value) = pending.pop() {
             let read = match &kernel[value].op {
-                Op::Load(input) => &kernel[*input].dims[..],
+                Op::Load(input, _) => &kernel[*input].dims[..],
                 Op::Index(dim) | Op::TileStart(dim) | Op::TileEnd(dim) => std::slice::from_ref(dim),
                 _ => &[],
             };
@@ -60,7 +60,7 @@ fn add_joins(body: &[Statement], sources: &mut [Vec<ValueId>]) {
                 }
                 branch.arms.iter().for_each(|arm| add_joins(arm, sources));
             }
-            Statement::Let(_) | Statement::Store { .. } => {}
+            _ => {}
         }
     }
 }

@@ -3,14 +3,13 @@
 mod dots;
 mod outputs;
 mod partials;
+mod runs;
 
 use crate::error::{Blame, Result, refuse};
 use crate::ir::{DimId, Element, Kernel, Loop, Op, ParamId, Role, Statement, ValueId};
 pub(crate) use dots::Dot;
 pub(crate) use partials::Partial;
-
-/// Lowering recurses along chains of operands.
-const MAX_CHAIN: u32 = 200;
+pub(crate) use runs::constant_run;
 
 pub(crate) struct Facts<'k> {
     pub kernel: &'k Kernel,
@@ -63,18 +62,8 @@ pub(crate) fn contains(body: &[Statement], test: impl Fn(&Statement) -> bool) ->
     found
 }
 
-/// The values that a statement itself reads.
 fn reads(statement: &Statement) -> Vec<ValueId> {
-    match statement {
-        Statement::Let(_) => Vec::new(),
-        Statement::Store { value, .. } => vec![*value],
-        Statement::Loop(inner) => {
-            inner.carried.iter().flat_map(|c| [c.initial, c.next]).chain(inner.until).collect()
-        }
-        Statement::If(branch) => {
-            branch.merges.iter().flat_map(|merge| merge.arms).chain([branch.condition]).collect()
-        }
-    }
+    statement.reads()
 }
 
 /// Whether a loop's body is one basic block without stores, so that its trips can overlap.
@@ -112,7 +101,7 @@ impl<'k> Facts<'k> {
                     .for_each(|operand| facts.uses[operand.0] += 1);
             }
         }
-        facts.check_shapes()?;
+        facts.check_supported()?;
         facts.pinned = outputs::pinned_loads(&facts);
         facts.find_levels();
         facts.find_short_nans(&joins);
@@ -130,13 +119,14 @@ impl<'k> Facts<'k> {
     ) {
         reads(statement).iter().for_each(|value| self.uses[value.0] += 1);
         self.stores_before_loops_end |= match statement {
-            Statement::Store { .. } => !nest.is_empty(),
+            Statement::Store(_) => !nest.is_empty(),
             Statement::Loop(_) => !self.stores.is_empty(),
             _ => false,
         };
         match statement {
             Statement::Let(value) => self.nest[value.0] = nest.to_vec(),
-            Statement::Store { tensor, value, .. } => self.stores.push((*tensor, *value)),
+            Statement::Store(store) => self.stores.push((store.tensor, store.value)),
+            Statement::Debug { .. } => {}
             Statement::Loop(inner) => {
                 self.loops.push(inner);
                 for carried in &inner.carried {
@@ -161,39 +151,29 @@ impl<'k> Facts<'k> {
         (0..self.uses.len()).filter(|&id| self.uses[id] > 0).map(ValueId)
     }
 
-    /// The dimensions over which a value is computed: for a dot or a reduction, those of its terms.
-    pub fn term_dims(&self, id: ValueId) -> Vec<DimId> {
-        let mut dims = self.kernel[id].dims.clone();
-        if let Op::Dot(dim, ..) | Op::Reduce(_, dim, _) = self.kernel[id].op {
-            dims.push(dim);
-            dims.sort();
+    fn check_supported(&self) -> Result<()> {
+        let kernel = self.kernel;
+        let is_plain = |tensor: ParamId, at: &[ValueId]| {
+            at.iter()
+                .zip(&kernel[tensor].dims)
+                .all(|(&index, &dim)| kernel[index].op == Op::Index(dim))
+        };
+        let mut supported = self.live().all(|id| match &kernel[id].op {
+            Op::Load(tensor, at) => is_plain(*tensor, at),
+            Op::Scaled(..) | Op::ReducePer(..) | Op::Cumsum(..) => false,
+            _ => true,
+        });
+        supported &=
+            kernel.stores().iter().all(|store| !store.adds && is_plain(store.tensor, &store.at));
+        supported &= self
+            .loops
+            .iter()
+            .all(|walk| matches!(walk.over, crate::ir::Over::Tiles(_)) && walk.from.is_none());
+        if supported {
+            Ok(())
+        } else {
+            refuse(Blame::Option("target"), "the back end cannot select this construct yet")
         }
-        dims
-    }
-
-    fn check_shapes(&self) -> Result<()> {
-        let mut chain = vec![0; self.uses.len()];
-        for id in self.live() {
-            let value = &self.kernel[id];
-            chain[id.0] =
-                1 + value.op.operands().iter().map(|operand| chain[operand.0]).max().unwrap_or(0);
-            if chain[id.0] > MAX_CHAIN {
-                return refuse(
-                    Blame::Value(id),
-                    format!("this value ends a chain of more than {MAX_CHAIN} operations"),
-                );
-            }
-            if value.dims.len() > 2 {
-                let names: Vec<&str> =
-                    value.dims.iter().map(|&dim| self.kernel[dim].name.as_str()).collect();
-                let message = format!(
-                    "a tile has at most two dimensions, and this one has ({}); leave the outer ones out of every accumulator to make them batch dimensions",
-                    names.join(", ")
-                );
-                return refuse(Blame::Value(id), message);
-            }
-        }
-        Ok(())
     }
 
     /// The innermost loop that a value varies with.
@@ -218,7 +198,7 @@ impl<'k> Facts<'k> {
         for (index, value) in self.kernel.values.iter().enumerate() {
             let nest = &self.nest[index];
             let of_dim = |dim: &DimId| {
-                nest.iter().position(|walk| walk.dim == *dim).map_or(0, |depth| depth + 1)
+                nest.iter().position(|walk| walk.dim() == Some(*dim)).map_or(0, |depth| depth + 1)
             };
             let own = match &value.op {
                 _ if self.pinned[index] => nest.len(),
@@ -245,7 +225,7 @@ impl<'k> Facts<'k> {
                     matches!(value.element, Element::F16 | Element::F32 | Element::F64);
                 self.short_nans[index] &= match &value.op {
                     _ if !can_be_long => true,
-                    Op::Load(_) => false,
+                    Op::Load(_, _) => false,
                     // An f32 argument's NaN is replaced on entry.
                     Op::Scalar(_) => value.element == Element::F32,
                     Op::Cast(from) if self.kernel[*from].element == Element::F64 => false,
@@ -264,7 +244,7 @@ impl<'k> Facts<'k> {
     /// Whether loading a value leaves zeros past the extent of `dim`, with no mask.
     pub fn is_zero_past(&self, id: ValueId, dim: DimId) -> bool {
         match self.kernel[id].op {
-            Op::Load(_) => self.kernel[id].dims.contains(&dim),
+            Op::Load(_, _) => self.kernel[id].dims.contains(&dim),
             Op::Cast(from) => self.is_zero_past(from, dim),
             _ => false,
         }
@@ -276,7 +256,10 @@ impl<'k> Facts<'k> {
         let mut next = 0;
         while let Some(&id) = found.get(next) {
             for operand in self.kernel[id].op.operands() {
-                if !self.is_anchor(id) && !found.contains(&operand) {
+                if !self.is_anchor(id)
+                    && !matches!(self.kernel[id].op, Op::Load(..))
+                    && !found.contains(&operand)
+                {
                     found.push(operand);
                 }
             }
@@ -288,7 +271,7 @@ impl<'k> Facts<'k> {
     /// The loads in an expression that have all of its dimensions.
     pub fn tile_loads(&self, root: ValueId) -> Vec<(ValueId, ParamId)> {
         let load = |id: ValueId| match self.kernel[id].op {
-            Op::Load(tensor)
+            Op::Load(tensor, _)
                 if !self.pinned[id.0] && self.kernel[id].dims == self.kernel[root].dims =>
             {
                 Some((id, tensor))

@@ -8,7 +8,7 @@ use crate::ir::{Op, ParamId, Statement, ValueId};
 pub(super) fn pinned_loads(facts: &Facts) -> Vec<bool> {
     let mut pinned = vec![false; facts.uses.len()];
     for id in facts.live() {
-        if let Op::Load(tensor) = facts.kernel[id].op
+        if let Op::Load(tensor, _) = facts.kernel[id].op
             && facts.stores.iter().any(|store| store.0 == tensor)
         {
             pinned[id.0] = !is_updated_in_place(facts, id, tensor);
@@ -35,7 +35,7 @@ fn is_updated_in_place(facts: &Facts, load: ValueId, tensor: ParamId) -> bool {
     walk(&kernel.body, &mut Vec::new(), &mut |statement, nest| {
         let uses_load = reads(statement).iter().any(|value| derived[value.0]);
         match statement {
-            Statement::Store { tensor: to, .. } if *to == tensor => {
+            Statement::Store(store) if store.tensor == tensor => {
                 safe &= !stored && nest.is_empty();
                 stored = true;
             }
@@ -43,7 +43,7 @@ fn is_updated_in_place(facts: &Facts, load: ValueId, tensor: ParamId) -> bool {
             // A branch hands its values on after any store inside it.
             Statement::If(branch) => {
                 let stores = |arm: &Vec<Statement>| {
-                    super::contains(arm, |inner| matches!(inner, Statement::Store { .. }))
+                    super::contains(arm, |inner| matches!(inner, Statement::Store(_)))
                 };
                 safe &= !(uses_load && (stored || branch.arms.iter().any(stores)));
             }

@@ -53,7 +53,9 @@ impl Facts<'_> {
         let is_partial = is_kept
             && variable.element.bytes() >= 4
             && operations.iter().all(|&operation| operation == how.binary())
-            && reductions.iter().all(|&id| self.term_dims(id) == self.term_dims(first));
+            && reductions
+                .iter()
+                .all(|&id| self.kernel.term_dims(id) == self.kernel.term_dims(first));
         is_partial.then_some(Partial { carried, how, reductions })
     }
 

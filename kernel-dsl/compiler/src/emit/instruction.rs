@@ -191,16 +191,21 @@ impl<'a> Printer<'a> {
     }
 
     fn comment(&mut self, inst: &Inst, column: usize) {
-        if inst.line == 0 && inst.note.is_empty() {
+        if inst.line.own == 0 && inst.note.is_empty() {
             return;
         }
         self.text.push_str(&PADDING[column.min(COMMENT_COLUMN - 1)..]);
         self.text.push(';');
-        if inst.line != 0 {
+        if inst.line.own != 0 {
             self.text.push(' ');
             self.text.push_str(&self.file);
             self.text.push(':');
-            push_number(&mut self.text, inst.line);
+            push_number(&mut self.text, inst.line.own);
+            if inst.line.call != 0 {
+                self.text.push_str(" (called at line ");
+                push_number(&mut self.text, inst.line.call);
+                self.text.push(')');
+            }
         }
         if !inst.note.is_empty() {
             self.text.push(' ');

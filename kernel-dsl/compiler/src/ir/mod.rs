@@ -1,16 +1,27 @@
 //! The typed IR: a structured SSA program over tiles with named dimensions.
 //!
-//! It says what one workgroup computes, and nothing about how. Two rules hold throughout:
+//! Its insides are not stable. It says what one workgroup computes. Two rules hold throughout:
 //! - Elementwise operands are matched by dimension name, and broadcast along the ones they lack.
 //! - Elements past an extent hold unspecified values. They are never stored, and a dot or a
 //!   reduction leaves them out.
 
+mod edit;
 mod element;
 mod number;
+mod op;
+mod print;
+pub(crate) mod rebuild;
+mod statement;
+pub(crate) mod verify;
 
 pub use element::Element;
 pub use number::Format;
+pub use op::{Binary, Compare, Op, Placed, Reduce, Unary};
 use serde::{Deserialize, Serialize};
+pub use statement::{
+    Carried, If, Loop, LoopForm, Merge, Merged, Merger, Over, Statement, Store, visit,
+};
+pub(crate) use statement::{contains, visit_mut};
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident),*) => {$(
@@ -36,7 +47,7 @@ pub struct Kernel {
     pub name: String,
     /// The source file that [`Value::line`] counts in.
     pub file: String,
-    /// The generic parameters, in order.
+    /// The generic parameters that are dimensions, in order, and each `Per` of the shapes.
     pub dims: Vec<Dim>,
     /// The function's parameters, in order.
     pub params: Vec<Param>,
@@ -49,10 +60,21 @@ pub struct Kernel {
 /// A named dimension, whose extent comes from the buffers at launch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dim {
-    /// The generic parameter's name.
+    /// The generic parameter's name. For `Per<K, 128>` it is `K_per_128`.
     pub name: String,
-    /// How the kernel covers the extent.
+    /// How the kernel covers the extent. Set by [`resolve`](crate::resolve).
     pub role: Role,
+    /// What it has one entry for, if it is a `Per`.
+    pub per: Option<Per>,
+}
+
+/// `Per<K, 128>`: one entry for each block of another dimension's positions, rounded up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Per {
+    /// The other dimension.
+    pub of: DimId,
+    /// Positions in a block.
+    pub block: u32,
 }
 
 /// How a kernel covers a dimension's extent.
@@ -60,12 +82,28 @@ pub struct Dim {
 pub enum Role {
     /// One position for each workgroup. No value's type has it.
     Batch,
-    /// One tile for each workgroup. Nothing reduces or contracts it.
+    /// One tile for each workgroup. Only a share reduces or contracts it.
     Spread,
-    /// A loop visits its tiles. Only values inside such a loop have it, and no output does.
+    /// A loop visits its tiles. Only values inside such a loop have it.
     Walked,
     /// One tile holds the whole extent; a launch with a larger one is refused.
     Whole,
+    /// A loop visits its positions one at a time. No value's type has it.
+    Stepped,
+    /// Tensors are only indexed along it, so it has no tile and no position.
+    Bound,
+}
+
+impl Role {
+    /// Whether tiles have such a dimension.
+    pub fn is_tiled(self) -> bool {
+        matches!(self, Self::Spread | Self::Walked | Self::Whole)
+    }
+
+    /// Whether workgroups differ along such a dimension.
+    pub fn is_in_grid(self) -> bool {
+        matches!(self, Self::Batch | Self::Spread)
+    }
 }
 
 /// A parameter of the kernel function.
@@ -77,7 +115,8 @@ pub struct Param {
     pub element: Element,
     /// Whether it is a scalar, an input or an output.
     pub kind: ParamKind,
-    /// A tensor's dimensions, all different, with the contiguous one last. Empty for a scalar.
+    /// A tensor's dimensions, all different, with the contiguous one last. Empty for a scalar,
+    /// and the one dimension for an extent.
     pub dims: Vec<DimId>,
 }
 
@@ -90,6 +129,8 @@ pub enum ParamKind {
     Input,
     /// `&mut Tensor`.
     Output,
+    /// `Extent<M>`, a `usize` on the host.
+    Extent,
 }
 
 /// A tile, or a scalar if it has no dimensions.
@@ -101,197 +142,19 @@ pub struct Value {
     pub element: Element,
     /// Its dimensions, in increasing order of id.
     pub dims: Vec<DimId>,
-    /// The source line that it comes from.
-    pub line: u32,
+    /// Where it is written.
+    pub line: Line,
+    /// The value that it comes from, in the kernel as the front end numbered it. Errors blame that.
+    pub origin: ValueId,
 }
 
-/// What computes a value. Operands of one operation have the same element type, except as noted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Op {
-    /// The bits of an `f64`, converted to the value's element type as by [`Op::Cast`].
-    Constant(u64),
-    /// A scalar parameter.
-    Scalar(ParamId),
-    /// The operand, repeated along the dimensions that it lacks.
-    Broadcast(ValueId),
-    /// Each element's `i32` position along a dimension, counted from the start of the tensor.
-    /// A scalar for a batch dimension.
-    Index(DimId),
-    /// The dimension's extent, an `i32` scalar.
-    Extent(DimId),
-    /// The position of the current tile's first element, an `i32` scalar.
-    TileStart(DimId),
-    /// One past the position of the current tile's last element that is within the extent.
-    TileEnd(DimId),
-    /// The tensor's tile at the positions of the workgroup and of the enclosing loops.
-    Load(ParamId),
-    /// A function of each element.
-    Unary(Unary, ValueId),
-    /// A function of each pair of elements.
-    Binary(Binary, ValueId, ValueId),
-    /// A comparison, which yields `bool`. Only `Ne` holds for a NaN.
-    Compare(Compare, ValueId, ValueId),
-    /// The second operand where the first, a `bool`, holds; else the third.
-    Select(ValueId, ValueId, ValueId),
-    /// A conversion between any two element types other than to `bool`. It rounds to nearest even,
-    /// and saturates to fp8 and to integers. NaN becomes 0 in an integer.
-    Cast(ValueId),
-    /// The sum of products along a dimension that both operands have. They may be different fp8 types.
-    Dot(DimId, ValueId, ValueId),
-    /// Removes a dimension. Types narrower than 32 bits are reduced in 32 bits and rounded once.
-    Reduce(Reduce, DimId, ValueId),
-    /// Defined by a [`Carried`] or a [`Merge`], not by a [`Statement::Let`].
-    Joined,
-}
-
-/// Functions of one element. All but `Neg`, `Abs`, `Relu` and `Not` take floats only.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub enum Unary {
-    Neg,
-    Abs,
-    /// Of a `bool`.
-    Not,
-    Exp,
-    Exp2,
-    Log2,
-    Sqrt,
-    Rsqrt,
-    Tanh,
-    Sigmoid,
-    /// `max(x, 0)`.
-    Relu,
-    /// The tanh form: `x/2 · (1 + tanh(√(2/π) · (x + 0.044715 x³)))`.
-    Gelu,
-    Silu,
-}
-
-/// Functions of two elements. Integers wrap. `Min` and `Max` ignore a NaN, as Rust's do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub enum Binary {
-    Add,
-    Sub,
-    Mul,
-    /// Of floats.
-    Div,
-    Min,
-    Max,
-    /// Of `bool`s.
-    And,
-    /// Of `bool`s.
-    Or,
-}
-
-/// The comparisons of numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub enum Compare {
-    Eq,
-    Ne,
-    Lt,
-    Le,
-    Gt,
-    Ge,
-}
-
-/// The reductions. Of no elements they give 0, and the type's lowest and highest value (∓∞).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub enum Reduce {
-    Sum,
-    Max,
-    Min,
-}
-
-impl Reduce {
-    /// The function that combines two elements.
-    pub fn binary(self) -> Binary {
-        match self {
-            Self::Sum => Binary::Add,
-            Self::Max => Binary::Max,
-            Self::Min => Binary::Min,
-        }
-    }
-}
-
-/// One step of a body.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Statement {
-    /// Computes a value.
-    Let(ValueId),
-    /// Writes a tile that has the tensor's element type and all its dimensions but the batch ones.
-    /// Workgroups that differ only along dimensions that the tensor lacks leave it to the first.
-    Store {
-        /// An output.
-        tensor: ParamId,
-        /// The tile.
-        value: ValueId,
-        /// The source line.
-        line: u32,
-    },
-    /// A walk over a dimension's tiles.
-    Loop(Loop),
-    /// A branch that the whole workgroup takes.
-    If(If),
-}
-
-/// `for k in K::tiles()`, in increasing order.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Loop {
-    /// A [`Role::Walked`] dimension that no enclosing loop walks.
-    pub dim: DimId,
-    /// An `i32` scalar. If it is below the extent, the loop behaves as if the extent were that.
-    pub until: Option<ValueId>,
-    /// The variables that the body assigns.
-    pub carried: Vec<Carried>,
-    /// One trip.
-    pub body: Vec<Statement>,
-}
-
-/// A variable that passes from trip to trip. All four values have the same type.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Carried {
-    /// Before the loop.
-    pub initial: ValueId,
-    /// At the start of a trip; an [`Op::Joined`].
-    pub current: ValueId,
-    /// At the end of a trip.
-    pub next: ValueId,
-    /// After the loop; an [`Op::Joined`].
-    pub result: ValueId,
-}
-
-/// `if` on a scalar.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct If {
-    /// A `bool` scalar.
-    pub condition: ValueId,
-    /// The bodies for true and for false.
-    pub arms: [Vec<Statement>; 2],
-    /// The variables that either arm assigns.
-    pub merges: Vec<Merge>,
-}
-
-/// A variable after an `if`. All three values have the same type.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Merge {
-    /// At the end of each arm.
-    pub arms: [ValueId; 2],
-    /// After the branch; an [`Op::Joined`].
-    pub result: ValueId,
-}
-
-impl Op {
-    /// The values that the operation reads.
-    pub fn operands(&self) -> Vec<ValueId> {
-        match *self {
-            Op::Broadcast(x) | Op::Unary(_, x) | Op::Cast(x) | Op::Reduce(_, _, x) => vec![x],
-            Op::Binary(_, x, y) | Op::Compare(_, x, y) | Op::Dot(_, x, y) => vec![x, y],
-            Op::Select(condition, x, y) => vec![condition, x, y],
-            _ => Vec::new(),
-        }
-    }
+/// A line of the source file, or 0 for none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Line {
+    /// The line itself.
+    pub own: u32,
+    /// If it is in a helper: the line of the kernel's own body that called it.
+    pub call: u32,
 }
 
 macro_rules! index_by {
@@ -306,3 +169,60 @@ macro_rules! index_by {
 }
 
 index_by!(DimId => dims: Dim, ParamId => params: Param, ValueId => values: Value);
+
+impl Kernel {
+    /// Every dimension.
+    pub fn dim_ids(&self) -> impl DoubleEndedIterator<Item = DimId> + use<> {
+        (0..self.dims.len()).map(DimId)
+    }
+
+    /// Every value, operands before their users.
+    pub fn value_ids(&self) -> impl DoubleEndedIterator<Item = ValueId> + use<> {
+        (0..self.values.len()).map(ValueId)
+    }
+
+    /// Every store, in order.
+    pub fn stores(&self) -> Vec<&Store> {
+        let mut stores = Vec::new();
+        visit(&self.body, &mut |statement, _| {
+            if let Statement::Store(store) = statement {
+                stores.push(store);
+            }
+        });
+        stores
+    }
+
+    /// Every loop, outer ones before those inside them.
+    pub fn loops(&self) -> Vec<&Loop> {
+        let mut loops = Vec::new();
+        visit(&self.body, &mut |statement, _| {
+            if let Statement::Loop(inner) = statement {
+                loops.push(inner);
+            }
+        });
+        loops
+    }
+
+    /// The number that all of a value's elements are, if it is a constant.
+    pub fn constant(&self, id: ValueId) -> Option<f64> {
+        match self[id].op {
+            Op::Constant(bits) => Some(self[id].element.round(f64::from_bits(bits))),
+            Op::Broadcast(x) | Op::Full(x, _) => self.constant(x),
+            _ => None,
+        }
+    }
+
+    /// The dimensions over which a value is computed: for a dot or a reduction, those of its terms.
+    pub fn term_dims(&self, id: ValueId) -> Vec<DimId> {
+        let mut dims = self[id].dims.clone();
+        dims.extend(self[id].op.removed_dim());
+        dims.sort();
+        dims
+    }
+
+    /// `(M, N)`.
+    pub fn shape(&self, dims: &[DimId]) -> String {
+        let names: Vec<&str> = dims.iter().map(|&dim| self[dim].name.as_str()).collect();
+        format!("({}{})", names.join(", "), if names.len() == 1 { "," } else { "" })
+    }
+}

@@ -41,7 +41,10 @@ impl Element {
     /// The format of a floating-point type.
     pub const fn format(self) -> Option<Format> {
         let (fraction_bits, min_exponent) = match self {
-            Self::Bool | Self::I8 | Self::I32 => return None,
+            Self::Bool | Self::I4 | Self::I8 | Self::I32 | Self::I64 => return None,
+            Self::U4 | Self::U8 | Self::U32 => return None,
+            Self::F4E2M1 => (1, 0),
+            Self::E8M0 => (0, -127),
             Self::F16 => (10, -14),
             Self::Bf16 => (7, -126),
             Self::F32 => (23, -126),
@@ -60,6 +63,13 @@ impl Element {
             Self::Bool => 1.0,
             Self::I8 => i8::MAX as f64,
             Self::I32 => i32::MAX as f64,
+            Self::I4 => 7.0,
+            Self::I64 => i64::MAX as f64,
+            Self::U4 => 15.0,
+            Self::U8 => u8::MAX as f64,
+            Self::U32 => u32::MAX as f64,
+            Self::F4E2M1 => 6.0,
+            Self::E8M0 => f32::from_bits(0x7f00_0000) as f64,
             Self::F16 => 65504.0,
             Self::Bf16 => f32::from_bits(0x7f7f_0000) as f64,
             Self::F32 => f32::MAX as f64,
@@ -76,8 +86,20 @@ impl Element {
         match (self, self.format()) {
             (Self::F64 | Self::Bool, _) => x,
             (Self::F32, _) => f64::from(x as f32),
-            (_, None) => f64::from(x.round_ties_even().clamp(-largest - 1.0, largest) as i32),
-            (Self::F8E4M3 | Self::F8E5M2, Some(format)) => format.round(x.clamp(-largest, largest)),
+            (_, None) => {
+                let lowest = if self.is_unsigned() { 0.0 } else { -largest - 1.0 };
+                x.round_ties_even().clamp(lowest, largest) as i64 as f64
+            }
+            (Self::E8M0, _) if x.is_nan() => x,
+            (Self::E8M0, Some(format)) => {
+                let magnitude = x.abs().clamp(format.min_positive(), largest);
+                f64::from_bits(magnitude.to_bits().next_multiple_of(1 << 52))
+            }
+            // It has no NaN.
+            (Self::F4E2M1, _) if x.is_nan() => 0.0,
+            (Self::F8E4M3 | Self::F8E5M2 | Self::F4E2M1, Some(format)) => {
+                format.round(x.clamp(-largest, largest))
+            }
             // Adding zero turns -0, which these two lack, into 0.
             (Self::F8E4M3Fnuz | Self::F8E5M2Fnuz, Some(format)) => {
                 format.round(x.clamp(-largest, largest)) + 0.0

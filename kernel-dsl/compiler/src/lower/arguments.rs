@@ -255,7 +255,9 @@ fn limits(plan: &Plan) -> Vec<Limit> {
         else {
             continue;
         };
-        let unbounded = facts.live().any(|value| kernel[value].op == Op::Load(id))
+        let unbounded = facts
+            .live()
+            .any(|value| matches!(kernel[value].op, Op::Load(tensor, _) if tensor == id))
             || plan.request.options.store.get(&id) == Some(&Mover::AsyncCopy);
         let max = if unbounded && plan.chip.signed_global_offsets {
             OUT_OF_RANGE / 2

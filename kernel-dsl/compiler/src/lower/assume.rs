@@ -75,7 +75,8 @@ impl Lowerer<'_> {
         let (mut assumed, mut limit) = (Vec::new(), trips.end);
         for id in self.values_of(trips.walk).into_iter().filter(|_| trips.walk.until.is_some()) {
             let Op::Compare(how, x, y) = self.kernel[id].op else { continue };
-            let is_position = |value: ValueId| self.kernel[value].op == Op::Index(trips.walk.dim);
+            let is_position =
+                |value: ValueId| self.kernel[value].op == Op::Index(trips.walk.dim().unwrap());
             // Normalised to `position < bound`, or `<=`, or the opposite of either.
             let (bound, holds, inclusive) = match how {
                 Compare::Lt | Compare::Le if is_position(x) => (y, true, how == Compare::Le),

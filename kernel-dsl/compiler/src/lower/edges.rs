@@ -144,7 +144,7 @@ impl Lowerer<'_> {
 
     /// Loads all of an output's tile now, after every earlier store and before every later one.
     pub(super) fn load_pinned(&mut self, id: ValueId) {
-        let crate::ir::Op::Load(tensor) = self.kernel[id].op else {
+        let crate::ir::Op::Load(tensor, _) = self.kernel[id].op else {
             unreachable!("only loads are pinned")
         };
         self.b.line = self.kernel[id].line;

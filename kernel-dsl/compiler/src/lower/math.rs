@@ -209,7 +209,7 @@ impl Lowerer<'_> {
                 self.b.valu(V_MUL_F32, &[x, gate])
             }
             Unary::Tanh => self.tanh(x),
-            Unary::Not => unreachable!("`!` takes a bool"),
+            _ => unreachable!("`!` takes a bool"),
         }
     }
 

@@ -122,7 +122,8 @@ impl Lowerer<'_> {
             match statement {
                 Statement::Let(id) if self.facts.pinned[id.0] => self.load_pinned(*id),
                 Statement::Let(_) => {}
-                Statement::Store { tensor, value, line } => {
+                Statement::Debug { .. } => {}
+                Statement::Store(crate::ir::Store { tensor, value, line, .. }) => {
                     self.b.line = *line;
                     self.store(*tensor, *value);
                     self.release();

@@ -19,7 +19,7 @@ impl Lowerer<'_> {
             unreachable!("only reductions and dots remove a dimension")
         };
         let staging = self.facts.partial(id).and_then(|partial| self.staging_view(partial));
-        let mut view = staging.unwrap_or_else(|| self.home(&self.facts.term_dims(id)));
+        let mut view = staging.unwrap_or_else(|| self.home(&self.facts.kernel.term_dims(id)));
         if self.threads.dim(view[0]) == Some(dim) {
             view.reverse();
         }

@@ -91,7 +91,8 @@ impl Lowerer<'_> {
         walk: Walk,
         addressing: Addressing,
     ) -> Result<bool> {
-        let (dim, size, gate) = (trips.walk.dim, self.tile(trips.walk.dim), self.b.depth());
+        let (dim, size, gate) =
+            (trips.walk.dim().unwrap(), self.tile(trips.walk.dim().unwrap()), self.b.depth());
         let (first, regions) = (addressing == Addressing::Buffer, self.lds.regions());
         self.spans[dim.0] = Span { start: trips.start, valid: Imm(size) };
         self.steady = Some(Steady {

@@ -170,7 +170,7 @@ impl Lowerer<'_> {
 
     /// Ends a trip: moves every cursor to its next tile, and every LDS address to its next buffer.
     pub(super) fn advance_streams(&mut self, trips: Operand) {
-        self.b.line = 0;
+        self.b.line = Default::default();
         let cursors = self.steady().cursors.clone();
         for &cursor in &cursors {
             self.advance(cursor, trips);

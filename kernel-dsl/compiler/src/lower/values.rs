@@ -284,7 +284,7 @@ impl Lowerer<'_> {
                 let start = self.start(dim);
                 Elem::Word(self.b.add(start, self.spans[dim.0].valid))
             }
-            Op::Load(tensor) => self.load(id, tensor, at),
+            Op::Load(tensor, _) => self.load(id, tensor, at),
             _ => self.elementwise(id, at),
         }
     }

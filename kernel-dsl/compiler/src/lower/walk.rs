@@ -25,14 +25,14 @@ pub(super) struct Trips<'l> {
 
 impl Lowerer<'_> {
     pub(super) fn walk(&mut self, walk: &Loop) -> Result<()> {
-        let mut end = self.extent(walk.dim);
+        let mut end = self.extent(walk.dim().unwrap());
         if let Some(until) = walk.until {
             let until = self.number(until, At::SCALAR);
             let until = self.b.uniform(until);
             let until = self.b.max(until, Imm(0));
             end = self.b.min(end, until);
         }
-        let [start, end] = self.share_of_walk(walk.dim, end);
+        let [start, end] = self.share_of_walk(walk.dim().unwrap(), end);
         self.release();
         let variables: Vec<Variable> =
             walk.carried.iter().map(|carried| self.variable(carried.result)).collect();
@@ -96,7 +96,7 @@ impl Lowerer<'_> {
     }
 
     fn plain_loop(&mut self, trips: &Trips, walk: Walk) -> Result<()> {
-        let (dim, size) = (trips.walk.dim, Imm(self.tile(trips.walk.dim)));
+        let (dim, size) = (trips.walk.dim().unwrap(), Imm(self.tile(trips.walk.dim().unwrap())));
         self.b.open_scope();
         let position = self.b.duplicate(trips.start);
         self.b.open_scope();

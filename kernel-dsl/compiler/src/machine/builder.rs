@@ -2,6 +2,7 @@
 
 use super::opcode::{self as op, Op};
 use super::{BlockKind, Detail, Drain, Function, Inst, Label, Operand, Reg, Registers, Unmasked};
+use crate::ir::Line;
 use crate::target::Chip;
 use std::collections::BTreeMap;
 
@@ -22,7 +23,7 @@ pub(crate) struct Builder {
     pub chip: &'static Chip,
     pub registers: Registers,
     /// The source line of what is being built.
-    pub line: u32,
+    pub line: Line,
     /// Constants are kept in the scope at this depth, outside a steady loop.
     pub constant_depth: Option<usize>,
     scopes: Vec<Scope>,
@@ -37,7 +38,7 @@ impl Builder {
         let mut builder = Self {
             chip,
             registers: Registers::default(),
-            line: 0,
+            line: Line::default(),
             constant_depth: None,
             scopes: Vec::new(),
             open: Vec::new(),

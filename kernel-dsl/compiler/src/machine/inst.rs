@@ -4,7 +4,7 @@ use super::BlockKind;
 use super::opcode::{self, Op, Unit};
 use super::register::{M0, Operand, Reg, SCC, VCC};
 use crate::Class;
-use crate::ir::Element;
+use crate::ir::{Element, Line};
 use crate::target::Mma;
 
 const MAX_OPERANDS: usize = 5;
@@ -35,7 +35,7 @@ pub(crate) struct Inst {
     pub modifiers: &'static str,
     pub detail: Detail,
     /// The source line, or 0.
-    pub line: u32,
+    pub line: Line,
     pub note: &'static str,
     /// In a steady loop: when the pipeline wants it, in cycles from the start of the trip.
     pub time: i32,
@@ -128,7 +128,7 @@ impl Inst {
             offset: 0,
             modifiers: "",
             detail: Detail::None,
-            line: 0,
+            line: Line::default(),
             note: "",
             time: 0,
             pinned: false,

@@ -223,10 +223,10 @@ impl<'a> Placer<'a> {
                 (_, Unit::Sync) => "s_barrier".into(),
                 _ => inst.op.name(encoding).into(),
             };
-            if inst.line == 0 {
+            if inst.line.own == 0 {
                 format!("`{name}`")
             } else {
-                format!("`{name}` of line {}", inst.line)
+                format!("`{name}` of line {}", inst.line.own)
             }
         };
         let matches =

@@ -146,7 +146,7 @@ fn check_instructions(request: Request) -> Result<()> {
             );
         }
         let stores_inside = |walk: &&crate::ir::Loop| {
-            contains(&walk.body, |statement| matches!(statement, Statement::Store { .. }))
+            contains(&walk.body, |statement| matches!(statement, Statement::Store(_)))
         };
         if request.is_emulated(dot)
             && facts.level[dot.result.0] > 0
@@ -163,7 +163,9 @@ fn check_instructions(request: Request) -> Result<()> {
 
 fn check_ranges(request: Request) -> Result<()> {
     let Request { facts, options, target } = request;
-    for (&dim, &size) in &options.tile {
+    for (&dim, &size) in
+        options.tile.iter().filter(|tile| facts.kernel[*tile.0].role != Role::Bound)
+    {
         let name = &facts.kernel[dim].name;
         if facts.kernel[dim].role == Role::Batch && size != 1 {
             return refuse(

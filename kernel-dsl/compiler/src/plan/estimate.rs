@@ -154,7 +154,7 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
             threads
         };
         let elements = value.dims.iter().map(|&dim| tile(dim)).product::<u32>().div_ceil(sharing);
-        if !matches!(value.op, Op::Load(_)) || facts.dots.is_empty() {
+        if !matches!(value.op, Op::Load(_, _)) || facts.dots.is_empty() {
             needs.elements = needs.elements.max(elements);
         }
         if facts.level[id.0] > 0 && facts.dot_for(id).is_none() {

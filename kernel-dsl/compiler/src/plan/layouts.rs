@@ -171,7 +171,7 @@ impl Plan<'_> {
         let facts = self.request.facts;
         let tile = facts
             .live()
-            .map(|id| facts.term_dims(id))
+            .map(|id| facts.kernel.term_dims(id))
             .find(|dims| dims.len() == 2 && dims.contains(&dim));
         match tile {
             Some(dims) => self.layout_of(&dims).swap_remove(usize::from(dims[1] == dim)),

@@ -219,7 +219,7 @@ impl<'a> Plan<'a> {
     pub fn options(&self) -> Options {
         let (request, choices) = (self.request, &self.choices);
         let mut options = request.options.clone();
-        for dim in request.dims().filter(|&dim| request.facts.kernel[dim].role != Role::Batch) {
+        for dim in request.dims().filter(|&dim| request.facts.kernel[dim].role.is_tiled()) {
             options.tile.insert(dim, self.tile(dim));
             if request.is_result_dim(dim) {
                 options.waves.insert(dim, choices.waves[dim.0]);

@@ -117,7 +117,7 @@ fn output_tiles(request: Request) -> Vec<Vec<u32>> {
     let mut varied = 0;
     let defaults = |dim: DimId| {
         let sizes = match kernel[dim].role {
-            Role::Batch | Role::Walked => vec![1],
+            Role::Batch | Role::Walked | Role::Stepped | Role::Bound => vec![1],
             Role::Whole => sizes(request, dim, &[128, 64, 32]),
             Role::Spread if request.is_result_dim(dim) => {
                 sizes(request, dim, &[256, 128, 64, 32, 16])
@@ -371,7 +371,7 @@ fn prefer_copies(request: Request, choices: &mut Choices) {
         facts.partials.iter().flat_map(|partial| facts.gathered_loads(partial)).collect();
     for dot in &facts.dots {
         for operand in dot.operands {
-            let Op::Load(tensor) = facts.kernel[operand].op else { continue };
+            let Op::Load(tensor, _) = facts.kernel[operand].op else { continue };
             let bytes = facts.kernel[tensor].element.bytes();
             let turns = chip.transposing_reads.iter().any(|read| read.element_bytes == bytes)
                 && (bytes > 1 || choices.mma_size == 16);
