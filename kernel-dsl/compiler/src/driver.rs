@@ -6,8 +6,8 @@ use crate::ir::Kernel;
 use crate::machine::{Block, Function, Unit};
 use crate::plan::{self, Choices, Plan, Request};
 use crate::{
-    Compiled, Group, LoopReport, Options, Report, Target, allocate, emit, lower, pipeline,
-    schedule, synchronise,
+    Compiled, Group, LoopReport, Options, Report, Target, allocate, emit, pipeline, schedule,
+    select, synchronise,
 };
 
 /// Compiles a well-typed kernel for one target.
@@ -83,7 +83,7 @@ fn generate(
     let plan = Plan::new(request, choices)?;
     let workgroup = plan.workgroup();
     starts("lower");
-    let lower::Lowered { mut function, abi, lds_bytes } = lower::lower(&plan)?;
+    let select::Lowered { mut function, abi, lds_bytes } = select::lower(&plan)?;
     starts("groups");
     let groups = order_groups(&plan, &mut function)?;
     starts("allocate");

@@ -12,7 +12,7 @@ mod emit;
 mod error;
 pub mod ir;
 pub mod layout;
-mod lower;
+
 mod machine;
 mod named;
 mod options;
@@ -21,6 +21,7 @@ mod plan;
 mod report;
 mod resolve;
 mod schedule;
+mod select;
 mod synchronise;
 mod target;
 

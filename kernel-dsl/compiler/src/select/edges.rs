@@ -3,7 +3,7 @@
 //! Each batch of vectors has two forms: wide accesses, and one access for each element. A scalar
 //! test takes the second only if the tensor is misaligned or the extent cuts through a vector.
 
-use super::Lowerer;
+use super::Selector;
 use super::memory::{Coordinate, Outside};
 use super::values::{At, Elem};
 use crate::Mover;
@@ -31,7 +31,7 @@ struct Window {
     owners: Option<Reg>,
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     fn window(&mut self, tensor: ParamId, at: At, size: Operand) -> Window {
         let (base, length) = (self.tile_base(tensor), self.vector_length(tensor, at.view));
         let bytes = length * self.kernel[tensor].element.bytes();

@@ -1,6 +1,6 @@
 //! Tiles in LDS: their addresses, and writing and reading them in any layout.
 
-use super::Lowerer;
+use super::Selector;
 use super::threads::View;
 use super::values::{At, Elem, Term};
 use crate::ir::ValueId;
@@ -78,7 +78,7 @@ pub(super) struct Staged {
     pub transposing: Option<(TransposingRead, View)>,
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     pub(super) fn site(&mut self, layout: LdsLayout, planes: u32, buffers: u32) -> Rc<Site> {
         let region = self.lds.reserve(layout.size() * planes, buffers);
         Rc::new(Site {

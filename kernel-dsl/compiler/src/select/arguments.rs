@@ -1,6 +1,6 @@
 //! The kernel-argument segment, and the launch description that goes with it.
 
-use super::Lowerer;
+use super::Selector;
 use crate::Mover;
 use crate::abi::{Abi, Argument, Formula, Limit, MAX_EXTENT, Operator, Source};
 use crate::ir::{DimId, Op, ParamId, ParamKind, Role};
@@ -283,7 +283,7 @@ fn limits(plan: &Plan) -> Vec<Limit> {
     limits
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     pub(super) fn argument(&mut self, key: Key) -> Reg {
         let arguments = &mut self.arguments;
         let index = arguments

@@ -2,7 +2,7 @@
 //! to arrive adds them all in a fixed order and carries on; the others end. None ever waits for
 //! another, so the kernel cannot hang, and the result does not depend on who was last.
 
-use super::Lowerer;
+use super::Selector;
 use super::arguments::Key;
 use super::variables::Variable;
 use crate::analysis::contains;
@@ -44,7 +44,7 @@ struct Piece {
     offset: u32,
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     /// The positions from which, and up to which, this workgroup walks.
     pub(super) fn share_of_walk(&mut self, dim: DimId, end: Operand) -> [Operand; 2] {
         let Some(Position { index, .. }) = self.split else { return [Imm(0), end] };

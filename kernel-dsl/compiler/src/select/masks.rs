@@ -1,6 +1,6 @@
 //! Comparisons, the logic of lane masks, and selection by them.
 
-use super::Lowerer;
+use super::Selector;
 use super::math::for_type;
 use super::values::{At, Elem, Term};
 use crate::ir::{Binary, Compare, DimId, Element, Op, Unary, ValueId};
@@ -11,7 +11,7 @@ use crate::machine::opcode::*;
 /// Constants below this need no register in a comparison.
 const INLINE: u32 = 64;
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     /// The lanes in which a comparison or a logical operation holds.
     pub(super) fn truth(&mut self, id: ValueId, at: At) -> Operand {
         if let Some(holds) = self.known_condition(id) {

@@ -1,7 +1,7 @@
 //! What the main steady loop takes for granted, to save arithmetic. The tiles for which it does
 //! not hold go to the loop's other copies.
 
-use super::Lowerer;
+use super::Selector;
 use super::scaling::Scalings;
 use super::values::At;
 use super::walk::Trips;
@@ -25,7 +25,7 @@ impl Assumptions {
     }
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     pub(super) fn values_of(&self, walk: &Loop) -> Vec<ValueId> {
         self.facts
             .live()

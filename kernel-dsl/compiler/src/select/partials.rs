@@ -1,6 +1,6 @@
 //! Variables of which each thread holds a [part](crate::analysis::Partial) until their loop ends.
 
-use super::Lowerer;
+use super::Selector;
 use super::reduce::Fold;
 use super::threads::{UNIT, View};
 use super::variables::Variable;
@@ -12,7 +12,7 @@ use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::V_EQ;
 use crate::plan::Variant;
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     /// The layout of a reduction's terms: the dimension that it keeps, then the one that it removes.
     pub(super) fn reduction_view(&mut self, id: ValueId) -> View {
         let (Op::Reduce(_, dim, _) | Op::Dot(dim, ..)) = self.kernel[id].op else {

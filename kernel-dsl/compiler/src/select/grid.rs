@@ -1,7 +1,7 @@
 //! Which tile a workgroup computes. The grid is one-dimensional; the order is kind to each die's L2.
 
 use super::arguments::Key;
-use super::{Lowerer, Span, split};
+use super::{Selector, Span, split};
 use crate::abi::Formula;
 use crate::ir::{DimId, Role};
 use crate::machine::opcode::S_BELOW;
@@ -81,7 +81,7 @@ pub(super) fn divisors(plan: &Plan) -> Vec<(Divisor, String, Formula)> {
     divisors
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     fn divide(&mut self, x: Operand, divisor: Divisor) -> [Operand; 2] {
         let (value, reciprocal) =
             (self.argument(Key::Divisor(divisor)), self.argument(Key::Reciprocal(divisor)));

@@ -1,6 +1,6 @@
 //! `bf16x3` turns an infinity into NaN. A tile in which that may have happened is redone in f32.
 
-use super::Lowerer;
+use super::Selector;
 use super::variables::Variable;
 use crate::error::Result;
 use crate::ir::Element;
@@ -9,7 +9,7 @@ use crate::machine::Test;
 use crate::machine::opcode::{V_FMA_F32, V_NE, V_NE_F32};
 use crate::plan::Variant;
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     /// Builds `run`, which sets `results`, and builds it again with exact products for when any
     /// lane of the workgroup has seen a value that is not finite.
     pub(super) fn or_exactly(

@@ -1,6 +1,6 @@
 //! The loads of a steady loop: fixed offsets from a base that moves, and buffers that take turns.
 
-use super::Lowerer;
+use super::Selector;
 use super::lds::Site;
 use super::memory::{Coordinate, Outside};
 use super::steady::Addressing;
@@ -42,7 +42,7 @@ pub(super) struct Accesses {
     pub outside: Outside,
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     pub(super) fn add_stream(&mut self, site: &Rc<Site>, mover: Mover) {
         let stream =
             Stream { region: site.region, copied: mover.is_dma(), bytes: site.buffer_bytes() };

@@ -3,7 +3,7 @@
 //! A loop with masks comes twice, with the same registers and times. The first leaves the masks
 //! out, and the second takes over a full pipeline when they are needed.
 
-use super::Lowerer;
+use super::Selector;
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{S_LT, S_NE, S_SUB};
 use crate::machine::{BlockKind, Inst, Test};
@@ -22,7 +22,7 @@ fn without_masks(insts: &[Inst]) -> Vec<Inst> {
     insts.iter().map(Inst::unmasked).collect()
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     pub(super) fn run_pipeline(&mut self, pipelined: Pipelined, passes: Passes, is_main: bool) {
         let title =
             if is_main { "steady loop" } else { "steady loop for what the first turns down" };

@@ -1,6 +1,6 @@
 //! Turns axes into code: the position that a thread holds, and whether it is the one to write it.
 
-use super::Lowerer;
+use super::Selector;
 use super::values::At;
 use crate::ir::DimId;
 use crate::layout::{Axis, Source};
@@ -78,7 +78,7 @@ impl Threads {
     }
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     /// The layout in which tiles with these dimensions are kept.
     pub(super) fn home(&mut self, dims: &[DimId]) -> View {
         self.threads.view(dims, &self.plan.layout_of(dims))

@@ -7,7 +7,7 @@
 use super::steady::Addressing;
 use super::values::At;
 use super::variables::Variable;
-use super::{Lowerer, Span, Walk};
+use super::{Selector, Span, Walk};
 use crate::error::Result;
 use crate::ir::{Carried, Loop, ValueId};
 use crate::machine::Operand::{self, Imm};
@@ -23,7 +23,7 @@ pub(super) struct Trips<'l> {
     pub end: Operand,
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     pub(super) fn walk(&mut self, walk: &Loop) -> Result<()> {
         let mut end = self.extent(walk.dim().unwrap());
         if let Some(until) = walk.until {

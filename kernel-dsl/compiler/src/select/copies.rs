@@ -1,6 +1,6 @@
 //! Movers that bypass registers: direct-to-LDS loads, asynchronous copies and the Tensor Data Mover.
 
-use super::Lowerer;
+use super::Selector;
 use super::lds::Site;
 use super::memory::{Coordinate, Outside};
 use super::stream::Accesses;
@@ -16,7 +16,7 @@ use crate::machine::opcode::{
 use crate::machine::{Detail, Inst, M0, Reg, Test};
 use crate::plan::Transit;
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     /// Starts the copy of a load's tile into a site.
     pub(super) fn copy_to_lds(&mut self, transit: &Transit, site: &Site) {
         let (id, tensor) = self.facts.tile_loads(transit.value)[0];

@@ -62,7 +62,7 @@ struct Walk {
     lds_top: u32,
 }
 
-struct Lowerer<'a> {
+struct Selector<'a> {
     kernel: &'a Kernel,
     facts: &'a Facts<'a>,
     plan: &'a Plan<'a>,
@@ -87,7 +87,7 @@ pub(crate) fn lower(plan: &Plan) -> Result<Lowered> {
     let facts = plan.request.facts;
     let mut b = Builder::new(plan.chip);
     let (arguments, threads) = (Arguments::new(plan, &mut b), Threads::new(&mut b));
-    let mut lowerer = Lowerer {
+    let mut selector = Selector {
         kernel: facts.kernel,
         facts,
         plan,
@@ -104,19 +104,19 @@ pub(crate) fn lower(plan: &Plan) -> Result<Lowered> {
         suspect: None,
         split: None,
     };
-    lowerer.find_position();
-    lowerer.statements(&facts.kernel.body)?;
-    if lowerer.lds.peak > plan.chip.lds_bytes {
-        return plan.request.too_much_lds(&plan.choices, lowerer.lds.peak);
+    selector.find_position();
+    selector.statements(&facts.kernel.body)?;
+    if selector.lds.peak > plan.chip.lds_bytes {
+        return plan.request.too_much_lds(&plan.choices, selector.lds.peak);
     }
     Ok(Lowered {
-        abi: lowerer.arguments.abi(plan),
-        lds_bytes: lowerer.lds.peak,
-        function: lowerer.b.finish(),
+        abi: selector.arguments.abi(plan),
+        lds_bytes: selector.lds.peak,
+        function: selector.b.finish(),
     })
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     fn statements(&mut self, body: &[Statement]) -> Result<()> {
         for statement in body {
             match statement {

@@ -6,7 +6,7 @@ use super::lds::Site;
 use super::passes::Passes;
 use super::stream::Cursor;
 use super::walk::Trips;
-use super::{Lowerer, Span, Walk};
+use super::{Selector, Span, Walk};
 use crate::error::Result;
 use crate::ir::DimId;
 use crate::machine::Operand::{self, Imm};
@@ -47,7 +47,7 @@ pub(super) struct Steady {
     position: Option<[Reg; 2]>,
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     pub(super) fn steady(&mut self) -> &mut Steady {
         self.steady.as_mut().expect("a steady loop is being lowered")
     }

@@ -1,6 +1,6 @@
 //! Matrix products: operands to LDS, fragments to registers, and the order of the instructions.
 
-use super::Lowerer;
+use super::Selector;
 use super::lds::Staged;
 use super::threads::View;
 use super::values::{At, Form, Term};
@@ -68,7 +68,7 @@ fn parts([rows, columns]: [u32; 2], steps: u32, order: Order) -> Vec<Part> {
     }
 }
 
-impl<'a> Lowerer<'a> {
+impl<'a> Selector<'a> {
     pub(super) fn dot(&mut self, index: usize) {
         let dot = &self.facts.dots[index];
         let result = [self.variable(dot.result)];

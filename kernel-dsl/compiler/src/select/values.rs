@@ -1,6 +1,6 @@
 //! The demand-driven core: one element of one value, in the layout asked for, computed once.
 
-use super::Lowerer;
+use super::Selector;
 use super::arguments::Key;
 use super::threads::{UNIT, View};
 use crate::ir::{DimId, Element, Op, ValueId};
@@ -105,7 +105,7 @@ impl Memo {
     }
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     /// The same element of a value that may lack some of the dimensions, axes in the value's order.
     pub(super) fn restrict(&self, value: ValueId, at: At) -> At {
         let (dims, mut own) = (&self.kernel[value].dims, At::SCALAR);

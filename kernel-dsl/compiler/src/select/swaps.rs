@@ -1,6 +1,6 @@
 //! Swaps of registers between the quarters or the halves of a wave.
 
-use super::Lowerer;
+use super::Selector;
 use super::threads::View;
 use super::values::At;
 use crate::ir::ValueId;
@@ -15,7 +15,7 @@ pub(super) struct Regrouping {
     pub to: View,
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     /// The first word as lanes without the bit have it, then the second; and the same for the
     /// lanes with the bit.
     pub(super) fn swap_lanes(&mut self, words: [Operand; 2], bit: u32) -> [Reg; 2] {

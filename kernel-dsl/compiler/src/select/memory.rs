@@ -1,6 +1,6 @@
 //! Addresses in global memory, and the checks that keep each access inside its tensor.
 
-use super::Lowerer;
+use super::Selector;
 use super::arguments::{Key, OUT_OF_RANGE};
 use super::threads::{UNIT, View};
 use super::values::At;
@@ -30,7 +30,7 @@ pub(super) enum Outside {
     Redirected,
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     /// The address of the first element of a tensor's current tile.
     pub(super) fn tile_base(&mut self, tensor: ParamId) -> Reg {
         let mut base = self.argument(Key::Param(tensor));

@@ -1,6 +1,6 @@
 //! Reductions: within a lane, then across lanes, then across waves.
 
-use super::Lowerer;
+use super::Selector;
 use super::lds::Site;
 use super::threads::{AxisId, UNIT, View};
 use super::values::{At, Elem, Form, Term};
@@ -17,7 +17,7 @@ pub(super) struct Fold {
     pub element: Element,
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     /// Lowers a reduction, or a dot that no matrix instruction can do.
     pub(super) fn reduce(&mut self, id: ValueId) {
         let (how, dim, x, y) = match self.kernel[id].op {

@@ -1,6 +1,6 @@
 //! The registers of the values that loops carry and that branches merge.
 
-use super::Lowerer;
+use super::Selector;
 use super::values::At;
 use crate::ir::{Element, ValueId};
 use crate::machine::opcode::COPY;
@@ -15,7 +15,7 @@ pub(super) struct Variable {
     pub run: u32,
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     /// Registers for a value of this one's type.
     pub(super) fn variable(&mut self, like: ValueId) -> Variable {
         let value = &self.kernel[like];

@@ -1,7 +1,7 @@
 //! A tile times a positive scalar, of which an extreme is taken. The steady loop scales the extreme
 //! instead, and sums take the product unrounded, so it is never computed.
 
-use super::Lowerer;
+use super::Selector;
 use super::values::{At, Elem, Form, Term};
 use super::walk::Trips;
 use crate::ir::{Binary, Element, Loop, Op, Reduce, ValueId};
@@ -33,7 +33,7 @@ impl Scalings {
     }
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     pub(super) fn find_scalings(&self, walk: &Loop) -> Vec<Scaling> {
         let scaling = |id: ValueId| {
             let Op::Reduce(Reduce::Max | Reduce::Min, _, value) = self.kernel[id].op else {

@@ -1,6 +1,6 @@
 //! Number formats: widening, rounding, packing and casting.
 
-use super::Lowerer;
+use super::Selector;
 use super::values::{At, Elem, Form, Term};
 use crate::ir::{Binary, Element, Op, Unary, ValueId};
 use crate::machine::Operand::{self, Imm};
@@ -23,7 +23,7 @@ struct Bytes {
     count: u32,
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     pub(super) fn zero(&self, element: Element) -> Elem {
         if element.bytes() < 4 { Elem::Field(Imm(0), 0) } else { Elem::Word(Imm(0)) }
     }

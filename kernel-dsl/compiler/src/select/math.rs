@@ -1,6 +1,6 @@
 //! Elementwise arithmetic and functions.
 
-use super::Lowerer;
+use super::Selector;
 use super::formats::SIGN;
 use super::values::{At, Elem, Form, Term};
 use crate::ir::{Binary, Element, Op, Unary, ValueId};
@@ -25,7 +25,7 @@ fn words(element: Element) -> u32 {
     element.widened().bytes() / 4
 }
 
-impl Lowerer<'_> {
+impl Selector<'_> {
     pub(super) fn elementwise(&mut self, id: ValueId, at: At) -> Elem {
         let element = self.kernel[id].element;
         let result = match self.kernel[id].op {
