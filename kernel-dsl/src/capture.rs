@@ -89,14 +89,22 @@ fn filled(call: &Call, arguments: &[Argument]) -> Result<Capture> {
     Ok(capture)
 }
 
-/// One step of the output's type as `rtol`, and the least `atol` that covers every element's bound.
+/// Each element has its own tolerance. For readers that ignore those, `rtol` is one step of the
+/// output's type, and `atol` the least that then covers them all.
 fn expect(expected: &Expected, tensor: &AnyBuffer, before: &[u8]) -> Expect {
-    let mut data = before.to_vec();
-    scatter(tensor.element, &expected.values, &tensor.layout.positions(), &mut data);
+    let (mut data, positions) = (before.to_vec(), tensor.layout.positions());
+    scatter(tensor.element, &expected.values, &positions, &mut data);
     let rtol = tensor.element.format().map_or(0.0, |format| format.epsilon());
     let pairs = expected.values.iter().zip(&expected.tolerances);
     let excess = pairs.map(|(value, tolerance)| tolerance - rtol * value.abs());
-    Expect { data, rtol, atol: excess.filter(|excess| excess.is_finite()).fold(0.0, f64::max) }
+    let atol = excess.filter(|excess| excess.is_finite()).fold(0.0, f64::max);
+    let mut tolerances = vec![0.0; data.len() * 8 / dtype(tensor.element).bits()];
+    for (position, &tolerance) in positions.into_iter().zip(&expected.tolerances) {
+        let nearest = tolerance as f32;
+        tolerances[position] =
+            if f64::from(nearest) < tolerance { nearest.next_up() } else { nearest };
+    }
+    Expect { data, rtol, atol, tolerances: Some(tolerances) }
 }
 
 /// Saves the launch in the first of `0000`, `0001`, … that no process has taken.

@@ -13,6 +13,9 @@ use std::path::PathBuf;
 /// The interpreter holds 24 bytes for each element.
 const MAX_ELEMENTS: usize = 1 << 28;
 
+/// An output of zeros has been checked if it is known to within this.
+const NEGLIGIBLE: f64 = 1e-4;
+
 /// How [`Kernel::check`] makes its buffers.
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {
@@ -31,10 +34,17 @@ pub struct Inputs {
 pub struct Agreement {
     /// Elements compared.
     pub elements: usize,
-    /// Those for which any value would pass, as rounding could change them without bound.
+    /// Those that say nothing, as rounding could change them by more than the output's largest value.
     pub unbounded: usize,
     /// The largest difference among the others.
     pub max_error: f64,
+}
+
+impl Agreement {
+    /// Whether at least half of the elements could have been found wrong.
+    pub fn is_conclusive(&self) -> bool {
+        2 * self.unbounded <= self.elements
+    }
 }
 
 impl fmt::Display for Agreement {
@@ -197,10 +207,15 @@ fn compare(
 ) -> Result<()> {
     let (got, mut wrong) = (buffer.values()?, Vec::new());
     total.elements += got.len();
+    let finite = expected.values.iter().filter(|value| value.is_finite());
+    let largest = finite.fold(0.0, |largest: f64, value| largest.max(value.abs()));
     for (index, &got) in got.iter().enumerate() {
         let error = crate::interpret::distance(got, expected.values[index]);
         match expected.tolerances[index] {
             f64::INFINITY => total.unbounded += 1,
+            tolerance if error <= tolerance && tolerance > largest.max(NEGLIGIBLE) => {
+                total.unbounded += 1
+            }
             tolerance if error <= tolerance => total.max_error = total.max_error.max(error),
             _ => wrong.push(index),
         }

@@ -55,6 +55,7 @@ mod launch;
 mod number;
 mod problem;
 mod strides;
+mod tiling;
 mod tune;
 
 pub use buffer::{AnyBuffer, Buffer};

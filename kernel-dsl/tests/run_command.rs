@@ -25,7 +25,7 @@ increment:
 "#;
 
 fn save(folder: &Path, asm: String) {
-    let expect = Some(Expect { data: vec![2, 3, 4], rtol: 0.0, atol: 0.0 });
+    let expect = Some(Expect { data: vec![2, 3, 4], rtol: 0.0, atol: 0.0, tolerances: None });
     let buffers = vec![Buffer {
         name: "x".into(),
         dtype: Dtype::U8,

@@ -60,7 +60,8 @@ impl CKernel<'_> {
         let mut buffers: Vec<_> =
             self.inputs.iter().enumerate().map(|(index, data)| buffer(index, data)).collect();
         let (dtype, expected) = self.expected;
-        let expect = Some(Expect { data: expected.to_vec(), rtol: 0.0, atol: 0.0 });
+        let expect =
+            Some(Expect { data: expected.to_vec(), rtol: 0.0, atol: 0.0, tolerances: None });
         buffers.push(Buffer { dtype, expect, ..buffer(buffers.len(), &vec![0; expected.len()]) });
         let mut kernarg = [vec![0; 8 * buffers.len()], bytes(self.scalars)].concat();
         let program = Program::parse(&asm, "kernel")
@@ -191,6 +192,7 @@ pub fn encode(values: &[i32], dtype: Dtype) -> Vec<u8> {
             Dtype::F8E5M2 => Fp8::E5M2.encode(value as f32).into(),
             Dtype::F8E4M3Fnuz => Fp8::E4M3Fnuz.encode(value as f32).into(),
             Dtype::F8E5M2Fnuz => Fp8::E5M2Fnuz.encode(value as f32).into(),
+            _ => unimplemented!("no foreign kernel takes {dtype:?}"),
         }
     };
     values

@@ -114,7 +114,7 @@ fn matrices_laid_out_so_multiply_rightly_on_the_simulator() {
             expect: None,
         };
         let result = Buffer {
-            expect: Some(Expect { data: d.clone(), rtol: 0.0, atol: 0.0 }),
+            expect: Some(Expect { data: d.clone(), rtol: 0.0, atol: 0.0, tolerances: None }),
             ..buffer(16, vec![0; d.len()])
         };
         let capture = Capture {

@@ -119,8 +119,12 @@ pub enum Dtype {
     F16,
     /// The upper half of an f32.
     Bf16,
+    /// A signed 64-bit integer.
+    I64,
     /// A signed 32-bit integer.
     I32,
+    /// An unsigned 32-bit integer.
+    U32,
     /// A signed byte.
     I8,
     /// An unsigned byte.
@@ -133,14 +137,36 @@ pub enum Dtype {
     F8E4M3Fnuz,
     /// [`Fp8::E5M2Fnuz`].
     F8E5M2Fnuz,
+    /// A power of two, or NaN.
+    E8M0,
+    /// A 4-bit float. Like the next two, it is packed with the even element in a byte's low half.
+    F4E2M1,
+    /// An unsigned 4-bit integer.
+    U4,
+    /// A signed 4-bit integer.
+    I4,
 }
 
 impl Dtype {
-    /// Bytes in one element.
+    /// Bits in one element.
+    pub fn bits(self) -> usize {
+        if matches!(self, Self::F4E2M1 | Self::U4 | Self::I4) { 4 } else { 8 * self.size() }
+    }
+
+    /// The value of the element at `index` in packed bytes, if they reach that far.
+    pub fn element(self, bytes: &[u8], index: usize) -> Option<f64> {
+        let bit = index * self.bits();
+        match bytes.get(bit / 8..bit / 8 + self.size())? {
+            &[byte] => Some(self.decode(&[byte >> (bit % 8)])),
+            whole => Some(self.decode(whole)),
+        }
+    }
+
+    /// Bytes in one element, rounded up.
     pub fn size(self) -> usize {
         match self {
-            Self::F64 => 8,
-            Self::F32 | Self::I32 => 4,
+            Self::F64 | Self::I64 => 8,
+            Self::F32 | Self::I32 | Self::U32 => 4,
             Self::F16 | Self::Bf16 => 2,
             _ => 1,
         }
@@ -157,6 +183,16 @@ impl Dtype {
             Self::F16 => f16::from_bits(bits as u16).into(),
             Self::Bf16 => bf16::from_bits(bits as u16).into(),
             Self::I32 => (bits as i32).into(),
+            Self::I64 => bits as i64 as f64,
+            Self::U32 => (bits as u32).into(),
+            Self::E8M0 if bits == 0xff => f64::NAN,
+            Self::E8M0 => 2_f64.powi(bits as i32 - 127),
+            Self::F4E2M1 => {
+                let size = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][bits as usize & 7];
+                if bits & 8 == 0 { size } else { -size }
+            }
+            Self::U4 => (bits as u8 & 15).into(),
+            Self::I4 => ((bits as i8) << 4 >> 4).into(),
             Self::I8 => (bits as i8).into(),
             Self::U8 => (bits as u8).into(),
             Self::F8E4M3 => Fp8::E4M3.decode(bits as u8).into(),

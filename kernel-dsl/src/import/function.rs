@@ -2,22 +2,29 @@
 //!
 //! TensileLite's matrices are column-major, so M is the contiguous dimension of C and D.
 
-use super::{LeftOut, Parameters};
+use super::{LeftOut, Parameters, XFLOAT32};
 use crate::error::invalid;
 use crate::ir::Element;
 use crate::{Result, Target};
 
 /// Features of a problem that the function leaves out.
-const UNSUPPORTED: [&str; 5] =
-    ["UseE", "Gradient", "GroupedGemm", "OutputAmaxD", "StochasticRounding"];
+const UNSUPPORTED: [&str; 7] = [
+    "UseE",
+    "Gradient",
+    "GroupedGemm",
+    "OutputAmaxD",
+    "StochasticRounding",
+    "Fp16AltImpl",
+    "Fp16AltImplRound",
+];
 
 /// The types of A and B that one of TensileLite's type codes stands for.
 fn elements(problem: &Parameters, name: &str, target: Target) -> Result<Option<[Element; 2]>> {
     let fnuz = [Element::F8E4M3Fnuz, Element::F8E5M2Fnuz];
     let [f8, b8] = if target == Target::Gfx942 { fnuz } else { [Element::F8E4M3, Element::F8E5M2] };
-    let Some(code) = problem.number(name)? else { return Ok(None) };
+    let Some(code) = problem.type_code(name)? else { return Ok(None) };
     Ok(Some(match code {
-        0 | 10 => [Element::F32; 2],
+        0 | XFLOAT32 => [Element::F32; 2],
         1 => [Element::F64; 2],
         4 => [Element::F16; 2],
         6 => [Element::I32; 2],
@@ -28,7 +35,10 @@ fn elements(problem: &Parameters, name: &str, target: Target) -> Result<Option<[
         12 | 16 => [b8, b8],
         13 | 17 => [f8, b8],
         14 | 18 => [b8, f8],
-        _ => return invalid(format!("`{name}` is {code}, a type that kernels here do not have")),
+        _ => {
+            let code = problem.number(name)?.unwrap_or(code);
+            return invalid(format!("`{name}` is {code}, a type that kernels here do not have"));
+        }
     }))
 }
 
@@ -135,5 +145,9 @@ pub fn solution_{index}<{batch}M, N, K>(
 "
     );
     left_out.retain(|name| problem.is_set(name));
+    // The function takes strided batches, not an array of pointers.
+    if problem.number("StridedBatched")? == Some(0) {
+        left_out.push("StridedBatched");
+    }
     Ok((function, left_out.into_iter().map(|name| problem.left_out(name, None)).collect()))
 }

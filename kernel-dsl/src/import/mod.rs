@@ -1,4 +1,4 @@
-//! Turns the solutions in a TensileLite library-logic file into `#[gemm_kernel]` functions.
+//! Turns the solutions in a library-logic file of hipBLASLt or rocBLAS into `#[gemm_kernel]` functions.
 //!
 //! ```
 //! use kernel_dsl::import::Library;
@@ -66,7 +66,26 @@ pub struct LeftOut {
 #[derive(Debug)]
 struct Parameters(Mapping);
 
+/// TensileLite's code for tf32.
+const XFLOAT32: i64 = 10;
+
 impl Parameters {
+    /// Whether this problem type is from rocBLAS, whose generator is classic Tensile.
+    fn is_classic(&self) -> bool {
+        let is = |name: &str, code: i64| self.0.get(name).is_some_and(|value| *value == code);
+        // TensileLite names tf32 only in `F32XdlMathOp`, so these two codes are not its own.
+        let telling = self.0.contains_key("Fp16AltImpl")
+            || is("DataType", XFLOAT32)
+            || is("F32XdlMathOp", XFLOAT32 - 1);
+        telling && !self.0.contains_key("UseBias")
+    }
+
+    /// A type's code, in TensileLite's numbering. Classic Tensile lacks its 9, which is `i64`.
+    fn type_code(&self, name: &str) -> Result<Option<i64>> {
+        let shifted = |code: i64| code.saturating_add((code >= 9 && self.is_classic()).into());
+        Ok(self.number(name)?.map(shifted))
+    }
+
     /// A number or a truth value, which the files use for each other.
     fn number(&self, name: &str) -> Result<Option<i64>> {
         match self.0.get(name) {

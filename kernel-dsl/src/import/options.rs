@@ -1,6 +1,6 @@
 //! A solution's parameters, as options.
 
-use super::{LeftOut, Parameters, shown};
+use super::{LeftOut, Parameters, XFLOAT32, shown};
 use crate::error::invalid;
 use crate::{Error, Kernel, Result, Source, Target};
 use serde_norway::Value;
@@ -121,9 +121,9 @@ pub(super) fn carry(
     solution: &Parameters,
     left_out: &mut Vec<LeftOut>,
 ) -> Result<Kernel> {
-    let mut source = match (problem.number("F32XdlMathOp")?, source.targets[0]) {
-        (Some(10), Target::Gfx942) => source.with("precision = tf32")?,
-        (Some(10), _) => source.with("precision = bf16x3")?,
+    let mut source = match (problem.type_code("F32XdlMathOp")?, source.targets[0]) {
+        (Some(XFLOAT32), Target::Gfx942) => source.with("precision = tf32")?,
+        (Some(XFLOAT32), _) => source.with("precision = bf16x3")?,
         _ => source.clone(),
     };
     let wanted = translate(solution)?;

@@ -42,6 +42,29 @@ impl Bounded {
         [self.value - self.radius, self.value + self.radius]
     }
 
+    /// Whether the two are one inexact quantity, such as a row's maximum and its largest element.
+    /// No two others agree in every bit of their bounds.
+    pub fn is_same_as(self, other: Self) -> bool {
+        self == other && self.value.is_finite() && self.radius > 0.0 && self.radius.is_finite()
+    }
+
+    /// `x - x`. Its error cancels too, but for the rounding that a fused multiply-add leaves out.
+    pub fn cancelled(self, element: Element, fused: bool) -> Self {
+        /// A softmax subtracts its maximum so that the largest weight is 1, at any scale.
+        const MOST: f64 = 1.0 / 1024.0;
+        let rounding = ulp(element) * (self.value.abs() + self.radius);
+        Self { value: 0.0, radius: if fused { rounding.min(MOST) } else { 0.0 } }
+    }
+
+    /// The least or the greatest. A clear winner passes unchanged, so that `is_same_as` knows it.
+    fn extreme(self, other: Self, function: fn(f64, f64) -> f64) -> Self {
+        match (self.value - other.value).abs() > self.radius + other.radius {
+            true if function(self.value, other.value) == self.value => self,
+            true => other,
+            false => self.map2(other, function),
+        }
+    }
+
     /// Applies a function that is monotonic over the interval.
     pub fn map(self, function: impl Fn(f64) -> f64) -> Self {
         let value = function(self.value);
@@ -131,8 +154,8 @@ impl Bounded {
     /// `terms` is the length of the sum that gave an operand, if one did.
     pub fn binary(self, op: Binary, other: Self, element: Element, terms: usize) -> Self {
         let result = match op {
-            Binary::Min | Binary::And => return self.map2(other, f64::min),
-            Binary::Max | Binary::Or => return self.map2(other, f64::max),
+            Binary::Min | Binary::And => return self.extreme(other, f64::min),
+            Binary::Max | Binary::Or => return self.extreme(other, f64::max),
             Binary::Add => self.map2(other, |x, y| x + y),
             Binary::Sub => self.map2(other, |x, y| x - y),
             Binary::Mul if element.is_integer() && self.radius + other.radius == 0.0 => {

@@ -17,13 +17,19 @@ impl Machine<'_> {
         let columns: Vec<DimId> = right.iter().copied().filter(|own| !left.contains(own)).collect();
         let (m, n, k) = (self.volume(&rows), self.volume(&columns), self.size(dim));
         let element = self.kernel[x].element;
+        // Any other dot is a sum of products, which the matrix unit never sees.
+        let is_matrix_product = !rows.is_empty() && !columns.is_empty();
         let read = |value, dims: [&[DimId]; 3]| -> Vec<Bounded> {
             let tile = self.arranged(value, &dims.concat());
+            if !is_matrix_product {
+                return tile.into_owned();
+            }
             tile.iter().map(|&operand| self.as_multiplied(operand, element)).collect()
         };
         let (a, b) = (read(x, [&shared, &rows, &[dim]]), read(y, [&shared, &[dim], &columns]));
-        let split =
-            element == Element::F32 && self.compiled.options.precision == Some(Precision::Bf16x3);
+        let split = is_matrix_product
+            && element == Element::F32
+            && self.options.precision == Some(Precision::Bf16x3);
         let dims = [shared, rows, columns].concat();
         let data = if m * n * k == 0 {
             vec![Bounded::default(); self.volume(&dims)]
@@ -37,15 +43,13 @@ impl Machine<'_> {
     /// An operand as the matrix unit sees it.
     fn as_multiplied(&self, operand: Bounded, element: Element) -> Bounded {
         match (element, element.format()) {
-            (Element::F32, _) if self.compiled.options.precision == Some(Precision::Tf32) => {
+            (Element::F32, _) if self.options.precision == Some(Precision::Tf32) => {
                 // A tie may go either way.
                 let radius = operand.radius + operand.value.abs().min(f64::MAX) * f64::EPSILON;
                 let radius = if operand.value.is_finite() { radius } else { operand.radius };
                 Bounded { radius, ..operand }.map(|x| Element::F32.round(Format::TF32.round(x)))
             }
-            (Element::F16 | Element::Bf16, Some(format))
-                if self.compiled.target == Target::Gfx90a =>
-            {
+            (Element::F16 | Element::Bf16, Some(format)) if self.target == Target::Gfx90a => {
                 operand.map(|x| if x.abs() < format.min_positive() { 0.0 } else { x })
             }
             _ => operand,

@@ -15,7 +15,7 @@ pub(crate) use bounded::distance;
 use crate::ir::{self, DimId, Op, ParamId, ParamKind, Role, Statement, ValueId};
 use crate::launch::Call;
 use crate::strides::positions;
-use crate::{Argument, Compiled, Device, Kernel, Result};
+use crate::{Argument, Device, Kernel, Options, Result, Target};
 use bounded::Bounded;
 use std::ops::Range;
 use std::rc::Rc;
@@ -42,6 +42,16 @@ impl Kernel {
 
 impl Call<'_> {
     pub(crate) fn interpret(&self, arguments: &[Argument]) -> Result<Vec<Expected>> {
+        self.interpret_as(self.ir, &self.build.compiled.options, arguments)
+    }
+
+    /// The same for a kernel with the same signature, or with other tiles.
+    pub(crate) fn interpret_as(
+        &self,
+        kernel: &ir::Kernel,
+        options: &Options,
+        arguments: &[Argument],
+    ) -> Result<Vec<Expected>> {
         let read = |argument: &Argument| {
             let values = match *argument {
                 Argument::Scalar(element, value) => vec![element.round(value)],
@@ -51,12 +61,13 @@ impl Call<'_> {
         };
         let extents: Vec<usize> = self.extents.iter().map(|&extent| extent as usize).collect();
         let mut machine = Machine {
-            kernel: self.ir,
-            compiled: &self.build.compiled,
+            kernel,
+            options,
+            target: self.build.compiled.target,
             spans: extents.iter().map(|&extent| 0..extent).collect(),
             extents,
             memory: arguments.iter().map(read).collect::<Result<_>>()?,
-            values: vec![Rc::default(); self.ir.values.len()],
+            values: vec![Rc::default(); kernel.values.len()],
             undecided: false,
         };
         if self.request()?.is_some() {
@@ -74,7 +85,8 @@ impl Call<'_> {
 
 struct Machine<'a> {
     kernel: &'a ir::Kernel,
-    compiled: &'a Compiled,
+    options: &'a Options,
+    target: Target,
     extents: Vec<usize>,
     /// The current tile of each dimension.
     spans: Vec<Range<usize>>,
@@ -87,7 +99,7 @@ struct Machine<'a> {
 
 impl Machine<'_> {
     fn tiles(&self, dim: DimId, end: usize) -> impl Iterator<Item = Range<usize>> + use<> {
-        let tile = self.compiled.options.tile.get(&dim).map_or(1, |&tile| tile.max(1) as usize);
+        let tile = self.options.tile.get(&dim).map_or(1, |&tile| tile.max(1) as usize);
         (0..end).step_by(tile).map(move |start| start..end.min(start + tile))
     }
 
@@ -201,7 +213,11 @@ impl Machine<'_> {
             Op::Cast(x) => spread(x).iter().map(|x| x.cast(element)).collect(),
             Op::Binary(op, x, y) => {
                 let terms = self.terms(x).max(self.terms(y));
-                let pairs = |(x, &y): (&Bounded, _)| x.binary(op, y, element, terms);
+                let fused = [x, y].iter().any(|&x| self.may_fuse(x));
+                let pairs = |(x, &y): (&Bounded, &Bounded)| match op {
+                    ir::Binary::Sub if terms == 0 && x.is_same_as(y) => x.cancelled(element, fused),
+                    _ => x.binary(op, y, element, terms),
+                };
                 spread(x).iter().zip(&*spread(y)).map(pairs).collect()
             }
             Op::Compare(op, x, y) => {
@@ -222,7 +238,14 @@ impl Machine<'_> {
     fn terms(&self, value: ValueId) -> usize {
         match self.kernel[value].op {
             Op::Dot(dim, ..) | Op::Reduce(ir::Reduce::Sum, dim, _) => self.size(dim),
+            // A split walk adds up a variable's terms in another order.
+            Op::Joined if self.options.split_k > Some(1) => 2,
             _ => 0,
         }
+    }
+
+    /// Whether a GPU may use a value without rounding it first.
+    fn may_fuse(&self, value: ValueId) -> bool {
+        matches!(self.kernel[value].op, Op::Binary(ir::Binary::Mul, ..))
     }
 }

@@ -68,3 +68,30 @@ fn text_from_the_file_stays_in_its_comment() {
         "{text}"
     );
 }
+
+#[test]
+fn rocblas_numbers_its_types_one_lower() {
+    let imported = |problem: &str| {
+        let text = format!(
+            "[{{MinimumRequiredVersion: 4.36.0}}, aquavanjaram942, gfx942, [Device 0049],
+              {{{problem}, DestDataType: 0, TransposeA: true}},
+              [{{MacroTile0: 32, MacroTile1: 32, DepthU: 32}}]]"
+        );
+        Library::parse(&text).unwrap().import(0).unwrap().to_string()
+    };
+    let cases: [(&str, &[&str]); 6] = [
+        ("DataType: 10", &["a: &Tensor<f8e4m3fnuz", "b: &Tensor<f8e4m3fnuz"]),
+        ("DataType: 11, Fp16AltImpl: false", &["a: &Tensor<f8e5m2fnuz"]),
+        ("DataType: 12, Fp16AltImpl: false", &["a: &Tensor<f8e4m3fnuz", "b: &Tensor<f8e5m2fnuz"]),
+        ("DataType: 11, Fp16AltImpl: false, UseBias: 0", &["a: &Tensor<f8e4m3fnuz"]),
+        ("DataType: 0, F32XdlMathOp: 9", &["precision = tf32"]),
+        (
+            "DataType: 4, Fp16AltImpl: true, StridedBatched: false",
+            &["//   Fp16AltImpl: true", "//   StridedBatched: false"],
+        ),
+    ];
+    for (problem, expected) in cases {
+        let text = imported(problem);
+        assert!(expected.iter().all(|part| text.contains(part)), "{problem}:\n{text}");
+    }
+}

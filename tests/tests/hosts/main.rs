@@ -1,6 +1,7 @@
 //! The ways out of the simulator: HIP, exported files, captures, and imported solutions.
 
 mod captures;
+mod checking;
 mod export;
 mod hip;
 mod import;

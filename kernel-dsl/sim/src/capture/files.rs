@@ -28,6 +28,8 @@ struct ExpectEntry {
     file: PathBuf,
     rtol: f64,
     atol: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tolerances: Option<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -126,6 +128,21 @@ impl Loader {
         Ok((Capture { target, asm, symbol: manifest.symbol, launch, buffers }, sizes))
     }
 
+    fn tolerances(&self, field: &str, file: &Path, elements: u64) -> Result<Vec<f32>> {
+        let (size, bytes) = self.file(field, file, 4 * elements)?;
+        if size != 4 * elements {
+            let message =
+                format!("has {size} bytes, but needs an f32 for each of {elements} elements");
+            return Err(self.damaged(field, message));
+        }
+        let tolerances: Vec<f32> =
+            bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+        match tolerances.iter().position(|tolerance| tolerance.is_nan() || *tolerance < 0.0) {
+            Some(index) => Err(self.damaged(field, format!("element {index} is negative or NaN"))),
+            None => Ok(tolerances),
+        }
+    }
+
     fn buffer(
         &self,
         entries: &[BufferEntry],
@@ -148,26 +165,35 @@ impl Loader {
                 format!("overlaps the address of `{}`", other.name),
             ));
         }
-        let (size, data) =
-            self.file(&field("file"), file, if self.shapes_only { 1 << 20 } else { u64::MAX })?;
+        let limit = match dtype {
+            _ if !self.shapes_only => u64::MAX,
+            // These may hold lengths and page tables, which steer the kernel.
+            Dtype::I32 | Dtype::U32 | Dtype::I64 => 256 << 20,
+            _ => 1 << 20,
+        };
+        let (size, data) = self.file(&field("file"), file, limit)?;
         if !size.is_multiple_of(dtype.size() as u64) {
             let message =
                 format!("{size} bytes are not a whole number of {}-byte elements", dtype.size());
             return Err(self.damaged(&field("file"), message));
         }
         let expect = expect.as_ref().filter(|_| !self.shapes_only).map(
-            |&ExpectEntry { ref file, rtol, atol }| {
+            |&ExpectEntry { ref file, rtol, atol, ref tolerances }| {
                 let (expected_size, wanted) = self.file(&field("expect.file"), file, size)?;
                 if expected_size != size {
                     let message = format!("has {expected_size} bytes, but the buffer has {size}");
                     return Err(self.damaged(&field("expect.file"), message));
                 }
+                let elements = size * 8 / dtype.bits() as u64;
+                let read =
+                    |file: &PathBuf| self.tolerances(&field("expect.tolerances"), file, elements);
+                let tolerances = tolerances.as_ref().map(read).transpose()?;
                 match [("expect.rtol", rtol), ("expect.atol", atol)]
                     .iter()
                     .find(|(_, tolerance)| *tolerance < 0.0)
                 {
                     Some((name, _)) => Err(self.damaged(&field(name), "must not be negative")),
-                    None => Ok(Expect { data: wanted, rtol, atol }),
+                    None => Ok(Expect { data: wanted, rtol, atol, tolerances }),
                 }
             },
         );
@@ -191,8 +217,8 @@ impl Capture {
         Loader::new(path.as_ref(), false).capture().map(|(capture, _)| capture)
     }
 
-    /// Reads a capture without its expected contents, and with no data for buffers over 1 MiB.
-    /// Also gives the size of each buffer.
+    /// Reads a capture without its expected contents, and with no data for buffers over 1 MiB, or
+    /// over 256 MiB if they hold 32-bit or 64-bit integers. Also gives the size of each buffer.
     pub fn load_shapes(path: impl AsRef<Path>) -> Result<(Self, Vec<u64>)> {
         Loader::new(path.as_ref(), true).capture()
     }
@@ -212,11 +238,17 @@ impl Capture {
         {
             let plain: String =
                 name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(64).collect();
-            let expect = expect.as_ref().map(|&Expect { ref data, rtol, atol }| {
-                write(format!("{index}-{plain}.expect.bin"), data).map(|file| ExpectEntry {
+            let expect = expect.as_ref().map(|&Expect { ref data, rtol, atol, ref tolerances }| {
+                let file = write(format!("{index}-{plain}.expect.bin"), data)?;
+                let tolerances = tolerances.as_ref().map(|all| {
+                    let bytes: Vec<u8> = all.iter().flat_map(|each| each.to_le_bytes()).collect();
+                    write(format!("{index}-{plain}.tolerances.bin"), &bytes)
+                });
+                Ok::<_, Error>(ExpectEntry {
                     file,
                     rtol,
                     atol,
+                    tolerances: tolerances.transpose()?,
                 })
             });
             let (file, expect) =

@@ -38,7 +38,7 @@ pub struct Buffer {
 }
 
 /// Expected contents. An element passes if `|got - want| <= atol + rtol * |want|`, or both are NaN.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Expect {
     /// The whole buffer after the launch.
     pub data: Vec<u8>,
@@ -46,6 +46,8 @@ pub struct Expect {
     pub rtol: f64,
     /// The absolute tolerance.
     pub atol: f64,
+    /// Each element's own absolute tolerance, in place of those two. Anything passes an infinite one.
+    pub tolerances: Option<Vec<f32>>,
 }
 
 /// How one buffer compares with what was expected.
@@ -114,8 +116,8 @@ impl Buffer {
     /// Compares the bytes that a launch left in this buffer with the expected ones, if there are any.
     pub fn compare(&self, after: &[u8]) -> Option<Comparison> {
         let expect = self.expect.as_ref()?;
-        let size = self.dtype.size();
-        let elements = expect.data.len() / size;
+        let (size, bits) = (self.dtype.size(), self.dtype.bits());
+        let elements = expect.data.len() * 8 / bits;
         let mut result = Comparison {
             buffer: self.name.clone(),
             elements,
@@ -123,21 +125,23 @@ impl Buffer {
             max_error: 0.0,
             first_wrong: None,
         };
-        for (index, wanted) in expect.data.chunks_exact(size).enumerate() {
-            let stored = after.get(index * size..(index + 1) * size);
-            if stored == Some(wanted) {
+        for index in 0..elements {
+            let bytes = index * bits / 8..index * bits / 8 + size;
+            if after.get(bytes.clone()) == expect.data.get(bytes) {
                 continue;
             }
-            let (got, want) = (
-                stored.map_or(f64::NAN, |bytes| self.dtype.decode(bytes)),
-                self.dtype.decode(wanted),
-            );
+            let [got, want] = [after, &expect.data]
+                .map(|data| self.dtype.element(data, index).unwrap_or(f64::NAN));
+            let own = expect.tolerances.as_ref().and_then(|all| all.get(index).copied());
+            if own == Some(f32::INFINITY) {
+                continue;
+            }
             let error = (got - want).abs();
             if error.is_finite() {
                 result.max_error = result.max_error.max(error);
             }
-            let close = error.is_finite() && error <= expect.atol + expect.rtol * want.abs();
-            if !(close || got.is_nan() && want.is_nan()) {
+            let tolerance = own.map_or(expect.atol + expect.rtol * want.abs(), f64::from);
+            if !(error.is_finite() && error <= tolerance || got.is_nan() && want.is_nan()) {
                 result.wrong += 1;
                 result.first_wrong.get_or_insert(Mismatch { index, got, want });
             }

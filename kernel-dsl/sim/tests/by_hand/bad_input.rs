@@ -103,8 +103,12 @@ fn needs_assembler(body: &str, arch: Arch) -> bool {
 }
 
 fn small_capture() -> Capture {
-    let expect =
-        Some(Expect { data: [2.0f32; 64].map(f32::to_le_bytes).concat(), rtol: 0.0, atol: 0.5 });
+    let expect = Some(Expect {
+        data: [2.0f32; 64].map(f32::to_le_bytes).concat(),
+        rtol: 0.0,
+        atol: 0.5,
+        tolerances: None,
+    });
     Capture {
         target: Gfx942,
         asm: source(Gfx942, "v_mov_b32 v2, 2.25 | global_store_dword v1, v2, s[4:5]"),
@@ -137,6 +141,7 @@ fn a_nan_or_an_infinity_must_be_on_both_sides() {
         data: floats([f32::NAN, f32::INFINITY, f32::NAN, 1.0, f32::INFINITY]),
         rtol: 1.0,
         atol: 1.0,
+        tolerances: None,
     });
     let buffer = Buffer { expect, ..small_capture().buffers.remove(0) };
     let comparison =

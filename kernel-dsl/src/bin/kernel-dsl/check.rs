@@ -41,13 +41,26 @@ pub fn run(arguments: Arguments) -> crate::Result<ExitCode> {
         let inputs = Inputs { seed, padding: pad, misalign, capture };
         let heading = format!("{} on {target}, {problem}", kernel.name());
         match kernel.check(&Device::simulator(target), problem, &inputs) {
-            Ok(agreement) => writeln!(stdout(), "ok    {heading}: {agreement}")?,
+            Ok(agreement) if agreement.is_conclusive() => {
+                writeln!(stdout(), "ok    {heading}: {agreement}")?;
+            }
+            Ok(agreement) => {
+                writeln!(stdout(), "FAIL  {heading}: only {agreement}")?;
+                code = ExitCode::FAILURE;
+            }
             Err(fault @ (Error::Findings { .. } | Error::WrongResult(_))) => {
                 writeln!(stdout(), "FAIL  {heading}: {fault}")?;
                 code = ExitCode::FAILURE;
             }
             Err(error) => return Err(error.into()),
         }
+    }
+    for dim in kernel.open_tiles_that_matter(targets[0], &size[0])? {
+        writeln!(
+            stdout(),
+            "warning: the result depends on the tile along `{dim}`, which the compiler chose; \
+             fix it with `tile({dim} = ..)`"
+        )?;
     }
     Ok(code)
 }
