@@ -1,9 +1,10 @@
 //! Kernels as values: from the macro's expansion, or compiled at run time.
 
+use crate::device::comgr;
 use crate::error::invalid;
 use crate::ir::Role;
 use crate::{Compiled, Definition, Error, Options, Result, Target};
-use kernel_dsl_sim::{Arch, Program};
+use kernel_dsl_sim::{Arch, Program, llvm};
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::OnceLock;
@@ -74,7 +75,22 @@ impl Code {
     }
 
     pub fn object(&self) -> Result<&Vec<u8>> {
-        cached(&self.object, || Ok(kernel_dsl_sim::llvm::assemble(&self.asm, self.arch()?)?))
+        cached(&self.object, || self.assemble())
+    }
+
+    /// With ROCm's own assembler, and with LLVM's programs if that is missing or too old.
+    fn assemble(&self) -> Result<Vec<u8>> {
+        let arch = self.arch()?;
+        let comgr =
+            || comgr::assemble(&self.asm, self.target).map_err(|cause| format!("comgr: {cause}"));
+        let llvm = || llvm::assemble(&self.asm, arch).map_err(|cause| cause.to_string());
+        let prefers_llvm = std::env::var_os("KERNEL_DSL_LLVM").is_some_and(|path| !path.is_empty());
+        let [first, second]: [&dyn Fn() -> _; 2] =
+            if prefers_llvm { [&llvm, &comgr] } else { [&comgr, &llvm] };
+        let both = |one| {
+            second().map_err(|other| format!("no assembler took `{}`\n{one}\n{other}", self.symbol))
+        };
+        Ok(first().or_else(both).map_err(kernel_dsl_sim::Error::Llvm)?)
     }
 }
 
@@ -250,7 +266,7 @@ impl Kernel {
         Ok(source)
     }
 
-    /// The code object for one target, assembled and linked by ROCm's or the system's LLVM.
+    /// The code object for one target, assembled and linked by ROCm's comgr or by LLVM.
     pub fn code_object(&self, target: Target) -> Result<&[u8]> {
         Ok(self.build(target)?.code.object()?)
     }

@@ -1,5 +1,7 @@
 //! Where kernels run: the simulator, or a GPU through HIP.
 
+#[allow(unsafe_code, reason = "other libraries hand over raw pointers")]
+mod foreign;
 #[allow(unsafe_code, reason = "this is the boundary with the GPU's runtime")]
 mod hip;
 mod simulator;
@@ -7,7 +9,9 @@ mod simulator;
 use crate::error::invalid;
 use crate::kernel::Code;
 use crate::{Error, Result, Target};
+use foreign::Owner;
 use hip::Hip;
+pub(crate) use hip::comgr;
 use kernel_dsl_sim::capture::Verdict;
 use kernel_dsl_sim::{Capture, Launch, WaveOrder};
 use simulator::Simulator;
@@ -50,13 +54,17 @@ pub(crate) struct Allocation {
     pub device: Device,
     pub address: u64,
     pub bytes: u64,
-    owned: bool,
+    owner: Owner,
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if self.owned {
-            dispatch!(self.device, free(self.address));
+        match (self.owner, &*self.device.backend) {
+            (Owner::Device, _) => dispatch!(self.device, free(self.address)),
+            (Owner::Host, Backend::Simulator(simulator)) => {
+                simulator.release(self.address, self.bytes)
+            }
+            _ => {}
         }
     }
 }
@@ -167,7 +175,7 @@ impl Device {
     /// Zeroed memory.
     pub(crate) fn allocate(&self, bytes: u64) -> Result<Allocation> {
         let address = dispatch!(self, allocate(bytes))?;
-        Ok(Allocation { device: self.clone(), address, bytes, owned: true })
+        Ok(Allocation { device: self.clone(), address, bytes, owner: Owner::Device })
     }
 
     pub(crate) fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {

@@ -2,8 +2,10 @@
 
 use crate::matmul::matmul;
 use kernel_dsl::prelude::*;
-use kernel_dsl::{Error, Tuner};
+use kernel_dsl::sim::llvm;
+use kernel_dsl::{Error, Inputs, Tuner};
 use kernel_dsl_tests::{fake_rocm, filled, output_of, real_rocm, rerun, root};
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
@@ -110,6 +112,114 @@ fn streams_foreign_pointers_timing_and_replay() {
     });
 }
 
+#[test]
+fn comgr_assembles_when_llvm_is_missing() {
+    let rocm = fake_rocm();
+    let path = rocm.path().to_str().unwrap();
+    if std::env::var_os("KERNEL_DSL_TEST_CHILD").is_none() {
+        let comgr = "lib/libamd_comgr.so.2";
+        symlink(real_rocm().join(comgr), rocm.path().join(comgr)).unwrap();
+        // The stand-in needs to read the code object back.
+        symlink(llvm::tool("llvm-objdump").unwrap(), rocm.path().join("llvm-objdump")).unwrap();
+    }
+    // The real library finds its own dependencies beside itself.
+    let libraries = root().join("target/tools/rocm/lib");
+    let variables =
+        [("PATH", path), ("KERNEL_DSL_LLVM", ""), ("LD_LIBRARY_PATH", libraries.to_str().unwrap())];
+    in_own_process("comgr_assembles_when_llvm_is_missing", &rocm, &variables, || {
+        assert!(llvm::tool("llvm-mc").is_err());
+        let size = "M=40,N=40,K=70".parse().unwrap();
+        matmul::kernel().check(&Device::hip(0).unwrap(), &size, &Inputs::default()).unwrap();
+        let newer = matmul::kernel().source().on(Target::Gfx950).compile().unwrap();
+        let message = newer.code_object(Target::Gfx950).unwrap_err().to_string();
+        assert!(
+            message.contains("does not know gfx950") && message.contains("install LLVM"),
+            "{message}"
+        );
+    });
+}
+
+#[test]
+fn a_stale_library_does_not_hide_a_good_one() {
+    let rocm = fake_rocm();
+    let lib = rocm.path().join("lib");
+    std::fs::rename(lib.join("libamdhip64.so"), lib.join("libamdhip64.so.6")).unwrap();
+    for stale in ["libamdhip64.so", "libamdhip64.so.7"] {
+        symlink(root().join("target/tools/rocm/lib/libnuma.so.1"), lib.join(stale)).unwrap();
+    }
+    in_own_process("a_stale_library_does_not_hide_a_good_one", &rocm, &[], || {
+        Device::hip(0).unwrap();
+    });
+}
+
+/// `ROCM_PATH` names the real runtime, which has no GPU.
+#[test]
+fn the_runtime_in_the_process_wins() {
+    let bundled = fake_rocm();
+    let library = bundled.path().join("lib/libamdhip64.so");
+    let variables = [("LD_PRELOAD", library.to_str().unwrap())];
+    in_own_process(
+        "the_runtime_in_the_process_wins",
+        root().join("target/tools/rocm"),
+        &variables,
+        || {
+            assert_eq!(Device::hip(0).unwrap().target(), Target::Gfx942);
+        },
+    );
+}
+
+#[test]
+#[allow(unsafe_code, reason = "it calls HIP, as an engine that records graphs would")]
+fn a_graph_records_a_first_split_launch_and_outlasts_a_larger_one() {
+    let test = "a_graph_records_a_first_split_launch_and_outlasts_a_larger_one";
+    in_own_process(test, fake_rocm(), &[], || {
+        let gpu = Device::hip(0).unwrap();
+        let source = matmul::kernel().source().with("tile(M = 16, N = 16, K = 32), split_k = 3");
+        let kernel = source.unwrap().compile().unwrap();
+        let operands = |rows| {
+            [[rows, 96], [16, 96], [rows, 16]].map(|shape| filled::<bf16>(&gpu, &shape, |_| 1.0))
+        };
+        let launch = |[a, b, d]: &[Buffer<bf16>; 3]| {
+            kernel.launch(&gpu, &[a.into(), b.into(), d.into()]).unwrap()
+        };
+        let (small, large, mut graph) = (operands(16), operands(200), 0);
+        let library = Path::new(&std::env::var_os("ROCM_PATH").unwrap()).join("lib/libamdhip64.so");
+        // SAFETY: each of these functions of the stand-in takes two words.
+        let hip = |name: &str, x: usize, y: usize| unsafe {
+            let library = libloading::Library::new(&library).unwrap();
+            let function = library.get::<extern "C" fn(usize, usize) -> i32>(name.as_bytes());
+            assert_eq!(function.unwrap()(x, y), 0, "{name}");
+        };
+        hip("hipStreamBeginCapture", 1, 0);
+        launch(&small);
+        hip("hipStreamEndCapture", 1, &raw mut graph as usize);
+        assert_eq!(small[2].values().unwrap(), [1.0; 256]);
+        launch(&large);
+        assert_eq!(large[2].values().unwrap(), [96.0; 3200]);
+        hip("hipGraphLaunch", graph, 1);
+        assert_eq!(small[2].values().unwrap(), [96.0; 256]);
+    });
+}
+
+#[test]
+#[allow(unsafe_code, reason = "it hands the simulator pointers, as another library would")]
+fn the_simulator_wraps_its_own_memory_and_the_hosts() {
+    let gpu = Device::simulator(Target::Gfx942);
+    let (owner, mut host) = (filled::<bf16>(&gpu, &[3, 3], |_| 2.0), [bf16::ONE; 18]);
+    let (simulated, first) = (owner.address() as *mut bf16, host.as_mut_ptr());
+    // SAFETY: `owner` and `host` outlive the wrappers, and the one that is too long is refused.
+    unsafe {
+        let a = gpu.wrap(simulated, [3, 3], [3, 1]).unwrap();
+        let b = gpu.wrap(first, [3, 3], [6, 1]).unwrap();
+        let mut d = gpu.wrap(first.add(3), [3, 3], [6, 1]).unwrap();
+        matmul::launch(&gpu, &a, &b, &mut d).unwrap();
+        assert_eq!(d.values().unwrap(), [6.0; 9]);
+        assert!(gpu.wrap(simulated, [10], [1]).unwrap_err().to_string().contains("past the end"));
+    }
+    assert_eq!(host.map(f32::from)[..], [1.0, 1.0, 1.0, 6.0, 6.0, 6.0].repeat(3));
+    assert_eq!(owner.values().unwrap(), [2.0; 9]);
+}
+
 /// A C++ type that is passed as this Rust type is.
 fn counterpart(rust: &str) -> String {
     if let Some(pointee) = rust.strip_prefix("*mut ").or(rust.strip_prefix("*const ")) {
@@ -118,6 +228,7 @@ fn counterpart(rust: &str) -> String {
     let pairs = [
         ("c_int", "int"),
         ("c_uint", "unsigned"),
+        ("c_ulonglong", "unsigned long long"),
         ("c_char", "char"),
         ("c_void", "void"),
         ("usize", "size_t"),
@@ -156,7 +267,7 @@ fn signatures_and_layouts_match_the_headers() {
         static_assert(sizeof(hipError_t) == 4 && sizeof(hipMemcpyKind) == 4 && alignof(hipDeviceProp_tR0600) <= 8);\n",
     );
     let functions: Vec<_> =
-        after("\napi! {", "\n}").split(");").filter_map(|f| f.split_once('(')).collect();
+        after("\n    {\n", "\n    }").split(");").filter_map(|f| f.split_once('(')).collect();
     assert!(functions.len() > 20);
     for (name, parameters) in functions {
         let types = parameters.split(',').filter_map(|parameter| parameter.split_once(':'));
@@ -167,6 +278,8 @@ fn signatures_and_layouts_match_the_headers() {
         ("NO_DEVICE", "hipErrorNoDevice"),
         ("HOST_TO_DEVICE", "hipMemcpyHostToDevice"),
         ("DEVICE_TO_HOST", "hipMemcpyDeviceToHost"),
+        ("NOT_CAPTURING", "hipStreamCaptureStatusNone"),
+        ("CAPTURE_RELAXED", "hipStreamCaptureModeRelaxed"),
         ("SIZE", "sizeof(hipDeviceProp_tR0600)"),
         ("ARCH_NAME", "offsetof(hipDeviceProp_tR0600, gcnArchName)"),
         ("PARAM_BUFFER_POINTER", "(size_t)HIP_LAUNCH_PARAM_BUFFER_POINTER"),

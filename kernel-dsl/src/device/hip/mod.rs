@@ -1,15 +1,15 @@
 //! A GPU, through the HIP runtime.
 
 mod api;
+pub(crate) mod comgr;
+mod launch;
+mod libraries;
 
-use super::{Allocation, Backend, Device, Pointee, Request, lock};
-use crate::error::invalid;
-use crate::kernel::Code;
-use crate::strides::Layout;
-use crate::{AnyBuffer, Buffer, Error, Number, Result, Target};
+use super::{Backend, Device, lock};
+use crate::{Error, Result, Target};
 use api::{Api, Handle, Properties};
-use std::collections::HashMap;
-use std::ffi::{CString, c_int, c_void};
+use launch::Resources;
+use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -20,11 +20,7 @@ pub(super) struct Hip {
     ordinal: c_int,
     stream: Handle,
     owns_stream: bool,
-    /// The module and function of each [`Code::id`] that has run.
-    functions: Mutex<HashMap<u64, (Handle, Handle)>>,
-    /// Address and size, by position among a launch's pointers and by whether it is kept zeroed.
-    /// Launches on one stream do not overlap, so they can share these.
-    workspaces: Mutex<HashMap<(usize, bool), (u64, u64)>>,
+    resources: Mutex<Resources>,
 }
 
 impl Device {
@@ -41,28 +37,6 @@ impl Device {
     /// The stream must belong to that GPU, and outlive this device, its clones and its buffers.
     pub unsafe fn hip_on_stream(index: usize, stream: *mut c_void) -> Result<Self> {
         Hip::open(index, Some(Handle(stream)))
-    }
-
-    /// A buffer in GPU memory that another library owns. It is never freed from here.
-    ///
-    /// # Safety
-    /// Every byte from the first element to the last must be memory of this GPU for as long as the
-    /// buffer or a view of it is used, and other work on it must be ordered with this stream's.
-    pub unsafe fn wrap<T: Number>(
-        &self,
-        pointer: *mut T,
-        shape: impl AsRef<[usize]>,
-        strides: impl AsRef<[usize]>,
-    ) -> Result<Buffer<T>> {
-        self.as_hip("wrapping a pointer")?;
-        let layout = Layout::new(shape.as_ref(), strides.as_ref())?;
-        if !pointer.is_aligned() || pointer.is_null() && layout.len() > 0 {
-            return invalid(format!("{pointer:?} is not the address of a `{}`", T::ELEMENT));
-        }
-        let bytes = (layout.span() * size_of::<T>()) as u64;
-        let memory =
-            Allocation { device: self.clone(), address: pointer as u64, bytes, owned: false };
-        Ok(Buffer::new(AnyBuffer::new(memory, T::ELEMENT, layout)))
     }
 }
 
@@ -91,14 +65,12 @@ impl Hip {
                 "GPU {index} is a {name}; the targets are {known}"
             )));
         };
-        let (functions, workspaces) = Default::default();
         let mut hip = Self {
             api,
             ordinal,
             stream: stream.unwrap_or(Handle::NULL),
             owns_stream: false,
-            functions,
-            workspaces,
+            resources: Mutex::default(),
         };
         if stream.is_none() {
             let _current = hip.select()?;
@@ -114,13 +86,16 @@ impl Hip {
     }
 
     /// Makes this the thread's current GPU until the result is dropped.
-    fn select(&self) -> Result<impl Drop + use<>> {
+    fn select(&self) -> Result<Option<impl Drop + use<>>> {
         let (api, mut previous) = (self.api, 0);
         // SAFETY: `previous` outlives the call, and both ordinals name GPUs.
         unsafe {
             api.hipGetDevice(&mut previous)?;
+            if previous == self.ordinal {
+                return Ok(None);
+            }
             api.hipSetDevice(self.ordinal)?;
-            Ok(Finally(move || drop(api.hipSetDevice(previous))))
+            Ok(Some(Finally(move || drop(api.hipSetDevice(previous)))))
         }
     }
 
@@ -194,84 +169,17 @@ impl Hip {
         }
         Ok(Duration::try_from_secs_f32(milliseconds / 1e3).unwrap_or_default())
     }
-
-    fn function(&self, code: &Code) -> Result<Handle> {
-        let mut functions = lock(&self.functions);
-        if let Some(&(_, function)) = functions.get(&code.id) {
-            return Ok(function);
-        }
-        let image = code.object()?;
-        let name = CString::new(&*code.symbol).or_else(|_| invalid("a symbol cannot hold NUL"))?;
-        let (mut module, mut function) = (Handle::NULL, Handle::NULL);
-        // SAFETY: `image` is a linked code object, which outlives the calls, as does `name`.
-        unsafe {
-            self.api.hipModuleLoadData(&mut module, image.as_ptr().cast())?;
-            let found = self.api.hipModuleGetFunction(&mut function, module, name.as_ptr());
-            found.inspect_err(|_| drop(self.api.hipModuleUnload(module)))?;
-        }
-        functions.insert(code.id, (module, function));
-        Ok(function)
-    }
-
-    pub fn launch(&self, Request { code, mut launch, pointers }: Request) -> Result<()> {
-        let _current = self.select()?;
-        let function = self.function(code)?;
-        // Held until the launch is queued, so that no other thread frees a workspace before that.
-        let mut workspaces = lock(&self.workspaces);
-        for (index, pointer) in pointers.iter().enumerate() {
-            let address = match pointer.to {
-                Pointee::Address(address) => address,
-                Pointee::Workspace { bytes, zeroed } => match workspaces.get(&(index, zeroed)) {
-                    Some(&(address, size)) if size >= bytes => address,
-                    _ => {
-                        let address = self.allocate(bytes)?;
-                        if let Some((old, _)) = workspaces.insert((index, zeroed), (address, bytes))
-                        {
-                            self.free(old);
-                        }
-                        address
-                    }
-                },
-            };
-            pointer.write(address, &mut launch);
-        }
-        let ([x, y, z], [width, height, depth]) = (launch.grid, launch.block);
-        let mut size = launch.kernarg.len();
-        let mut extra: [*mut c_void; 5] = [
-            ptr::without_provenance_mut(api::PARAM_BUFFER_POINTER),
-            launch.kernarg.as_mut_ptr().cast(),
-            ptr::without_provenance_mut(api::PARAM_BUFFER_SIZE),
-            (&raw mut size).cast(),
-            ptr::without_provenance_mut(api::PARAM_END),
-        ];
-        let (lds, none, extra) = (launch.dynamic_lds, ptr::null_mut(), extra.as_mut_ptr());
-        // SAFETY: HIP copies the arguments before it returns. They were checked against the buffers.
-        unsafe {
-            self.api.hipModuleLaunchKernel(
-                function,
-                x,
-                y,
-                z,
-                width,
-                height,
-                depth,
-                lds,
-                self.stream,
-                none,
-                extra,
-            )
-        }
-    }
 }
 
 impl Drop for Hip {
     fn drop(&mut self) {
         let _current = self.select();
         drop(self.synchronize());
-        lock(&self.workspaces).values().for_each(|&(address, _)| self.free(address));
+        let resources = lock(&self.resources);
+        resources.allocations.iter().for_each(|&address| self.free(address));
         // SAFETY: the stream is idle, and nothing else holds these handles.
         unsafe {
-            for &(module, _) in lock(&self.functions).values() {
+            for &(module, _) in resources.functions.values() {
                 drop(self.api.hipModuleUnload(module));
             }
             if self.owns_stream {
