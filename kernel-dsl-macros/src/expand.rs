@@ -1,7 +1,7 @@
 //! The module that takes a kernel function's place.
 
 use kernel_dsl_compiler::ir::{Element, Param, ParamKind};
-use kernel_dsl_compiler::{Compiled, Target};
+use kernel_dsl_compiler::{Compiled, Family, Target};
 use kernel_dsl_syntax::Definition;
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{format_ident, quote};
@@ -10,17 +10,24 @@ use syn::{FnArg, ItemFn};
 pub(crate) fn module(
     function: &ItemFn,
     definition: &Definition,
-    builds: &[Compiled],
+    families: &[Family],
 ) -> TokenStream {
+    let builds: Vec<&Compiled> = families.iter().map(|family| &family.members[0]).collect();
     let constants = builds.iter().map(|build| constant(build.target)).collect::<Vec<_>>();
     let first = &constants[0];
     let asm = raw_string(&builds[0].asm);
     let others = builds[1..].iter().map(|build| raw_string(&build.asm));
     let texts = std::iter::once(quote!(ASM)).chain(others.map(|text| quote!(#text)));
-    let docs = builds.iter().map(|build| format!(" The assembly for {}.", build.target));
+    let docs =
+        builds.iter().map(|build| format!(" The assembly for large problems on {}.", build.target));
     let first_doc = format!(" The assembly for the first target, as in [`{first}`].");
-    let description = serde_json::to_string(&(definition, builds)).expect("plain data serialises");
+    let description =
+        serde_json::to_string(&(definition, families)).expect("plain data serialises");
     let description = raw_string(&description);
+    let assembly = families.iter().zip(&constants).map(|(family, large)| {
+        let others = family.members[1..].iter().map(|member| raw_string(&member.asm));
+        quote!(#large #(, #others)*)
+    });
 
     let names: Vec<&syn::Pat> = function.sig.inputs.iter().filter_map(pattern).collect();
     let types = definition.kernel.params.iter().map(parameter_type);
@@ -37,7 +44,7 @@ pub(crate) fn module(
             pub fn kernel() -> &'static ::kernel_dsl::Kernel {
                 static KERNEL: ::std::sync::LazyLock<::kernel_dsl::Kernel> =
                     ::std::sync::LazyLock::new(|| {
-                        ::kernel_dsl::Kernel::from_expansion(#description, &[#(#constants),*])
+                        ::kernel_dsl::Kernel::from_expansion(#description, &[#(#assembly),*])
                     });
                 &KERNEL
             }

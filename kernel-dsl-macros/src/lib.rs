@@ -2,7 +2,7 @@
 
 mod expand;
 
-use kernel_dsl_compiler::Compiled;
+use kernel_dsl_compiler::Family;
 use kernel_dsl_syntax::{Definition, Places};
 use proc_macro2::{Span, TokenStream};
 
@@ -25,6 +25,6 @@ pub fn gemm_kernel(
     expansion.unwrap_or_else(|error| expand::stub(&function, error)).into()
 }
 
-fn compile(definition: &Definition, places: &Places) -> syn::Result<Vec<Compiled>> {
+fn compile(definition: &Definition, places: &Places) -> syn::Result<Vec<Family>> {
     definition.compile().map_err(|error| places.error(error.blame, error.message))
 }

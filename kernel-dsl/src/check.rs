@@ -79,7 +79,7 @@ impl Seeded {
             Element::I32 => random.i32(1..100).into(),
             _ => 0.1 + random.f64() / 2.0,
         })?;
-        let call = Call::new(ir, kernel.build(device.target())?, shaped)?;
+        let call = Call::new(ir, kernel.family(device.target())?, shaped)?;
         let mut made = Vec::new();
         for (index, (param, shaped)) in ir.params.iter().zip(&call.arguments).enumerate() {
             let element = param.element;

@@ -1,14 +1,12 @@
 //! Kernels as values: from the macro's expansion, or compiled at run time.
 
-use crate::device::comgr;
 use crate::error::invalid;
+use crate::family::{Build, Family};
 use crate::ir::Role;
-use crate::{Compiled, Definition, Error, Options, Result, Target};
-use kernel_dsl_sim::{Arch, Program, llvm};
+use crate::{Compiled, Definition, Error, Options, Problem, Result, Target};
+use kernel_dsl_compiler as compiler;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 /// A kernel, compiled for each of its targets.
 ///
@@ -32,7 +30,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 #[derive(Debug)]
 pub struct Kernel {
     source: Source,
-    builds: Vec<Build>,
+    families: Vec<Family>,
 }
 
 /// A checked kernel function with its options and targets, which is not compiled yet.
@@ -40,66 +38,6 @@ pub struct Kernel {
 /// It dereferences to a [`Definition`], whose fields can be changed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source(Definition);
-
-#[derive(Debug)]
-pub(crate) struct Build {
-    pub compiled: Compiled,
-    pub code: Code,
-}
-
-/// Assembly, and what devices make of it.
-#[derive(Debug)]
-pub(crate) struct Code {
-    /// Unique in this process.
-    pub id: u64,
-    pub target: Target,
-    pub asm: String,
-    pub symbol: String,
-    program: OnceLock<Program>,
-    object: OnceLock<Vec<u8>>,
-}
-
-impl Code {
-    pub fn new(target: Target, asm: String, symbol: String) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Self { id, target, asm, symbol, program: OnceLock::new(), object: OnceLock::new() }
-    }
-
-    pub fn arch(&self) -> Result<Arch> {
-        Ok(self.target.name().parse()?)
-    }
-
-    pub fn program(&self) -> Result<&Program> {
-        cached(&self.program, || Ok(Program::parse(&self.asm, &self.symbol)?))
-    }
-
-    pub fn object(&self) -> Result<&Vec<u8>> {
-        cached(&self.object, || self.assemble())
-    }
-
-    /// With ROCm's own assembler, and with LLVM's programs if that is missing or too old.
-    fn assemble(&self) -> Result<Vec<u8>> {
-        let arch = self.arch()?;
-        let comgr =
-            || comgr::assemble(&self.asm, self.target).map_err(|cause| format!("comgr: {cause}"));
-        let llvm = || llvm::assemble(&self.asm, arch).map_err(|cause| cause.to_string());
-        let prefers_llvm = std::env::var_os("KERNEL_DSL_LLVM").is_some_and(|path| !path.is_empty());
-        let [first, second]: [&dyn Fn() -> _; 2] =
-            if prefers_llvm { [&llvm, &comgr] } else { [&comgr, &llvm] };
-        let both = |one| {
-            second().map_err(|other| format!("no assembler took `{}`\n{one}\n{other}", self.symbol))
-        };
-        Ok(first().or_else(both).map_err(kernel_dsl_sim::Error::Llvm)?)
-    }
-}
-
-fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    match cell.get() {
-        Some(value) => Ok(value),
-        None => make().map(|value| cell.get_or_init(|| value)),
-    }
-}
 
 pub(crate) fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
@@ -149,7 +87,7 @@ impl Source {
     pub fn with(&self, options: &str) -> Result<Self> {
         let (new, targets) = kernel_dsl_syntax::parse_options(options, &self.kernel)?;
         let mut source = self.clone();
-        source.options = overlaid(&self.options, &new);
+        source.options = self.options.overlaid(&new);
         if !targets.is_empty() {
             source.targets = targets;
         }
@@ -161,12 +99,13 @@ impl Source {
         Self(Definition { targets: vec![target], ..self.0.clone() })
     }
 
-    /// The same kernel without the options that only affect its speed. `precision` stays, and so do
-    /// the tiles that bound an extent, such as a head size.
+    /// The same kernel without the options that only affect its speed. `precision`, `sizes` and
+    /// `invariant` stay, and so do the tiles that bound an extent, such as a head size.
     pub fn unpinned(&self) -> Self {
         let mut tile = self.options.tile.clone();
         tile.retain(|&dim, _| self.kernel[dim].role == Role::Whole);
-        let options = Options { tile, precision: self.options.precision, ..Options::default() };
+        let Options { precision, sizes, invariant, .. } = self.options.clone();
+        let options = Options { tile, precision, sizes, invariant, ..Options::default() };
         Self(Definition { options, ..self.0.clone() })
     }
 
@@ -191,27 +130,6 @@ impl Source {
     }
 }
 
-/// `base`, with whatever `top` sets taken from that.
-pub(crate) fn overlaid(base: &Options, top: &Options) -> Options {
-    let (base, top) = (base.clone(), top.clone());
-    Options {
-        tile: base.tile.into_iter().chain(top.tile).collect(),
-        waves: base.waves.into_iter().chain(top.waves).collect(),
-        load: base.load.into_iter().chain(top.load).collect(),
-        store: base.store.into_iter().chain(top.store).collect(),
-        mma: top.mma.or(base.mma),
-        prefetch_global: top.prefetch_global.or(base.prefetch_global),
-        prefetch_local: top.prefetch_local.or(base.prefetch_local),
-        lds_buffers: top.lds_buffers.or(base.lds_buffers),
-        precision: top.precision.or(base.precision),
-        schedule: top.schedule.or(base.schedule),
-        vector_width: top.vector_width.or(base.vector_width),
-        wave_size: top.wave_size.or(base.wave_size),
-        split_k: top.split_k.or(base.split_k),
-        band: top.band.or(base.band),
-    }
-}
-
 impl std::ops::Deref for Source {
     type Target = Definition;
 
@@ -227,21 +145,18 @@ impl std::ops::DerefMut for Source {
 }
 
 impl Kernel {
-    fn new(source: Source, builds: Vec<Compiled>) -> Self {
-        let build = |compiled: Compiled| Build {
-            code: Code::new(compiled.target, compiled.asm.clone(), compiled.abi.symbol.clone()),
-            compiled,
-        };
-        Self { source, builds: builds.into_iter().map(build).collect() }
+    fn new(source: Source, families: Vec<compiler::Family>) -> Self {
+        Self { source, families: families.into_iter().map(Family::new).collect() }
     }
 
     /// For the macro, whose version is pinned to this crate's.
     #[doc(hidden)]
     pub fn from_expansion(description: &str, assembly: &[&str]) -> Self {
-        let (definition, mut builds): (Definition, Vec<Compiled>) =
+        let (definition, mut families): (Definition, Vec<compiler::Family>) =
             serde_json::from_str(description).expect("the macro wrote this description");
-        builds.iter_mut().zip(assembly).for_each(|(build, &asm)| build.asm = asm.into());
-        Self::new(Source(definition), builds)
+        let members = families.iter_mut().flat_map(|family| &mut family.members);
+        members.zip(assembly).for_each(|(member, &asm)| member.asm = asm.into());
+        Self::new(Source(definition), families)
     }
 
     /// The function's name.
@@ -254,29 +169,43 @@ impl Kernel {
         &self.source
     }
 
-    /// Its assembly, its report, its argument layout and every option as chosen, for one target.
+    /// The member for large problems: its assembly, its report and every option as chosen.
     pub fn compiled(&self, target: Target) -> Result<&Compiled> {
         self.build(target).map(|build| &build.compiled)
     }
 
-    /// The source for one target, with every option set to what the compiler chose.
+    /// Every member of its family for one target, from the one for large problems on.
+    pub fn members(&self, target: Target) -> Result<Vec<&Compiled>> {
+        Ok(self.family(target)?.members.iter().map(|build| &build.compiled).collect())
+    }
+
+    /// The member that a launch of this size gets, on dense buffers.
+    pub fn member(&self, target: Target, problem: &Problem) -> Result<&Compiled> {
+        Ok(&self.dense_call(target, problem)?.build.compiled)
+    }
+
+    /// The source of the member for large problems, with every option set to what the compiler chose.
     pub fn chosen(&self, target: Target) -> Result<Source> {
         let mut source = self.source.on(target);
         source.options = self.compiled(target)?.options.clone();
         Ok(source)
     }
 
-    /// The code object for one target, assembled and linked by ROCm's comgr or by LLVM.
+    /// The code object of the member for large problems, assembled and linked by ROCm's comgr or by LLVM.
     pub fn code_object(&self, target: Target) -> Result<&[u8]> {
         Ok(self.build(target)?.code.object()?)
     }
 
     pub(crate) fn first_build(&self) -> &Compiled {
-        &self.builds[0].compiled
+        &self.families[0].members[0].compiled
     }
 
     pub(crate) fn build(&self, target: Target) -> Result<&Build> {
-        self.builds.iter().find(|build| build.compiled.target == target).ok_or_else(|| {
+        Ok(&self.family(target)?.members[0])
+    }
+
+    pub(crate) fn family(&self, target: Target) -> Result<&Family> {
+        self.families.iter().find(|family| family.target() == target).ok_or_else(|| {
             let (kernel, compiled) = (self.name().into(), listed(&self.source.targets));
             Error::WrongTarget { kernel, compiled, device: target }
         })

@@ -2,8 +2,9 @@
 
 use crate::abi::{Formula, MAX_EXTENT, Source};
 use crate::device::{Pointee, Pointer, Request};
+use crate::family::{Build, Family};
 use crate::ir::{self, DimId, Element, Param, ParamId, ParamKind};
-use crate::kernel::{Build, listed};
+use crate::kernel::listed;
 use crate::number::encode;
 use crate::strides::Layout;
 use crate::{AnyBuffer, Buffer, Device, Error, Kernel, Number, Result};
@@ -69,7 +70,7 @@ impl Kernel {
     }
 
     pub(crate) fn bind(&self, device: &Device, arguments: &[Argument]) -> Result<Call<'_>> {
-        let (ir, build) = (&self.source().kernel, self.build(device.target())?);
+        let (ir, family) = (&self.source().kernel, self.family(device.target())?);
         if arguments.len() != ir.params.len() {
             let (names, given) = (listed(ir.params.iter().map(|p| &p.name)), arguments.len());
             return Err(over_limit(
@@ -81,7 +82,7 @@ impl Kernel {
         let shaped = pairs().map(|(param, argument)| {
             shape(param, argument, device).map_err(|reason| unfit(ir, param, reason))
         });
-        let call = Call::new(ir, build, shaped.collect::<Result<_>>()?)?;
+        let call = Call::new(ir, family, shaped.collect::<Result<_>>()?)?;
         let tensors = || {
             pairs().filter_map(|(param, argument)| match argument {
                 Argument::Tensor(buffer) => Some((param, buffer.footprint())),
@@ -137,8 +138,8 @@ fn over_limit(ir: &ir::Kernel, reason: String) -> Error {
 }
 
 impl<'a> Call<'a> {
-    /// Takes the extents from the shapes, and checks them against each other and the limits.
-    pub fn new(ir: &'a ir::Kernel, build: &'a Build, arguments: Vec<Shaped>) -> Result<Self> {
+    /// Takes the extents from the shapes, and checks them against each other, and picks a member.
+    pub fn new(ir: &'a ir::Kernel, family: &'a Family, arguments: Vec<Shaped>) -> Result<Self> {
         let mut found: Vec<Option<(usize, &str)>> = vec![None; ir.dims.len()];
         for (param, argument) in ir.params.iter().zip(&arguments) {
             let Shaped::Tensor { layout: Layout { shape, .. }, .. } = argument else { continue };
@@ -160,15 +161,14 @@ impl<'a> Call<'a> {
             }
         }
         let extents = found.iter().map(|found| found.map_or(0, |(n, _)| n as u64)).collect();
-        let call = Self { ir, build, arguments, extents };
-        for limit in &build.compiled.abi.limits {
-            let crate::abi::Limit { what, max, advice, .. } = limit;
-            let value = call.evaluate(&limit.value);
-            if value > *max {
-                return Err(over_limit(ir, format!("{what} is {value}, over {max}; {advice}")));
+        let call = Self { ir, build: &family.members[0], arguments, extents };
+        match family.choose(|formula| call.evaluate(formula)) {
+            Ok(build) => Ok(Self { build, ..call }),
+            Err(crate::abi::Limit { what, value, max, advice }) => {
+                let value = call.evaluate(value);
+                Err(over_limit(ir, format!("{what} is {value}, over {max}; {advice}")))
             }
         }
-        Ok(call)
     }
 
     pub fn layout(&self, tensor: ParamId) -> Option<&Layout> {

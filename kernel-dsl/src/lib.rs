@@ -43,9 +43,11 @@
 mod buffer;
 mod capture;
 mod check;
+mod code;
 mod device;
 mod error;
 mod export;
+mod family;
 #[cfg(feature = "import")]
 pub mod import;
 mod interpret;

@@ -130,8 +130,10 @@ impl Kernel {
     /// and takes milliseconds at any size. Only CDNA targets have a model.
     pub fn model(&self, target: Target, problem: &Problem) -> Result<Timing> {
         let (chip, (capture, sizes)) = (self.chip(target)?, self.outline(target, problem)?);
-        let (program, buffers) =
-            (self.build(target)?.code.program()?, timing::Buffer::of(&capture, &sizes));
+        let (program, buffers) = (
+            self.dense_call(target, problem)?.build.code.program()?,
+            timing::Buffer::of(&capture, &sizes),
+        );
         Ok(timing::model(program, &capture.launch, &buffers, &chip)?)
     }
 
@@ -144,9 +146,12 @@ impl Kernel {
     ///
     /// A float scalar that the problem leaves out is 1, and an integer is its largest extent.
     pub fn outline(&self, target: Target, problem: &Problem) -> Result<(Capture, Vec<u64>)> {
+        self.dense_call(target, problem)?.outline().map(|(capture, sizes, _)| (capture, sizes))
+    }
+
+    pub(crate) fn dense_call(&self, target: Target, problem: &Problem) -> Result<Call<'_>> {
         let ir = &self.source().kernel;
         let arguments = problem.with_default_scalars(ir)?.arguments(ir, 0, |_| 0.0)?;
-        let call = Call::new(ir, self.build(target)?, arguments)?;
-        call.outline().map(|(capture, sizes, _)| (capture, sizes))
+        Call::new(ir, self.family(target)?, arguments)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::names::{self, bare, choose, text, word};
 use crate::place::{Places, fail};
-use crate::schedule;
+use crate::{family, schedule};
 use kernel_dsl_compiler::ir::{DimId, Kernel, ParamId, ParamKind};
 use kernel_dsl_compiler::{Blame, Mover, Options, Precision, Target};
 use proc_macro2::{Ident, TokenStream};
@@ -12,7 +12,7 @@ use syn::punctuated::Punctuated;
 use syn::{BinOp, Expr, Lit, Result, Token};
 
 /// Each option, and an example of it.
-const OPTIONS: [(&str, &str); 15] = [
+const OPTIONS: [(&str, &str); 18] = [
     ("target", "target = gfx942"),
     ("tile", "tile(M = 128, N = 128)"),
     ("waves", "waves(M = 2, N = 2)"),
@@ -28,6 +28,9 @@ const OPTIONS: [(&str, &str); 15] = [
     ("wave_size", "wave_size = 64"),
     ("split_k", "split_k = 4"),
     ("band", "band = 8"),
+    ("sizes", "sizes(M = 1..=8192, K = 4096)"),
+    ("variants", "variants(M <= 16 => (tile(M = 16)), _ => ())"),
+    ("invariant", "invariant(M)"),
 ];
 
 pub(crate) type List = Punctuated<Expr, Token![,]>;
@@ -47,6 +50,8 @@ pub(crate) fn parse(
 ) -> Result<(Options, Vec<Target>)> {
     crate::check_depth(arguments.clone())?;
     let (mut options, mut targets) = (Options::default(), Vec::new());
+    let (arguments, variants) = family::take_variants(arguments, kernel, places)?;
+    options.variants = variants;
     for argument in &List::parse_terminated.parse2(arguments)? {
         let (name, given) = match bare(argument) {
             Expr::Assign(assign) => (&*assign.left, Given::Value(&assign.right)),
@@ -64,8 +69,8 @@ pub(crate) fn parse(
         let mut entries = Entries { option, example, kernel, places };
         match (option, given) {
             ("target", Given::Value(value)) => targets = target_list(value)?,
-            ("tile", Given::Entries(list)) => options.tile = entries.by_dim(list)?,
-            ("waves", Given::Entries(list)) => options.waves = entries.by_dim(list)?,
+            ("tile", Given::Entries(list)) => options.tile = entries.by_dim(list, number)?,
+            ("waves", Given::Entries(list)) => options.waves = entries.by_dim(list, number)?,
             ("load", Given::Entries(list)) => options.load = entries.by_tensor(list)?,
             ("store", Given::Entries(list)) => options.store = entries.by_tensor(list)?,
             ("mma", Given::Value(value)) => options.mma = Some(shape(value, example)?),
@@ -74,6 +79,13 @@ pub(crate) fn parse(
             ("lds_buffers", Given::Value(n)) => options.lds_buffers = Some(number(n)?),
             ("vector_width", Given::Value(n)) => options.vector_width = Some(number(n)?),
             ("wave_size", Given::Value(n)) => options.wave_size = Some(number(n)?),
+            ("sizes", Given::Entries(list)) => {
+                options.sizes = entries.by_dim(list, family::range)?
+            }
+            ("invariant", Given::Entries(list)) => options.invariant = family::dims(list, kernel)?,
+            ("split_k", Given::Value(n)) if word(n).is_some_and(|word| word == "auto") => {
+                options.splits_at_launch = true;
+            }
             ("split_k", Given::Value(n)) => options.split_k = Some(number(n)?),
             ("band", Given::Value(n)) => options.band = Some(number(n)?),
             ("precision", Given::Value(value)) => {
@@ -144,11 +156,15 @@ struct Entries<'a> {
 }
 
 impl Entries<'_> {
-    fn by_dim(&mut self, list: &List) -> Result<BTreeMap<DimId, u32>> {
+    fn by_dim<V>(
+        &mut self,
+        list: &List,
+        read: fn(&Expr) -> Result<V>,
+    ) -> Result<BTreeMap<DimId, V>> {
         let Self { option, kernel, .. } = *self;
         self.read(list, |name, value| {
             let dim = names::dim_named(kernel, name)?;
-            Ok((dim, Blame::Dim(option, dim), number(value)?))
+            Ok((dim, Blame::Dim(option, dim), read(value)?))
         })
     }
 

@@ -16,6 +16,7 @@
 
 mod attribute;
 mod body;
+mod family;
 mod names;
 mod place;
 mod roles;
@@ -26,7 +27,9 @@ mod source;
 pub use place::Places;
 pub use source::{SourceError, parse_options, parse_source};
 
-use kernel_dsl_compiler::{Blame, Compiled, Error, Options, Target, compile, ir, try_compile};
+use kernel_dsl_compiler::{
+    Blame, Compiled, Error, Family, Options, Target, compile, ir, try_compile,
+};
 use place::{Place, fail};
 use proc_macro2::{Span, TokenStream, TokenTree};
 use serde::{Deserialize, Serialize};
@@ -44,12 +47,12 @@ pub struct Definition {
 
 impl Definition {
     /// Compiles the kernel for each of its targets. With several, an error names the one at fault.
-    pub fn compile(&self) -> Result<Vec<Compiled>, Error> {
+    pub fn compile(&self) -> Result<Vec<Family>, Error> {
         self.targets.iter().map(|&target| self.compile_for(target, compile)).collect()
     }
 
     /// The same, but quicker to refuse, as it does not search for a nearby value that works.
-    pub fn try_compile(&self) -> Result<Vec<Compiled>, Error> {
+    pub fn try_compile(&self) -> Result<Vec<Family>, Error> {
         self.targets.iter().map(|&target| self.compile_for(target, try_compile)).collect()
     }
 
@@ -57,11 +60,11 @@ impl Definition {
         &self,
         target: Target,
         back_end: fn(&ir::Kernel, &Options, Target) -> Result<Compiled, Error>,
-    ) -> Result<Compiled, Error> {
+    ) -> Result<Family, Error> {
         let mut error = match std::panic::catch_unwind(|| {
-            back_end(&self.kernel, &self.options, target)
+            Family::compile(&self.kernel, &self.options, target, back_end)
         }) {
-            Ok(Ok(compiled)) => return Ok(compiled),
+            Ok(Ok(family)) => return Ok(family),
             Ok(Err(error)) => error,
             Err(panic) => {
                 let cause = panic.downcast_ref::<String>().map(String::as_str);

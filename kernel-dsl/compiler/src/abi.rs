@@ -76,6 +76,8 @@ pub enum Formula {
     Extent(DimId),
     /// A tensor's stride along a dimension, in elements.
     Stride(ParamId, DimId),
+    /// The number of splits under `split_k = auto`. It is 1 until the family substitutes a formula.
+    Splits,
     /// An operator on two formulas.
     Apply(Operator, Box<[Formula; 2]>),
 }
@@ -98,6 +100,7 @@ impl Formula {
     pub fn evaluate(&self, extents: &[u64], stride: &impl Fn(ParamId, DimId) -> u64) -> u64 {
         match self {
             Self::Number(n) => *n,
+            Self::Splits => 1,
             Self::Extent(dim) => extents[dim.0],
             Self::Stride(tensor, dim) => stride(*tensor, *dim),
             Self::Apply(operator, operands) => {
@@ -118,6 +121,7 @@ impl Formula {
     pub fn spelled(&self, kernel: &Kernel) -> String {
         match self {
             Self::Number(n) => n.to_string(),
+            Self::Splits => "splits".into(),
             Self::Extent(dim) => kernel[*dim].name.clone(),
             Self::Stride(tensor, dim) => {
                 format!("{}_stride_{}", kernel[*tensor].name, kernel[*dim].name)

@@ -10,6 +10,7 @@ pub mod dma;
 mod driver;
 mod emit;
 mod error;
+mod family;
 pub mod ir;
 pub mod layout;
 
@@ -28,7 +29,10 @@ mod target;
 pub use abi::Abi;
 pub use driver::{compile, compile_observed, try_compile};
 pub use error::{Blame, Error};
-pub use options::{Class, Group, MAX_GROUPS, Mover, Options, Precision, Preset, Schedule};
+pub use family::Family;
+pub use options::{
+    Class, Group, MAX_GROUPS, Mover, Options, Precision, Preset, Schedule, Sizes, Variant,
+};
 pub use report::{Compiled, LoopReport, Report};
 pub use resolve::resolve;
 pub use target::{Input, Mma, Target};

@@ -3,7 +3,8 @@
 use crate::ir::{DimId, Kernel, ParamId};
 use crate::named::named_enum;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 /// The arguments of `#[gemm_kernel]`, other than `target`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +37,41 @@ pub struct Options {
     pub split_k: Option<u32>,
     /// The height, in tiles, of the bands in which workgroups cover the output; a power of two.
     pub band: Option<u32>,
+    /// `split_k = auto`: each launch says how many workgroups share the walk.
+    pub splits_at_launch: bool,
+    /// `sizes(M = 1..=8192, K = 4096)`: the problems that the family is chosen for.
+    pub sizes: Sizes,
+    /// `variants(M <= 16 => (..), _ => ())`: a family written out. The first that matches is used.
+    pub variants: Vec<Variant>,
+    /// `invariant(M)`: dimensions whose extent does not change the bits of any element.
+    pub invariant: BTreeSet<DimId>,
+}
+
+/// A range of extents for each of some dimensions.
+pub type Sizes = BTreeMap<DimId, RangeInclusive<u64>>;
+
+/// One arm of `variants(..)`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Variant {
+    /// The problems that it is for. A range with no upper bound ends at `u64::MAX`.
+    pub when: Sizes,
+    /// What it adds to the attribute's other options.
+    pub options: Options,
+}
+
+impl Variant {
+    /// The left side of the arm, such as `M <= 16 && K >= 4096`.
+    pub fn condition(&self, kernel: &Kernel) -> String {
+        let bounds = self.when.iter().map(|(&dim, range)| {
+            match (&kernel[dim].name, *range.start(), *range.end()) {
+                (name, low, high) if low == high => format!("{name} == {low}"),
+                (name, low, u64::MAX) => format!("{name} >= {low}"),
+                (name, 0, high) => format!("{name} <= {high}"),
+                (name, low, high) => format!("{name} >= {low} && {name} <= {high}"),
+            }
+        });
+        bounds.reduce(|all, next| format!("{all} && {next}")).unwrap_or("_".into())
+    }
 }
 
 named_enum! {
@@ -130,6 +166,39 @@ named_enum! {
 }
 
 impl Options {
+    /// These options, with whatever `top` sets taken from that. Lists are merged entry by entry,
+    /// but for `variants`.
+    pub fn overlaid(&self, top: &Self) -> Self {
+        let (base, top) = (self.clone(), top.clone());
+        Self {
+            tile: base.tile.into_iter().chain(top.tile).collect(),
+            waves: base.waves.into_iter().chain(top.waves).collect(),
+            load: base.load.into_iter().chain(top.load).collect(),
+            store: base.store.into_iter().chain(top.store).collect(),
+            mma: top.mma.or(base.mma),
+            prefetch_global: top.prefetch_global.or(base.prefetch_global),
+            prefetch_local: top.prefetch_local.or(base.prefetch_local),
+            lds_buffers: top.lds_buffers.or(base.lds_buffers),
+            precision: top.precision.or(base.precision),
+            schedule: top.schedule.or(base.schedule),
+            vector_width: top.vector_width.or(base.vector_width),
+            wave_size: top.wave_size.or(base.wave_size),
+            split_k: top.split_k.or(base.split_k.filter(|_| !top.splits_at_launch)),
+            splits_at_launch: top.splits_at_launch
+                || base.splits_at_launch && top.split_k.is_none(),
+            band: top.band.or(base.band),
+            sizes: base.sizes.into_iter().chain(top.sizes).collect(),
+            variants: if top.variants.is_empty() { base.variants } else { top.variants },
+            invariant: base.invariant.into_iter().chain(top.invariant).collect(),
+        }
+    }
+
+    /// The options that every member of the family has, without those that describe the family.
+    pub fn common(&self) -> Self {
+        let (sizes, variants, invariant) = Default::default();
+        Self { sizes, variants, invariant, ..self.clone() }
+    }
+
     /// Each option that is set, as an author would write it.
     pub fn spelled(&self, kernel: &Kernel) -> Vec<String> {
         fn list(option: &str, items: impl Iterator<Item = String>) -> Option<String> {
@@ -146,6 +215,14 @@ impl Options {
             )
         };
         let number = |option, value: Option<u32>| value.map(|n| format!("{option} = {n}"));
+        let size =
+            |(&dim, range): (&DimId, &RangeInclusive<u64>)| match range.start() == range.end() {
+                true => format!("{} = {}", kernel[dim].name, range.start()),
+                false => format!("{} = {range:?}", kernel[dim].name),
+            };
+        let arm = |arm: &Variant| {
+            format!("{} => ({})", arm.condition(kernel), arm.options.spelled(kernel).join(", "))
+        };
         [
             by_dim("tile", &self.tile),
             by_dim("waves", &self.waves),
@@ -159,8 +236,12 @@ impl Options {
             number("vector_width", self.vector_width),
             number("wave_size", self.wave_size),
             number("split_k", self.split_k),
+            self.splits_at_launch.then(|| "split_k = auto".into()),
             number("band", self.band),
             self.schedule.as_ref().map(|schedule| format!("schedule = {schedule}")),
+            list("sizes", self.sizes.iter().map(size)),
+            list("invariant", self.invariant.iter().map(|&dim| kernel[dim].name.clone())),
+            list("variants", self.variants.iter().map(arm)),
         ]
         .into_iter()
         .flatten()

@@ -6,8 +6,8 @@ mod foreign;
 mod hip;
 mod simulator;
 
+use crate::code::Code;
 use crate::error::invalid;
-use crate::kernel::Code;
 use crate::{Error, Result, Target};
 use foreign::Owner;
 use hip::Hip;

@@ -106,6 +106,7 @@ static inline const char *{prefix}_prepare(const {prefix}_problem *problem, {pre
 fn expression(ir: &Kernel, formula: &Formula) -> String {
     match *formula {
         Formula::Number(n) => format!("UINT64_C({n})"),
+        Formula::Splits => "UINT64_C(1)".into(),
         Formula::Extent(dim) => format!("problem->{}_extent", ir[dim].name),
         Formula::Stride(tensor, dim) if is_contiguous(ir, tensor, dim) => "UINT64_C(1)".into(),
         Formula::Stride(tensor, dim) => {

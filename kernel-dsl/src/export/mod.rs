@@ -93,6 +93,7 @@ fn is_contiguous(ir: &ir::Kernel, tensor: ParamId, dim: DimId) -> bool {
 fn tree(ir: &ir::Kernel, formula: &Formula) -> Value {
     match *formula {
         Formula::Number(n) => json!(n),
+        Formula::Splits => json!(1),
         Formula::Extent(dim) => json!(["extent", ir[dim].name]),
         Formula::Stride(tensor, dim) => json!(["stride", ir[tensor].name, ir[dim].name]),
         Formula::Apply(operator, ref operands) => {

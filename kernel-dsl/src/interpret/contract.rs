@@ -124,7 +124,8 @@ fn bounded_product(
     let columns: Vec<f64> = (0..n).map(|j| norm(&mut b[j..].iter().step_by(n))).collect();
     // Rounding errors add like a random walk (Higham and Mary, 2019). Even at their worst, this
     // covers 256 products that are added four at a time.
-    let relative = (k as f64).min(2.0 * (k as f64).sqrt()) * ulp(result) + if split { BF16X3_ERROR } else { 0.0 };
+    let relative = (k as f64).min(2.0 * (k as f64).sqrt()) * ulp(result)
+        + if split { BF16X3_ERROR } else { 0.0 };
     let sizes = rows.iter().flat_map(|row| columns.iter().map(move |column| row * column));
     let element = |(at, (value, size)): (usize, (f64, f64))| {
         let inherited = |radii: &Option<Vec<f64>>| radii.as_ref().map_or(0.0, |radii| radii[at]);

@@ -8,7 +8,6 @@ mod space;
 
 use crate::check::Seeded;
 use crate::error::invalid;
-use crate::kernel::overlaid;
 use crate::sim::timing::Timing;
 use crate::{Device, Inputs, Kernel, Options, Problem, Result, Source, Target};
 use space::Space;
@@ -111,7 +110,7 @@ impl Tuner<'_> {
             let sources: Vec<Source> = (batch.iter())
                 .map(|options| {
                     let mut changed = source.clone();
-                    changed.options = overlaid(options, &source.options);
+                    changed.options = options.overlaid(&source.options);
                     changed
                 })
                 .filter(|changed| asked.insert(changed.options.spelled(&source.kernel)))

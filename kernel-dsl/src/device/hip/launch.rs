@@ -3,9 +3,9 @@
 use super::api::{self, Handle};
 use super::{Finally, Hip};
 use crate::Result;
+use crate::code::Code;
 use crate::device::{Pointee, Request, lock};
 use crate::error::invalid;
-use crate::kernel::Code;
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_void};
 use std::ptr;
