@@ -7,7 +7,7 @@ use crate::machine::{Block, Function, Unit};
 use crate::plan::{self, Choices, Plan, Request};
 use crate::{
     Compiled, Group, LoopReport, Options, Report, Target, allocate, emit, pipeline, schedule,
-    select, synchronise,
+    select, synchronise, verify,
 };
 
 /// Compiles a well-typed kernel for one target.
@@ -68,6 +68,8 @@ fn compile_resolved(
             Ok(compiled) => return Ok(compiled),
             // A schedule is written for the loop that the author saw, not for a lesser one.
             Err(error) if matches!(error.blame, Blame::Group(_)) => return Err(error),
+            // Nor is a fault in the compiler hidden behind a slower kernel.
+            Err(error) if error.blame == Blame::Option("target") => return Err(error),
             Err(error) => refusal = error,
         }
         starts("plan");
@@ -86,12 +88,16 @@ fn generate(
     let select::Lowered { mut function, abi, lds_bytes } = select::lower(&plan)?;
     starts("groups");
     let groups = order_groups(&plan, &mut function)?;
+    starts("verify");
+    let intended = verify::Dataflow::record(&mut function);
     starts("allocate");
     let usage = allocate::allocate(workgroup, &mut function, lds_bytes)?;
     starts("schedule");
     function.blocks.iter_mut().for_each(|block| schedule::schedule(workgroup, block));
     starts("synchronise");
     synchronise::synchronise(workgroup, &mut function);
+    starts("verify");
+    verify::verify(plan.chip, &intended, &function, usage)?;
     starts("emit");
     let main_loops = function.blocks.iter().filter(|block| block.is_main_loop());
     let report = Report {

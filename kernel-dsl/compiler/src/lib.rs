@@ -25,6 +25,7 @@ mod schedule;
 mod select;
 mod synchronise;
 mod target;
+mod verify;
 
 pub use abi::Abi;
 pub use driver::{compile, compile_observed, try_compile};

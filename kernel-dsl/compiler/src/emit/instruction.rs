@@ -14,8 +14,6 @@ pub(super) struct Printer<'a> {
     symbol: &'a str,
     file: String,
     text: String,
-    /// The `s_set_vgpr_msb` mode in force.
-    high_bits: u32,
     /// The mask in EXEC, unless all lanes are on.
     lanes: Option<Reg>,
     sub_iteration: Option<u8>,
@@ -30,7 +28,7 @@ fn push_number(text: &mut String, number: u32) {
 
 impl<'a> Printer<'a> {
     pub fn new(chip: &'a Chip, symbol: &'a str, file: String, text: String) -> Self {
-        Self { chip, symbol, file, text, high_bits: 0, lanes: None, sub_iteration: None }
+        Self { chip, symbol, file, text, lanes: None, sub_iteration: None }
     }
 
     pub fn finish(self) -> String {
@@ -50,7 +48,6 @@ impl<'a> Printer<'a> {
             self.instruction(inst);
         }
         self.set_exec(None);
-        self.set_high_bits(0);
     }
 
     fn label(&mut self, Label(number): Label) {
@@ -93,29 +90,6 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn set_high_bits(&mut self, bits: u32) {
-        if bits != self.high_bits {
-            _ = writeln!(self.text, "\ts_set_vgpr_msb {:#x}", self.high_bits << 8 | bits);
-            self.high_bits = bits;
-        }
-    }
-
-    /// The mode in which an instruction's operands name its registers: two bits for each of three
-    /// sources and the destination.
-    fn high_bits_for(&self, inst: &Inst) -> u32 {
-        let mut bits = self.high_bits;
-        for index in 0..inst.operand_count() {
-            let Some(reg) = inst.operand(index).reg().filter(|reg| !reg.scalar) else { continue };
-            let slot = match (inst.unit(), index) {
-                (Unit::Store | Unit::AsyncLoad, 0) => 3,
-                (Unit::Store | Unit::AsyncLoad, _) => index - 1,
-                _ => index.checked_sub(inst.op.results).unwrap_or(3),
-            };
-            bits = bits & !(3 << (2 * slot)) | (reg.first / 256) << (2 * slot);
-        }
-        bits
-    }
-
     /// Neighbours with the same mask share one write of EXEC.
     fn set_exec(&mut self, lanes: Option<Reg>) {
         if lanes == self.lanes {
@@ -142,13 +116,6 @@ impl<'a> Printer<'a> {
         {
             self.sub_iteration = Some(part);
             _ = writeln!(self.text, "; sub-iteration {part}");
-        }
-        if self.chip.vgprs > 256 {
-            self.set_high_bits(if inst.unit() == Unit::Branch {
-                0
-            } else {
-                self.high_bits_for(inst)
-            });
         }
         if inst.unit() == Unit::Sync && self.chip.splits_barriers {
             self.text.push_str("\ts_barrier_signal -1\n");

@@ -80,7 +80,7 @@ fn check_branches(chip: &Chip, function: &Function) -> Result<()> {
                     chip.memory_instruction_bytes + 8 * (inst.length() - 1)
                 }
                 _ => 8 * inst.length(),
-            } + if chip.vgprs > 256 { 4 } else { 0 };
+            };
             if let Detail::Label(label) = inst.detail {
                 branches.push((label, address));
             }

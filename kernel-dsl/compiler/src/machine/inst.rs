@@ -41,6 +41,8 @@ pub(crate) struct Inst {
     pub time: i32,
     /// An author's schedule fixed its order among the other pinned instructions.
     pub pinned: bool,
+    /// Its number before register allocation, by which the verifier knows it.
+    pub origin: Option<std::num::NonZeroU32>,
 }
 
 /// What only some kinds of instruction have.
@@ -132,6 +134,7 @@ impl Inst {
             note: "",
             time: 0,
             pinned: false,
+            origin: None,
         };
         inst.add_fields(operands, 0, op.results);
         if op.has(opcode::SETS_SCC) {

@@ -6,6 +6,8 @@ pub(crate) mod dependence;
 mod inst;
 pub(crate) mod opcode;
 mod register;
+#[cfg(test)]
+pub(crate) mod testing;
 
 pub(crate) use builder::{Builder, ScopeId, Test};
 pub(crate) use inst::{Detail, Drain, Inst, Label, MatrixUse, Region, Unmasked};

@@ -1,6 +1,7 @@
 //! Makes a scheduled function safe: the weakest waits that will do, barriers, and hazard no-ops.
 
 pub(crate) mod hazards;
+mod vgpr_msb;
 mod waits;
 
 use crate::machine::{Function, Inst, Unit, opcode};
@@ -15,6 +16,10 @@ pub(crate) fn synchronise(workgroup: Workgroup, function: &mut Function) {
     });
     let no_ops = flow(function, |block, state| hazards::insertions(workgroup.chip(), block, state));
     insert(function, no_ops);
+    if workgroup.chip().vgprs > 256 {
+        let modes = function.blocks.iter().map(vgpr_msb::insertions).collect();
+        insert(function, modes);
+    }
 }
 
 /// A steady loop's branch fills the gap after its last product, so the wait for its first product's
