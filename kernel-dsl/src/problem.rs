@@ -1,16 +1,20 @@
 //! Sizes and scalars by name, for work that makes its own buffers or needs none.
 
+use crate::abi::Source;
 use crate::error::invalid;
 use crate::ir::{self, Param, ParamKind};
 use crate::kernel::listed;
 use crate::launch::{Call, Shaped};
+use crate::number::scatter;
 use crate::strides::Layout;
 use crate::{Error, Kernel, Result, Target};
-use kernel_dsl_sim::Capture;
-use kernel_dsl_sim::timing::{self, Chip, Timing};
+use kernel_dsl_sim::timing::{self, Chip, Reading, Timing};
+use kernel_dsl_sim::{Capture, Launch, Program};
 use std::fmt;
+use std::sync::Arc;
 
-/// The extent of every dimension of a kernel, and the values of any of its scalars.
+/// The extent of every dimension of a kernel, the values of any of its scalars, and the contents of
+/// any of its integer tensors. A tensor that is given a number holds it throughout.
 ///
 /// ```
 /// use kernel_dsl::Problem;
@@ -20,32 +24,93 @@ use std::fmt;
 /// # Ok::<(), kernel_dsl::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Problem(Vec<(String, f64)>);
+pub struct Problem {
+    values: Vec<(String, f64)>,
+    data: Vec<Data>,
+}
+
+/// The contents of one integer tensor.
+#[derive(Clone, Debug, PartialEq)]
+struct Data {
+    name: String,
+    shape: Vec<usize>,
+    values: Arc<[i64]>,
+}
 
 impl Problem {
-    /// The same, with one extent or scalar set.
+    /// The most elements that a tensor can have if its contents are given.
+    pub const MAX_ELEMENTS: usize = 1 << 26;
+
+    /// The same, with an integer tensor's contents in row-major order.
+    pub fn with_data(mut self, name: &str, shape: &[usize], values: Vec<i64>) -> Result<Self> {
+        if shape.iter().try_fold(1, |all: usize, &n| all.checked_mul(n)) != Some(values.len()) {
+            return invalid(format!("{} values do not fill `{name}`'s {shape:?}", values.len()));
+        }
+        if self.get(name).is_some() || self.data.iter().any(|data| data.name == name) {
+            return invalid(format!("`{name}` is given twice"));
+        }
+        self.data.push(Data { name: name.into(), shape: shape.into(), values: values.into() });
+        Ok(self)
+    }
+
+    /// What an integer tensor of this shape holds, in row-major order, if the problem says.
+    pub(crate) fn contents(&self, tensor: &Param, shape: &[usize]) -> Result<Option<Vec<f64>>> {
+        let Param { name, element, .. } = tensor;
+        let count = shape.iter().fold(1usize, |all, &n| all.saturating_mul(n));
+        let values = match (self.get(name), self.data.iter().find(|data| data.name == *name)) {
+            (None, None) => return Ok(None),
+            _ if count > Self::MAX_ELEMENTS => {
+                let most = Self::MAX_ELEMENTS;
+                return invalid(format!("`{name}` has {count} elements; only {most} can be given"));
+            }
+            (_, Some(data)) if data.shape != shape => {
+                let given = &data.shape;
+                return invalid(format!(
+                    "`{name}` has shape {shape:?}, but its data has {given:?}"
+                ));
+            }
+            (_, Some(data)) => data.values.iter().map(|&value| value as f64).collect(),
+            (Some(value), None) => vec![value; count],
+        };
+        match values.iter().find(|&&value| element.round(value) != value) {
+            Some(value) => {
+                invalid(format!("`{name}` is of `{element}`, which cannot hold {value}"))
+            }
+            None => Ok(Some(values)),
+        }
+    }
+
+    /// The same, with one extent or scalar set, or one integer tensor filled.
     pub fn with(mut self, name: &str, value: f64) -> Self {
-        match self.0.iter_mut().find(|(known, _)| known == name) {
+        match self.values.iter_mut().find(|(known, _)| known == name) {
             Some(entry) => entry.1 = value,
-            None => self.0.push((name.into(), value)),
+            None => self.values.push((name.into(), value)),
         }
         self
     }
 
     fn get(&self, name: &str) -> Option<f64> {
-        self.0.iter().find(|(known, _)| known == name).map(|&(_, value)| value)
+        self.values.iter().find(|(known, _)| known == name).map(|&(_, value)| value)
     }
 
     /// The extent of each of the kernel's dimensions.
     pub(crate) fn extents(&self, kernel: &ir::Kernel) -> Result<Vec<usize>> {
         let dims = || kernel.dims.iter().map(|dim| &dim.name);
-        let scalars = kernel.params.iter().filter(|param| param.kind == ParamKind::Scalar);
-        let names: Vec<&String> = dims().chain(scalars.map(|param| &param.name)).collect();
-        if let Some((name, _)) = self.0.iter().find(|(name, _)| !names.contains(&name)) {
+        let is_table =
+            |param: &&Param| param.kind != ParamKind::Scalar && param.element.is_integer();
+        let is_named = |param: &&Param| param.kind == ParamKind::Scalar || is_table(param);
+        let params = kernel.params.iter().filter(is_named);
+        let names: Vec<&String> = dims().chain(params.map(|param| &param.name)).collect();
+        if let Some((name, _)) = self.values.iter().find(|(name, _)| !names.contains(&name)) {
             let (kernel, names) = (&kernel.name, listed(names));
             return invalid(format!(
-                "`{kernel}` has no dimension or scalar `{name}`; it has {names}"
+                "`{kernel}` has no dimension, scalar or integer tensor `{name}`; it has {names}"
             ));
+        }
+        for Data { name, .. } in &self.data {
+            if !kernel.params.iter().filter(is_table).any(|param| param.name == *name) {
+                return invalid(format!("`{}` has no integer tensor `{name}`", kernel.name));
+            }
         }
         let extent = |name: &String| match self.get(name) {
             Some(n) if n >= 0.0 && n.fract() == 0.0 => Ok(n as usize),
@@ -120,21 +185,37 @@ impl std::str::FromStr for Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let entries: Vec<String> = self.0.iter().map(|(name, n)| format!("{name}={n}")).collect();
+        let entries: Vec<String> =
+            self.values.iter().map(|(name, n)| format!("{name}={n}")).collect();
         f.pad(&entries.join(","))
     }
 }
 
 impl Kernel {
-    /// The modelled time of a launch on dense buffers, on the target's usual chip. It needs no data,
-    /// and takes milliseconds at any size. Only CDNA targets have a model.
+    /// The modelled time of a launch on dense buffers, on the target's usual chip. It takes
+    /// milliseconds at any size, and needs no data but the integers that decide a branch or an address.
     pub fn model(&self, target: Target, problem: &Problem) -> Result<Timing> {
-        let (chip, (capture, sizes)) = (self.chip(target)?, self.outline(target, problem)?);
-        let (program, buffers) = (
-            self.dense_call(target, problem)?.build.code.program()?,
-            timing::Buffer::of(&capture, &sizes),
-        );
-        Ok(timing::model(program, &capture.launch, &buffers, &chip)?)
+        self.with_outline(target, problem, timing::model)
+    }
+
+    /// [`Kernel::model`] under each of [`Reading::ALL`], the usual one first.
+    pub fn model_readings(
+        &self,
+        target: Target,
+        problem: &Problem,
+    ) -> Result<[Timing; Reading::ALL.len()]> {
+        self.with_outline(target, problem, timing::model_readings)
+    }
+
+    fn with_outline<T>(
+        &self,
+        target: Target,
+        problem: &Problem,
+        model: fn(&Program, &Launch, &[timing::Buffer], &Chip) -> kernel_dsl_sim::Result<T>,
+    ) -> Result<T> {
+        let (call, capture, sizes) = self.outline_call(target, problem)?;
+        let buffers = timing::Buffer::of_outline(&capture, &sizes);
+        Ok(model(call.build.code.program()?, &capture.launch, &buffers, &self.chip(target)?)?)
     }
 
     /// The chip that [`Kernel::model`] assumes for a target.
@@ -142,16 +223,41 @@ impl Kernel {
         Ok(Chip::of(self.build(target)?.code.arch()?)?)
     }
 
-    /// A launch on dense buffers, as a capture whose buffers have no data, and their sizes in bytes.
+    /// A launch on dense buffers, as a capture whose buffers have only the data that the problem
+    /// gives, and their sizes in bytes.
     ///
     /// A float scalar that the problem leaves out is 1, and an integer is its largest extent.
     pub fn outline(&self, target: Target, problem: &Problem) -> Result<(Capture, Vec<u64>)> {
-        self.dense_call(target, problem)?.outline().map(|(capture, sizes, _)| (capture, sizes))
+        self.outline_call(target, problem).map(|(_, capture, sizes)| (capture, sizes))
     }
 
     pub(crate) fn dense_call(&self, target: Target, problem: &Problem) -> Result<Call<'_>> {
         let ir = &self.source().kernel;
         let arguments = problem.with_default_scalars(ir)?.arguments(ir, 0, |_| 0.0)?;
         Call::new(ir, self.family(target)?, arguments)
+    }
+
+    fn outline_call(
+        &self,
+        target: Target,
+        problem: &Problem,
+    ) -> Result<(Call<'_>, Capture, Vec<u64>)> {
+        let ir = &self.source().kernel;
+        let call = self.dense_call(target, problem)?;
+        let (mut capture, sizes, sources) = call.outline()?;
+        for ((buffer, &size), source) in capture.buffers.iter_mut().zip(&sizes).zip(sources) {
+            let &Source::Pointer(tensor) = source else {
+                // Where a workspace decides a branch, it starts as zeros.
+                buffer.data = vec![0; size.min(1) as usize];
+                continue;
+            };
+            if let Some(layout) = call.layout(tensor)
+                && let Some(values) = problem.contents(&ir[tensor], &layout.shape)?
+            {
+                buffer.data = vec![0; size as usize];
+                scatter(ir[tensor].element, &values, &layout.positions(), &mut buffer.data);
+            }
+        }
+        Ok((call, capture, sizes))
     }
 }

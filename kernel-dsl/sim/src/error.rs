@@ -62,6 +62,11 @@ pub enum Error {
     /// The timing model cannot time this kernel or chip.
     #[error("{0}")]
     Timing(String),
+    /// The timing model was not given the contents of this integer buffer, and needs them.
+    #[error(
+        "the contents of `{0}` decide a branch or an address; give one value with `--size {0}=N`, or a file with `--data {0}=FILE.npy`"
+    )]
+    UnknownContents(String),
     /// An LLVM tool is missing, or refused its input.
     #[error("{0}")]
     Llvm(String),

@@ -172,6 +172,14 @@ impl Dtype {
         }
     }
 
+    /// Whether it is an integer type.
+    pub fn is_integer(self) -> bool {
+        matches!(
+            self,
+            Self::I64 | Self::I32 | Self::U32 | Self::I8 | Self::U8 | Self::U4 | Self::I4
+        )
+    }
+
     /// The value of the little-endian element at the start of `bytes`, which must hold one.
     pub fn decode(self, bytes: &[u8]) -> f64 {
         let mut padded = [0; 8];

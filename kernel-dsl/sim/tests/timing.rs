@@ -191,12 +191,103 @@ fn workgroups_share_l2_only_within_a_die() {
     let bytes = 304.0 * f64::from(4 << 20);
     let private = streaming("s_mov_b32 s11, s2");
     assert_near(private.traffic.hbm, bytes, 1e-6);
-    assert_near(private.microseconds, bytes / 4.3e6, 0.03);
+    assert_near(private.estimate.at_boost, bytes / 4.3e6, 0.03);
     let (by_die, across_dies) =
         (streaming("s_and_b32 s11, s2, 7"), streaming("s_lshr_b32 s11, s2, 3"));
     assert_near(by_die.traffic.fabric, bytes / 38.0, 1e-6);
     assert_near(across_dies.traffic.fabric, bytes, 1e-6);
-    assert_near(by_die.microseconds, bytes / (8.0 * 2048.0) / 2100.0, 0.02);
+    assert_near(by_die.estimate.at_boost, bytes / (8.0 * 2048.0) / 2100.0, 0.02);
+}
+
+#[test]
+fn sampling_does_not_fall_in_step_with_the_grid() {
+    // Too many workgroups to run all. Their lengths repeat every 32, along the grid or across it.
+    let flops = |length: &str| {
+        let before = format!("{length}\ns_lshl_b32 s10, s10, 6\ns_add_u32 s10, s10, 64");
+        Kernel { before, groups: 1 << 17, ..Kernel::new(MFMA) }.model().flops
+    };
+    for length in ["s_and_b32 s10, s2, 31", "s_lshr_b32 s10, s2, 12", "s_bfe_u32 s10, s2, 0x50005"]
+    {
+        assert_near(flops(length), f64::from(1 << 17) * 64.0 * 16.5 * 4.0 * 8192.0, 0.01);
+    }
+}
+
+/// Each workgroup moves its own 512 KiB with these instructions.
+fn moving(body: &str) -> Timing {
+    let before = "s_lshl_b32 s11, s2, 19\nv_lshlrev_b32 v1, 2, v0".into();
+    let body = body.replace('@', "v4, v1, s[4:7], s11 offen") + "\ns_addk_i32 s11, 1024";
+    Kernel { before, trips: 512, groups: 304, ..Kernel::new(body) }.model()
+}
+
+#[test]
+fn a_tensor_updated_in_place_crosses_hbm_twice() {
+    let timing = moving("buffer_load_dword @\ns_waitcnt vmcnt(0)\nbuffer_store_dword @");
+    assert_near(timing.traffic.hbm, 2.0 * 304.0 * f64::from(1 << 19), 1e-6);
+}
+
+#[test]
+fn atomics_are_slower_than_stores() {
+    let microseconds =
+        |bytes_per_microsecond: f64| 304.0 * f64::from(1 << 19) / bytes_per_microsecond;
+    assert_near(moving("buffer_store_dword @").estimate.at_boost, microseconds(4.3e6), 0.03);
+    assert_near(moving("buffer_atomic_add_f32 @").estimate.at_boost, microseconds(1.35e6), 0.03);
+}
+
+#[test]
+fn power_lowers_the_clock_of_a_busy_chip_alone() {
+    let time = |mfma: &str, groups| Kernel { groups, ..Kernel::new(mfma.repeat(64)) }.model();
+    assert_near(time(MFMA, 8).estimate.ghz, 2.1, 1e-3);
+    let (most, all) = (time(MFMA, 256), time(MFMA, 304));
+    assert!((1.15..1.4).contains(&all.estimate.ghz), "{all}");
+    // Gluon measured 6.5% to 12.3% more from 304 busy CUs than from 256.
+    let speed = |timing: &Timing| timing.flops / timing.microseconds;
+    assert!((1.065..1.123).contains(&(speed(&all) / speed(&most))));
+    assert!(speed(&time(BIG_MFMA, 304)) < 0.98 * speed(&all));
+    // AITER's shortest launches take 2.4 to 3 µs.
+    assert!((2.4..3.2).contains(&Kernel { trips: 1, ..Kernel::new(MFMA) }.model().microseconds));
+}
+
+#[test]
+fn the_causes_add_up_to_the_launchs_idle_time() {
+    let timing = Kernel { groups: 256, ..Kernel::new(MFMA.repeat(16) + "s_nop 15") }.model();
+    let idle: f64 = timing.idle.causes.iter().map(|each| each.share).sum();
+    assert_near(idle + timing.matrix_use, 1.0, 1e-9);
+    assert_near(timing.idle.share(Cause::NoWorkgroup), 48.0 / 304.0, 1e-6);
+    assert_near(
+        timing.idle.share(Cause::Nop),
+        timing.workgroup.idle.share(Cause::Nop) * 256.0 / 304.0,
+        1e-3,
+    );
+}
+
+#[test]
+fn rival_readings_punish_the_code_that_leans_on_them() {
+    let slowdowns = |kernel: Kernel| {
+        let [usual, rivals @ ..] = kernel.with(timing::model_readings).unwrap();
+        rivals.map(|rival| rival.cycles / usual.cycles > 1.05)
+    };
+    assert_eq!(
+        slowdowns(Kernel::new(format!("{MFMA}ds_write_b32 v1, v2\n").repeat(8))),
+        [true, false]
+    );
+    let load = "buffer_load_dword v4, off, s[4:7], s11\ns_addk_i32 s11, 128\n";
+    let waiting = |depth| format!("{load}{}s_waitcnt vmcnt({depth})", MFMA.repeat(80));
+    assert_eq!(slowdowns(Kernel::new(waiting(0))), [false, true]);
+    assert_eq!(slowdowns(Kernel::new(waiting(1))), [false, false]);
+}
+
+#[test]
+fn contents_that_decide_a_branch_must_be_given() {
+    let model = |before: &str, buffer: Buffer| {
+        let kernel = Kernel { before: before.into(), ..Kernel::new(MFMA) };
+        kernel.with(|program, launch, _, chip| timing::model(program, launch, &[buffer], chip))
+    };
+    let unknown = Buffer { name: "len", bytes: 4, is_unknown: true, ..Buffer::default() };
+    let load = |to| format!("s_load_dword {to}, s[4:5], 0\ns_waitcnt lgkmcnt(0)");
+    assert!(model(&load("s10"), unknown).unwrap_err().to_string().contains("`len`"));
+    assert!(model(&load("s11"), unknown).is_ok());
+    let given = Buffer { data: &[77, 0, 0, 0], is_unknown: false, ..unknown };
+    assert_eq!(model(&load("s10"), given).unwrap().steady.unwrap().trips, 77);
 }
 
 #[test]
@@ -220,7 +311,7 @@ fn only_the_last_to_arrive_pays_for_a_reduction() {
 #[test]
 fn a_poll_ends_at_once_and_a_runaway_is_refused() {
     let after = "poll:\ns_load_dword s11, s[4:5], 0 glc\ns_waitcnt lgkmcnt(0)\ns_cmp_eq_u32 s11, 0\ns_cbranch_scc1 poll";
-    assert!(Kernel { after: after.into(), trips: 1, ..Kernel::new(MFMA) }.model().cycles < 400.0);
+    assert!(Kernel { after: after.into(), trips: 1, ..Kernel::new(MFMA) }.model().cycles < 1400.0);
     let runaway = Kernel { after: "again:\ns_branch again".into(), ..Kernel::new(MFMA) };
     assert!(runaway.with(timing::model).unwrap_err().to_string().contains("runaway"));
 }

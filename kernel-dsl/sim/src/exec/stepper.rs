@@ -4,7 +4,7 @@ use super::tensor::Descriptor;
 use super::wave::Wave;
 use super::{Executor, Lanes, Setup};
 use crate::isa::{Address, Op, Place, ScalarAction};
-use crate::program::{Class, Instruction};
+use crate::program::{Class, Instruction, Registers};
 use crate::{Error, Result};
 
 /// An address space.
@@ -107,6 +107,23 @@ impl<'a> Stepper<'a> {
     #[inline]
     pub fn set_pc(&mut self, wave: usize, pc: u32) {
         self.parts(wave).1.pc = pc;
+    }
+
+    /// The values of single registers of a wave: one for a scalar, and 64 for a vector.
+    pub(crate) fn contents(
+        &mut self,
+        wave: usize,
+        registers: impl Iterator<Item = Registers>,
+    ) -> Vec<u32> {
+        let (wave, mut values) = (self.parts(wave).1, Vec::new());
+        for register in registers {
+            if register.is_scalar() {
+                values.push(wave.scalars[register.index()]);
+            } else {
+                values.extend(wave.vectors[register.index()]);
+            }
+        }
+        values
     }
 
     fn next(&self, wave: usize) -> Result<&'a Instruction> {

@@ -1,6 +1,6 @@
 //! Which cache lines an access touches, and how far away each of them is.
 
-use super::chip::Chip;
+use super::chip::{Chip, TAG_BANKS};
 use crate::exec::Access;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -18,6 +18,15 @@ pub(super) fn lines(access: &Access, line_bytes: u32, out: &mut Vec<u64>) {
             previous = line;
         }
     }
+}
+
+/// How unevenly lines fall on L1's tag banks: 0 if they are spread, and 1 if all are on one, as
+/// rows that lie a multiple of 512 bytes apart are.
+pub(super) fn aliasing(lines: &[u64]) -> f64 {
+    let mut banks = [0; TAG_BANKS];
+    lines.iter().for_each(|&line| banks[line as usize % TAG_BANKS] += 1);
+    let (busiest, even) = (banks.into_iter().max().unwrap_or(0), lines.len().div_ceil(TAG_BANKS));
+    (busiest - even) as f64 / (lines.len() - even).max(1) as f64
 }
 
 /// The address ranges of a launch's buffers.

@@ -1,10 +1,11 @@
-//! The hardware's constants, each with its source. None was measured or fitted by this project.
+//! The hardware's constants, each with its source.
 //!
 //! **Prof** is the ROCm Compute Profiler's documentation; **Guide**, the AMDGPU kernel optimization
 //! guide in nod-ai/shark-ai; **Gluon**, the instruction traces of ROCm/gfx950-gluon-tutorials;
 //! **Ubench**, carlushuang/gcnasm on an idle MI308X; **Calc**, AMD's matrix instruction calculator.
-//! **Assumed** marks a value that has no source.
+//! **Aiter** is the timings that [`Calibration`] was fitted to. **Assumed** marks a value that has no source.
 
+use super::calibration::Calibration;
 use crate::{Arch, Error, Result};
 use serde::Serialize;
 
@@ -27,11 +28,6 @@ pub(super) const SLEEP: u64 = 64;
 pub(super) const LDS_QUEUE: usize = 8;
 /// Cycles for a wave's addresses, or one dword of its data, to reach LDS (Prof).
 pub(super) const LDS_SEND: u64 = 4;
-/// Cycles for which each dword of an LDS write holds its wave. Prof gives 8 for a `ds_write_b32`.
-/// Gluon saw each `ds_write_b128` add 23 cycles to a loop of MFMAs; with its wait, this adds 24
-/// between 16-cycle ones. So only narrow writes hide there, which is why TensileLite splits wide
-/// ones (ROCm/hipBLASLt pull request 1180).
-pub(super) const LDS_WRITE_HOLD: u64 = 8;
 /// Bytes that LDS takes in a cycle (Prof).
 pub(super) const LDS_WRITE_BYTES: u32 = 128;
 /// Latency of an LDS read of 1, 2, 3 and 4 dwords (Ubench; 3 is taken as 4).
@@ -43,10 +39,14 @@ pub(super) const LDS_WRITE_LATENCY: [u64; 4] = [39, 48, 60, 60];
 pub(super) const VECTOR_CYCLES: [u32; 2] = [4, 16];
 /// Bytes of whole cache lines that a CU takes in a cycle, so half-used lines cost double (Gluon).
 pub(super) const VECTOR_BYTES: u32 = 64;
+/// Banks of L1's tags, which consecutive lines take in turn (Prof).
+pub(super) const TAG_BANKS: usize = 4;
 /// Vector memory instructions that a CU queues before issue stalls (Gluon).
 pub(super) const VECTOR_QUEUE: usize = 12;
 /// Bytes that a CU has in flight beyond L1 (Gluon).
 pub(super) const BYTES_IN_FLIGHT: u32 = 32 << 10;
+/// Bytes of atomics that one CU gets through in a cycle (Aiter: its split-K GEMMs).
+pub(super) const ATOMIC_BYTES: f64 = 4.5;
 /// Latency of an L1 hit (Ubench). Assumed for scalar loads too.
 pub(super) const L1_LATENCY: u64 = 100;
 /// Latency of an L2 hit (Ubench: 290 to 325).
@@ -57,6 +57,31 @@ pub(super) const L2_BYTES: f64 = 2048.0;
 const HBM_NANOSECONDS: f64 = 438.0;
 /// The share of HBM's peak that reads achieve (Ubench: 4.3 of 5.3 TB/s).
 const HBM_EFFICIENCY: f64 = 4.3 / 5.3;
+
+/// One way to read evidence that leaves a constant open. Code that is fast under all of them does
+/// not lean on the model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reading {
+    /// The likeliest value of each constant.
+    #[default]
+    Usual,
+    /// Half of the time for which a `ds_write_b128` holds its wave is the same for any width, so a
+    /// `ds_write_b32` no longer hides behind one MFMA.
+    SlowLdsWrites,
+    /// Loads from beyond L2 take 1,000 cycles longer, as they can when HBM's queues are full.
+    LateLoads,
+}
+
+impl Reading {
+    /// Every reading, the usual one first.
+    pub const ALL: [Self; 3] = [Self::Usual, Self::SlowLdsWrites, Self::LateLoads];
+
+    /// Its name on the command line.
+    pub fn name(self) -> &'static str {
+        ["usual", "slow-lds-writes", "late-loads"][self as usize]
+    }
+}
 
 /// A GPU, as the model sees it. Change `cus` or `ghz` to describe another part.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -70,12 +95,19 @@ pub struct Chip {
     pub cus: u32,
     /// Dies, each with its own L2. Workgroups are dealt to them in turn.
     pub dies: u32,
-    /// The shader clock. The built-in chips give their boost clock, which power rarely allows.
+    /// The boost clock, which power rarely allows.
     pub ghz: f64,
     /// HBM's peak in TB/s.
     pub hbm_peak: f64,
     /// The peak between the L2s and memory in TB/s: the last-level cache's, where there is one.
     pub fabric_peak: f64,
+    /// The operands of atomics that the chip takes, in TB/s (Aiter: attention's backward pass, with
+    /// f32 atomics against 16-bit ones; assumed for the MI250X).
+    pub atomic_peak: f64,
+    /// What a launch costs, and how power limits the clock.
+    pub calibration: Calibration,
+    /// How to read the constants that are in doubt.
+    pub reading: Reading,
 }
 
 impl Chip {
@@ -88,6 +120,9 @@ impl Chip {
         ghz: 1.7,
         hbm_peak: 1.6,
         fabric_peak: 1.6,
+        atomic_peak: 0.8,
+        calibration: Calibration::MI250X,
+        reading: Reading::Usual,
     };
     /// An MI300X (Guide; the 17 TB/s of its Infinity Cache are from AMD's launch slides).
     pub const MI300X: Self = Self {
@@ -98,9 +133,19 @@ impl Chip {
         ghz: 2.1,
         hbm_peak: 5.3,
         fabric_peak: 17.0,
+        atomic_peak: 1.35,
+        calibration: Calibration::MI300X,
+        reading: Reading::Usual,
     };
     /// An MI308X (Ubench; four dies are assumed).
-    pub const MI308X: Self = Self { name: "MI308X", cus: 80, dies: 4, ghz: 1.42, ..Self::MI300X };
+    pub const MI308X: Self = Self {
+        name: "MI308X",
+        cus: 80,
+        dies: 4,
+        ghz: 1.42,
+        calibration: Calibration::MI308X,
+        ..Self::MI300X
+    };
     /// An MI355X (Guide; its Infinity Cache is assumed to be the MI300X's).
     pub const MI355X: Self = Self {
         name: "MI355X",
@@ -108,6 +153,7 @@ impl Chip {
         cus: 256,
         ghz: 2.4,
         hbm_peak: 8.0,
+        calibration: Calibration::MI355X,
         ..Self::MI300X
     };
     /// Every built-in chip. The first of each architecture is its default.
@@ -121,6 +167,12 @@ impl Chip {
                  have no source here; gfx90a, gfx942 and gfx950 have one"
             ))
         })
+    }
+
+    /// The same chip held at one clock, whatever power that takes.
+    pub fn at_clock(self, ghz: f64) -> Self {
+        let calibration = Calibration { power_demand: 0.0, error: None, ..self.calibration };
+        Self { ghz, calibration, ..self }
     }
 
     pub(super) fn check(&self, arch: Arch) -> Result<()> {
@@ -142,7 +194,7 @@ impl Chip {
         if !(0.1..=10.0).contains(&self.ghz) {
             return refuse(format!("a clock of {} GHz is not between 0.1 and 10", self.ghz));
         }
-        if !(self.hbm_peak >= 0.01 && self.fabric_peak >= 0.01) {
+        if !(self.hbm_peak >= 0.01 && self.fabric_peak >= 0.01 && self.atomic_peak >= 0.01) {
             return refuse("memory bandwidths must be at least 0.01 TB/s".into());
         }
         Ok(())
@@ -177,7 +229,21 @@ impl Chip {
     }
 
     pub(super) fn hbm_latency(&self) -> u64 {
-        ((HBM_NANOSECONDS * self.ghz) as u64).max(L2_LATENCY)
+        let late = if self.reading == Reading::LateLoads { 1000 } else { 0 };
+        ((HBM_NANOSECONDS * self.ghz) as u64).max(L2_LATENCY) + late
+    }
+
+    /// Cycles for which an LDS write holds its wave. Gluon saw each `ds_write_b128` add 23 cycles to
+    /// a loop of MFMAs; with its wait, 32 adds 24 between 16-cycle ones. Prof gives 8 for a
+    /// `ds_write_b32`, so only narrow writes hide there, which is why TensileLite splits wide ones
+    /// (ROCm/hipBLASLt pull request 1180). Nobody has published a trace of narrow ones.
+    pub(super) fn lds_write_hold(&self, dwords: u64) -> u64 {
+        if self.reading == Reading::SlowLdsWrites { 16 + 4 * dwords } else { 8 * dwords }
+    }
+
+    /// Bytes of atomics that the chip takes in a cycle.
+    pub(super) fn atomic_bytes(&self) -> f64 {
+        self.atomic_peak * 1e3 / self.ghz
     }
 
     /// Bytes that HBM achieves in a cycle.

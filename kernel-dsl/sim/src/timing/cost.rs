@@ -30,6 +30,7 @@ pub(super) enum Op {
     Vector {
         writes: bool,
         to_lds: bool,
+        is_atomic: bool,
     },
     ScalarMemory,
     Scalar,
@@ -65,11 +66,13 @@ impl Op {
                 Self::ScalarMemory
             }
             Class::Store if instruction.mnemonic.starts_with("s_") => Self::ScalarMemory,
-            Class::Load => Self::Vector { writes: false, to_lds: false },
-            Class::LoadToLds => Self::Vector { writes: false, to_lds: true },
-            Class::Store | Class::StoreFromLds | Class::Atomic | Class::Cache => {
-                Self::Vector { writes: true, to_lds: false }
-            }
+            Class::Load => Self::Vector { writes: false, to_lds: false, is_atomic: false },
+            Class::LoadToLds => Self::Vector { writes: false, to_lds: true, is_atomic: false },
+            Class::Store | Class::StoreFromLds | Class::Atomic | Class::Cache => Self::Vector {
+                writes: true,
+                to_lds: false,
+                is_atomic: instruction.class == Class::Atomic,
+            },
             Class::ScalarLoad => Self::ScalarMemory,
             Class::Salu => Self::Scalar,
             Class::Branch { .. } => Self::Branch,

@@ -236,19 +236,22 @@ impl<'a> Cu<'a> {
             }
             Op::Lds { writes } => {
                 completes = wave.start(LGKMCNT, self.lds.issue(now, simd, step, writes, chip));
-                holds = holds.max(u64::from(writes) * u64::from(step.dwords) * LDS_WRITE_HOLD);
+                if writes {
+                    holds = chip.lds_write_hold(step.dwords.into());
+                }
                 if writes { Cause::LdsWrite } else { Cause::LdsRead }
             }
-            Op::Vector { writes, to_lds } => {
-                completes =
-                    wave.start(VMCNT, self.memory.issue(now, step, writes, self.share, chip));
+            Op::Vector { writes, to_lds, is_atomic } => {
+                let served = self.memory.issue(now, step, writes, is_atomic, self.share, chip);
+                completes = wave.start(VMCNT, served);
                 if to_lds {
                     self.lds.fill(now, step.bytes.into());
                 }
                 Cause::MemoryIssue
             }
             Op::ScalarMemory => {
-                completes = wave.start(LGKMCNT, now + L1_LATENCY);
+                let latency = if step.far_bytes > 0 { chip.hbm_latency() } else { L1_LATENCY };
+                completes = wave.start(LGKMCNT, now + latency);
                 Cause::Scalar
             }
             Op::Branch => {

@@ -60,8 +60,9 @@ impl Grid<'_> {
         cycles
     }
 
-    /// The launch's cycles, given each workgroup's work, which is at most the longest sample's.
-    pub fn cycles(&self, work_of: impl Fn(u64) -> f64) -> f64 {
+    /// The launch's cycles, and those for which the average CU has no workgroup. Each workgroup's
+    /// work is at most the longest sample's.
+    pub fn cycles(&self, work_of: impl Fn(u64) -> f64) -> (f64, f64) {
         let (cus, dies) = (self.chip.cus as usize, self.chip.dies as usize);
         let slots = (cus as u64 * u64::from(self.resident)).min(self.groups);
         let early_rounds = (self.groups / slots).saturating_sub(DEALT_ROUNDS);
@@ -77,7 +78,7 @@ impl Grid<'_> {
         };
         let mut now = (0..dies as u64).map(early_cycles).fold(0.0, f64::max);
         let mut next: Vec<u64> = (early..).take(dies).collect();
-        let (mut on_cu, mut running) = (vec![0; cus], Vec::new());
+        let (mut on_cu, mut running, mut vacant) = (vec![0; cus], Vec::new(), 0.0);
         // Events closer than this are merged, which bounds the number of steps.
         let least_step = self.samples[self.samples.len() - 1].crowded / 400.0;
         loop {
@@ -101,9 +102,10 @@ impl Grid<'_> {
                 .iter()
                 .zip(&stretches)
                 .map(|(each, (pace, until))| (until - each.done) * pace);
-            let Some(first) = left.clone().reduce(f64::min) else { return now };
+            let Some(first) = left.clone().reduce(f64::min) else { return (now, vacant) };
             let step = left.filter(|&cycles| cycles <= first + least_step).fold(first, f64::max);
             now += step;
+            vacant += step * on_cu.iter().filter(|&&count| count == 0).count() as f64 / cus as f64;
             for (each, (pace, until)) in running.iter_mut().zip(stretches) {
                 let arrives = (until - each.done) * pace <= step;
                 each.done = if arrives { until } else { each.done + step / pace };

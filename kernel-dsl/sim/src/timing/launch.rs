@@ -2,19 +2,23 @@
 
 use super::Buffer;
 use super::cache::{Buffers, Caches};
+use super::calibration::Boosted;
 use super::chip::{Chip, REGISTER_GRANULE, REGISTERS, SIMDS, WAVE_SLOTS};
 use super::cu::Cu;
 use super::flow::Flow;
 use super::grid::{Grid, Sample};
 use super::ledger::{Detail, Ledger, Timeline};
+use super::lengths::{Kind, Lengths};
 use super::pipes::{MemoryShare, Reach};
-use super::profile::{Profile, Totals};
+use super::profile::Profile;
 use super::record::{Recorder, STEP_LIMIT, Trace};
+use super::sharing::l2_miss_shares;
 use super::slice::{Goal, Slice};
-use super::summary::{Timing, Traffic};
-use super::survey::{self, Kind, Lengths};
+use super::summary::{Cause, Timing, Traffic};
+use super::totals::Totals;
 use super::walk::Walker;
 use crate::exec::Setup;
+use crate::program::Descriptor;
 use crate::{Error, Launch, Memory, Program, Result};
 
 /// Workgroups whose work differs by less than this share are timed as one.
@@ -68,137 +72,191 @@ fn kinds_to_time(lengths: &Lengths) -> Vec<&Kind> {
 }
 
 /// How many of the launch's workgroups each timed kind stands for, by linear interpolation.
-fn weights(lengths: &Lengths, timed: &[&Kind], groups: u64) -> Vec<f64> {
-    let scale = groups as f64 / lengths.kinds.iter().map(|kind| kind.count).sum::<u64>() as f64;
+fn weights(lengths: &Lengths, timed: &[&Kind]) -> Vec<f64> {
     let mut weights = vec![0.0; timed.len()];
     for kind in &lengths.kinds {
         let above = timed.partition_point(|timed| timed.work < kind.work).min(timed.len() - 1);
         let below = above.saturating_sub(1);
         let (low, high) = (timed[below].work as f64, timed[above].work as f64);
         let upper = ((kind.work as f64 - low) / (high - low).max(1.0)).clamp(0.0, 1.0);
-        weights[above] += kind.count as f64 * scale * upper;
-        weights[below] += kind.count as f64 * scale * (1.0 - upper);
+        weights[above] += kind.count * upper;
+        weights[below] += kind.count * (1.0 - upper);
     }
     weights
 }
 
-/// How far each buffer's reads go, and the launch's traffic. HBM is read once for each byte.
-fn traffic(totals: &Totals, misses: &[f64], buffers: &[Buffer]) -> (Vec<Reach>, Traffic) {
-    let mut traffic = Traffic { lds: totals.lds_bytes, l2: totals.l2_bytes, ..Traffic::default() };
-    let reach = |(index, &fabric): (usize, &f64)| {
-        let size = buffers.get(index).map_or(0.0, |buffer| buffer.bytes as f64);
-        let (read, written) = (totals.read[index], totals.written[index]);
-        // What the launch wrote itself is still in the last-level cache.
-        let from_hbm =
-            if written > 0.0 && read <= written * 1.01 { 0.0 } else { size.min(read * fabric) };
-        traffic.fabric += read * fabric + written;
-        traffic.hbm += from_hbm + size.min(written);
-        Reach { fabric, hbm: from_hbm / read.max(1.0) }
-    };
-    (misses.iter().enumerate().map(reach).collect(), traffic)
+/// A launch whose grid has been surveyed and whose sample workgroups have been recorded. None of
+/// that depends on the clock or on a [`Reading`](super::Reading), so it can be played many times.
+pub(super) struct Recording<'a> {
+    program: &'a Program,
+    pub flow: Flow,
+    groups: u64,
+    resident: u32,
+    lengths: Lengths,
+    /// The work and the trace of each workgroup that is timed, shortest first.
+    timed: Vec<(u64, Trace)>,
+    /// The entry of `timed` that is typical.
+    typical: usize,
+    totals: Totals,
+    reach: Vec<Reach>,
+    traffic: Traffic,
 }
 
-/// The timing, and with [`Detail::Timelines`] the waves of a CU that runs a typical workgroup.
-pub(super) fn model(
-    program: &Program,
-    launch: &Launch,
-    buffers: &[Buffer],
-    chip: &Chip,
-    detail: Detail,
-) -> Result<(Timing, Vec<Timeline>)> {
-    super::check(program, chip)?;
-    if program.descriptor.accum_offset.is_none() {
-        return Err(Error::Program("the assembly has no `.amdhsa_kernel` descriptor".into()));
-    }
-    let groups = launch.grid.iter().try_fold(1u64, |product, &n| product.checked_mul(n.into()));
-    let groups = groups.filter(|groups| (1..=1 << 48).contains(groups)).ok_or_else(|| {
-        Error::Launch(format!("a grid of {:?} has no workgroups, or more than 2^48", launch.grid))
-    })?;
-    let resident =
-        u64::from(occupancy(program, launch)?).min(groups.div_ceil(chip.cus.into())) as u32;
-    let slots = u64::from(resident * chip.cus);
-    let together = slots.min(groups);
+/// A launch played at one clock.
+struct Play {
+    cycles: f64,
+    /// Cycles for which the average CU has no workgroup.
+    vacant: f64,
+    /// Cycles that the launch is drawn out by, so that HBM and the atomic units can keep up.
+    starved: f64,
+    /// The books of a CU that runs the typical workgroup.
+    ledger: Ledger,
+}
 
-    let (launch, memory, ranges) = place(launch, buffers)?;
-    let flow = Flow::new(program, chip);
-    let setup = Setup::new(program, &launch, &memory)?;
-    let mut walker = Walker::new(&setup, &flow);
-    let addresses = Slice::new(program, &flow, Goal::BranchesAndAddresses);
-    let misses = survey::l2_miss_shares(&mut walker, &addresses, chip, &ranges, together)?;
-    let lengths =
-        Lengths::measure(&mut walker, &Slice::new(program, &flow, Goal::Branches), groups)?;
-
-    let kinds = kinds_to_time(&lengths);
-    let record = |kind: &&Kind| {
-        let (group, undo) = &kind.example;
-        undo.restore(&memory)?;
-        let caches = Some((&ranges, Caches::new(chip, resident)));
-        let mut recorder = Recorder::new(&flow, chip, walker.waves(), caches);
-        walker.walk(*group, walker.waves(), &addresses, &mut recorder)?;
-        let trace = recorder.finish();
-        if trace.waves.iter().any(|wave| wave.steps.len() >= STEP_LIMIT) {
-            return Err(Error::Timing(format!(
-                "a wave issues over {STEP_LIMIT} instructions outside the steady trips of its inner loops"
-            )));
+impl<'a> Recording<'a> {
+    pub fn new(
+        program: &'a Program,
+        launch: &Launch,
+        buffers: &[Buffer],
+        chip: &Chip,
+    ) -> Result<Self> {
+        super::check(program, chip)?;
+        if program.descriptor == Descriptor::default() {
+            return Err(Error::Program("the assembly has no `.amdhsa_kernel` descriptor".into()));
         }
-        Ok(trace)
-    };
-    let traces: Vec<Trace> = kinds.iter().map(record).collect::<Result<_>>()?;
-    let mut totals = Totals::new(buffers.len());
-    for (trace, copies) in traces.iter().zip(weights(&lengths, &kinds, groups)) {
-        totals.add(program, &flow, trace, copies);
-    }
-    let (reach, traffic) = traffic(&totals, &misses, buffers);
+        let groups = launch.grid.iter().try_fold(1u64, |product, &n| product.checked_mul(n.into()));
+        let groups = groups.filter(|groups| (1..=1 << 48).contains(groups)).ok_or_else(|| {
+            Error::Launch(format!(
+                "a grid of {:?} has no workgroups, or more than 2^48",
+                launch.grid
+            ))
+        })?;
+        let resident =
+            u64::from(occupancy(program, launch)?).min(groups.div_ceil(chip.cus.into())) as u32;
+        let together = u64::from(resident * chip.cus).min(groups);
 
-    // A second round shows how far one workgroup's ends hide behind its neighbours' loops.
-    let rounds = if resident > 1 && groups >= 2 * slots { 2 } else { 1 };
-    let run = |trace: &Trace, cus: f64, resident: u32, rounds: u32, detail| {
-        let share = MemoryShare::among(cus, chip, &reach);
-        let cu = Cu::new(chip, &flow, trace, &share, Ledger::new(flow.loops.len(), detail));
-        let ledger = cu.run(resident as usize, (resident * rounds) as usize);
-        (ledger.total(trace) / f64::from(rounds), ledger)
-    };
-    let always_crowded = kinds.len() == 1 && groups.is_multiple_of(together);
-    let typical = kinds.iter().position(|kind| kind.work == lengths.typical().work).unwrap_or(0);
-    let (mut samples, mut ledger) = (Vec::new(), Ledger::default());
-    for (index, (kind, trace)) in kinds.iter().zip(&traces).enumerate() {
-        let detail = if index == typical { detail } else { Detail::Cycles };
-        let (crowded, books) =
-            run(trace, together as f64 / f64::from(resident), resident, rounds, detail);
-        let uncrowded =
-            |resident, rounds| run(trace, 1.0, resident, rounds, Detail::Cycles).0.min(crowded);
-        let full_cu = if always_crowded { crowded } else { uncrowded(resident, rounds) };
-        let alone = if always_crowded || resident == 1 { full_cu } else { uncrowded(1, 1) };
-        samples.push(Sample { work: kind.work as f64, crowded, full_cu, alone });
-        if index == typical {
-            ledger = books;
+        let (launch, memory, ranges) = place(launch, buffers)?;
+        let flow = Flow::new(program, chip);
+        let setup = Setup::new(program, &launch, &memory)?;
+        let mut walker = Walker::new(&setup, &flow);
+        for (buffer, range) in buffers.iter().zip(&ranges.0).filter(|pair| pair.0.is_unknown) {
+            walker.unknown.0.push(range.clone());
+            walker.unknown_names.push(buffer.name);
         }
-    }
-    let longest = kinds[kinds.len() - 1].work;
-    let grid = Grid { chip, groups, resident, samples: &samples };
-    let cycles = grid
-        .cycles(|group| lengths.of(group).min(longest) as f64)
-        .max(traffic.hbm / chip.hbm_bytes());
+        let addresses = Slice::new(program, &flow, Goal::BranchesAndAddresses);
+        let lengths =
+            Lengths::measure(&mut walker, &Slice::new(program, &flow, Goal::Branches), groups)?;
 
-    let profile =
-        Profile { program, flow: &flow, trace: &traces[typical], ledger: &ledger, resident };
-    let mut one = Totals::new(buffers.len());
-    one.add(program, &flow, &traces[typical], 1.0);
-    let per_flop = |bytes: f64| if totals.flops > 0.0 { bytes / totals.flops } else { 0.0 };
-    let timing = Timing {
-        chip: *chip,
-        cycles,
-        microseconds: cycles / chip.ghz / 1e3,
-        matrix_use: totals.matrix_cycles / (cycles * f64::from(chip.cus) * SIMDS as f64),
-        flops: totals.flops,
-        workgroups: groups,
-        resident,
-        rounds: groups as f64 / slots as f64,
-        traffic,
-        lds_bytes_per_flop: per_flop(traffic.lds),
-        l2_bytes_per_flop: per_flop(traffic.l2),
-        workgroup: profile.workgroup(&one),
-        steady: profile.steady_loop(),
-    };
-    Ok((timing, ledger.timelines))
+        let kinds = kinds_to_time(&lengths);
+        let record = |kind: &&Kind| {
+            let (group, undo) = &kind.example;
+            undo.restore(&memory)?;
+            let caches = Some((&ranges, Caches::new(chip, resident)));
+            let mut recorder = Recorder::new(&flow, chip, walker.waves(), caches);
+            walker.walk(*group, walker.waves(), &addresses, &mut recorder)?;
+            let trace = recorder.finish();
+            if trace.waves.iter().any(|wave| wave.steps.len() >= STEP_LIMIT) {
+                return Err(Error::Timing(format!(
+                    "a wave issues over {STEP_LIMIT} instructions outside the steady trips of its inner loops"
+                )));
+            }
+            Ok((kind.work, trace))
+        };
+        let timed: Vec<(u64, Trace)> = kinds.iter().map(record).collect::<Result<_>>()?;
+        let mut totals = Totals::new(buffers.len());
+        for ((_, trace), copies) in timed.iter().zip(weights(&lengths, &kinds)) {
+            totals.add(program, &flow, trace, copies);
+        }
+        let Kind { work, example: (example, _), .. } = *lengths.typical();
+        let misses = l2_miss_shares(&mut walker, &addresses, chip, &ranges, together, example)?;
+        let (reach, traffic) = totals.traffic(&misses, buffers);
+        let typical = timed.iter().position(|timed| timed.0 == work).unwrap_or(0);
+        Ok(Self {
+            program,
+            flow,
+            groups,
+            resident,
+            lengths,
+            timed,
+            typical,
+            totals,
+            reach,
+            traffic,
+        })
+    }
+
+    fn play(&self, chip: &Chip, detail: Detail) -> Play {
+        let Self { flow, groups, resident, .. } = self;
+        let (groups, resident) = (*groups, *resident);
+        let slots = u64::from(resident * chip.cus);
+        let together = slots.min(groups);
+        // A second round shows how far one workgroup's ends hide behind its neighbours' loops.
+        let rounds = if resident > 1 && groups >= 2 * slots { 2 } else { 1 };
+        let run = |trace: &Trace, cus: f64, resident: u32, rounds: u32, detail| {
+            let share = MemoryShare::among(cus, chip, &self.reach);
+            let cu = Cu::new(chip, flow, trace, &share, Ledger::new(flow.loops.len(), detail));
+            let ledger = cu.run(resident as usize, (resident * rounds) as usize);
+            (ledger.total(trace) / f64::from(rounds), ledger)
+        };
+        let always_crowded = self.timed.len() == 1 && groups.is_multiple_of(together);
+        let (mut samples, mut ledger) = (Vec::new(), Ledger::default());
+        for (index, (work, trace)) in self.timed.iter().enumerate() {
+            let detail = if index == self.typical { detail } else { Detail::Cycles };
+            let (crowded, books) =
+                run(trace, together as f64 / f64::from(resident), resident, rounds, detail);
+            let uncrowded =
+                |resident, rounds| run(trace, 1.0, resident, rounds, Detail::Cycles).0.min(crowded);
+            let full_cu = if always_crowded { crowded } else { uncrowded(resident, rounds) };
+            let alone = if always_crowded || resident == 1 { full_cu } else { uncrowded(1, 1) };
+            samples.push(Sample { work: *work as f64, crowded, full_cu, alone });
+            if index == self.typical {
+                ledger = books;
+            }
+        }
+        let longest = self.timed[self.timed.len() - 1].0;
+        let grid = Grid { chip, groups, resident, samples: &samples };
+        let (dealt, vacant) = grid.cycles(|group| self.lengths.of(group).min(longest) as f64);
+        let cycles = dealt
+            .max(self.traffic.hbm / chip.hbm_bytes())
+            .max(self.totals.atomic_bytes / chip.atomic_bytes());
+        Play { cycles, vacant, starved: cycles - dealt, ledger }
+    }
+
+    /// The timing, and with [`Detail::Timelines`] the waves of a CU that runs a typical workgroup.
+    pub fn time(&self, chip: &Chip, detail: Detail) -> (Timing, Vec<Timeline>) {
+        let Self { program, ref flow, groups, resident, ref totals, traffic, .. } = *self;
+        let Play { cycles, vacant, starved, ledger } = self.play(chip, detail);
+        let trace = &self.timed[self.typical].1;
+        let profile = Profile { program, flow, trace, ledger: &ledger, resident };
+        let mut one = Totals::new(self.reach.len());
+        one.add(program, flow, trace, 1.0);
+        let workgroup = profile.workgroup(&one);
+        let matrix_use = totals.matrix_cycles / (cycles * f64::from(chip.cus) * SIMDS as f64);
+        let outside = [(Cause::NoWorkgroup, vacant / cycles), (Cause::Bandwidth, starved / cycles)];
+        let idle = workgroup.idle.of_launch(1.0 - matrix_use, outside);
+        let rounds = groups as f64 / f64::from(resident * chip.cus);
+        let dispatches = rounds.ceil() / f64::from(resident);
+        let estimate =
+            Boosted { cycles, dispatches, idle: &idle, totals, traffic: &traffic }.estimate(chip);
+        let per_flop = |bytes: f64| if totals.flops > 0.0 { bytes / totals.flops } else { 0.0 };
+        let timing = Timing {
+            chip: *chip,
+            cycles,
+            microseconds: estimate.microseconds(),
+            error: chip.calibration.error,
+            estimate,
+            matrix_use,
+            idle,
+            flops: totals.flops,
+            workgroups: groups,
+            resident,
+            rounds,
+            traffic,
+            lds_bytes_per_flop: per_flop(traffic.lds),
+            l2_bytes_per_flop: per_flop(traffic.l2),
+            workgroup,
+            steady: profile.steady_loop(),
+        };
+        (timing, ledger.timelines)
+    }
 }

@@ -33,6 +33,16 @@ impl Live {
         Self::bits(registers).any(|(word, bit)| self.0[word] & bit != 0)
     }
 
+    /// Its registers, one at a time.
+    pub fn registers(&self) -> impl Iterator<Item = Registers> {
+        let words = (0..).zip(self.0).filter(|&(_, word)| word != 0);
+        words.flat_map(|(index, word): (u16, u64)| {
+            let file = [File::Scalar, File::Vector, File::Accumulator][usize::from(index / 4)];
+            let bits = (0..64).filter(move |bit| word >> bit & 1 == 1);
+            bits.map(move |bit| Registers { file, first: index % 4 * 64 + bit, count: 1 })
+        })
+    }
+
     fn join(mut self, other: &Self) -> Self {
         self.0.iter_mut().zip(other.0).for_each(|(word, more)| *word |= more);
         self
@@ -55,8 +65,9 @@ impl<'a> Liveness<'a> {
         Self { code, flow, is_partial }
     }
 
-    /// Calls `transfer` on each instruction, last to first, until nothing changes.
-    pub fn solve(&self, mut transfer: impl FnMut(usize, &mut Live)) {
+    /// Calls `transfer` on each instruction, last to first, until nothing changes. Returns what is
+    /// live at the start of each block.
+    pub fn solve(&self, mut transfer: impl FnMut(usize, &mut Live)) -> Vec<Live> {
         let flow = self.flow;
         let mut live_in = vec![Live::default(); flow.blocks.len()];
         let mut stale: std::collections::BTreeSet<usize> = (0..flow.blocks.len()).collect();
@@ -78,6 +89,7 @@ impl<'a> Liveness<'a> {
                 }
             }
         }
+        live_in
     }
 
     /// Steps back over an instruction that is executed. A write to only some lanes ends no life.

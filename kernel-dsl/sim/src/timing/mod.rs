@@ -9,11 +9,13 @@
 //!    lines, and with long loops cut short.
 //! 4. It plays each on one CU, turn by turn, and scales the steady trips back up.
 //! 5. It deals the grid out to the CUs.
+//! 6. It adds the cost of the launch, and lowers the clock to what the chip's power allows.
 //!
 //! [`hot_loop`] does steps 1, 3 and 4 for a kernel that comes without a launch.
 
 mod banks;
 mod cache;
+mod calibration;
 mod chip;
 mod cost;
 mod cu;
@@ -22,34 +24,46 @@ mod grid;
 mod hot_loop;
 mod launch;
 mod ledger;
+mod lengths;
 mod liveness;
 mod pipes;
 mod profile;
 mod record;
+mod sharing;
 mod slice;
 mod summary;
-mod survey;
+mod totals;
 mod walk;
 mod wave;
 
-pub use chip::Chip;
+pub use calibration::Calibration;
+pub use chip::{Chip, Reading};
 pub use hot_loop::hot_loop;
 pub(crate) use ledger::{Slot, Timeline};
-pub use summary::{Cause, Idle, IdleCause, IdleLine, SteadyLoop, Timing, Traffic, Workgroup};
+pub use summary::{
+    Cause, Estimate, Idle, IdleCause, IdleLine, SteadyLoop, Timing, Traffic, Workgroup,
+};
 
 use crate::isa::Op;
 use crate::{Capture, Error, Launch, Program, Result};
+use launch::Recording;
+use ledger::Detail;
 use std::collections::BTreeSet;
 
 /// A buffer of a modelled launch.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Buffer<'a> {
+    /// Its name in messages.
+    pub name: &'a str,
     /// Where its address goes in the kernel arguments. The model chooses the address.
     pub kernarg_offset: usize,
     /// Its size.
     pub bytes: u64,
     /// Its first bytes, needed only if branches or addresses depend on them. The rest are zeros.
     pub data: &'a [u8],
+    /// Whether zeros cannot stand in for its contents, as they cannot for lengths or indices. The
+    /// launch is then refused if a branch or an address depends on them.
+    pub is_unknown: bool,
 }
 
 impl<'a> Buffer<'a> {
@@ -59,8 +73,20 @@ impl<'a> Buffer<'a> {
             kernarg_offset: buffer.kernarg_offset,
             bytes,
             data: &buffer.data,
+            name: &buffer.name,
+            is_unknown: false,
         };
         capture.buffers.iter().zip(sizes).map(buffer).collect()
+    }
+
+    /// The same for a launch that was made up from sizes, where nobody knows what an integer buffer
+    /// without data holds.
+    pub fn of_outline(capture: &'a Capture, sizes: &[u64]) -> Vec<Self> {
+        let mark = |(buffer, original): (Self, &crate::capture::Buffer)| Self {
+            is_unknown: original.dtype.is_integer() && original.data.is_empty(),
+            ..buffer
+        };
+        Self::of(capture, sizes).into_iter().zip(&capture.buffers).map(mark).collect()
     }
 }
 
@@ -71,7 +97,18 @@ pub fn model(
     buffers: &[Buffer],
     chip: &Chip,
 ) -> Result<Timing> {
-    Ok(launch::model(program, launch, buffers, chip, ledger::Detail::Gaps)?.0)
+    Ok(Recording::new(program, launch, buffers, chip)?.time(chip, Detail::Gaps).0)
+}
+
+/// [`model`] under each of [`Reading::ALL`], in much less time than one call for each.
+pub fn model_readings(
+    program: &Program,
+    launch: &Launch,
+    buffers: &[Buffer],
+    chip: &Chip,
+) -> Result<[Timing; Reading::ALL.len()]> {
+    let recording = Recording::new(program, launch, buffers, chip)?;
+    Ok(Reading::ALL.map(|reading| recording.time(&Chip { reading, ..*chip }, Detail::Gaps).0))
 }
 
 /// [`model`], with what a report draws: the waves of one CU, and the VGPRs and AGPRs that are live
@@ -82,9 +119,9 @@ pub(crate) fn schedule(
     buffers: &[Buffer],
     chip: &Chip,
 ) -> Result<(Timing, Vec<Timeline>, Vec<[u32; 2]>)> {
-    let (timing, timelines) =
-        launch::model(program, launch, buffers, chip, ledger::Detail::Timelines)?;
-    let pressure = liveness::Liveness::new(program, &flow::Flow::new(program, chip)).pressure();
+    let recording = Recording::new(program, launch, buffers, chip)?;
+    let (timing, timelines) = recording.time(chip, Detail::Timelines);
+    let pressure = liveness::Liveness::new(program, &recording.flow).pressure();
     Ok((timing, timelines, pressure))
 }
 

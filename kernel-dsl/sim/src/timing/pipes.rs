@@ -86,6 +86,7 @@ pub(super) struct Reach {
 pub(super) struct MemoryShare {
     /// Cycles for each byte through L2, the fabric and HBM.
     pub cycles_per_byte: [f64; 3],
+    pub cycles_per_atomic_byte: f64,
     /// For each buffer.
     pub reach: Vec<Reach>,
 }
@@ -96,7 +97,11 @@ impl MemoryShare {
         let on_die = (cus / f64::from(chip.dies)).max(1.0);
         let cycles_per_byte =
             [on_die / L2_BYTES, cus / chip.fabric_bytes(), cus / chip.hbm_bytes()];
-        Self { cycles_per_byte, reach: reach.to_vec() }
+        Self {
+            cycles_per_byte,
+            cycles_per_atomic_byte: (cus / chip.atomic_bytes()).max(1.0 / ATOMIC_BYTES),
+            reach: reach.to_vec(),
+        }
     }
 }
 
@@ -109,6 +114,8 @@ pub(super) struct VectorMemory {
     bytes_in_flight: u32,
     /// When this CU's shares of L2, the fabric and HBM are next free.
     levels: [f64; 3],
+    /// The same for the units that execute atomics.
+    atomics: f64,
 }
 
 impl VectorMemory {
@@ -122,6 +129,7 @@ impl VectorMemory {
         now: u64,
         step: &Step,
         writes: bool,
+        is_atomic: bool,
         share: &MemoryShare,
         chip: &Chip,
     ) -> u64 {
@@ -156,10 +164,16 @@ impl VectorMemory {
                 served = served.max(self.levels[level] as u64);
             }
         }
+        if is_atomic {
+            let start = self.atomics.max((self.address_unit - u64::from(step.cycles)) as f64);
+            self.atomics = start + f64::from(bytes) * share.cycles_per_atomic_byte;
+            served = served.max(self.atomics as u64);
+        }
         // Workgroups that share a line wait together for the one that fetches it, so a wave must
         // allow for HBM on every new line. Its bytes are in flight for the average latency.
-        let beyond = if writes || far == 0.0 { 0 } else { chip.hbm_latency() - L2_LATENCY };
-        let average = (beyond as f64 * reach.fabric * far / f64::from(bytes)) as u64;
+        let beyond =
+            if writes && !is_atomic || far == 0.0 { 0 } else { chip.hbm_latency() - L2_LATENCY };
+        let average = (beyond as f64 * reach.fabric.min(1.0) * far / f64::from(bytes)) as u64;
         self.in_flight.push_back((served + L2_LATENCY + average, bytes));
         self.bytes_in_flight += bytes;
         served + L2_LATENCY + beyond

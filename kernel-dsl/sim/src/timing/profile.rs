@@ -2,57 +2,13 @@
 
 use super::Cause;
 use super::chip::SIMDS;
-use super::cost::{self, Op};
 use super::flow::Flow;
 use super::ledger::{Gap, Ledger};
 use super::record::{Stage, Trace};
 use super::summary::{Idle, IdleCause, IdleLine, SteadyLoop, Workgroup};
+use super::totals::Totals;
 use crate::Program;
 use std::collections::BTreeMap;
-
-/// What one workgroup, or many, does in all.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Totals {
-    pub flops: f64,
-    pub matrix_cycles: f64,
-    pub conflicts: f64,
-    pub lds_bytes: f64,
-    pub l2_bytes: f64,
-    /// For each buffer, the bytes that are read and new to their workgroup.
-    pub read: Vec<f64>,
-    pub written: Vec<f64>,
-}
-
-impl Totals {
-    pub fn new(buffers: usize) -> Self {
-        Self { read: vec![0.0; buffers + 1], written: vec![0.0; buffers + 1], ..Self::default() }
-    }
-
-    /// Counts `copies` more of a workgroup.
-    pub fn add(&mut self, program: &Program, flow: &Flow, trace: &Trace, copies: f64) {
-        for (step, weight) in trace.waves.iter().flat_map(|wave| wave.weighted(flow)) {
-            let times = |count: u16| f64::from(count) * weight * copies;
-            match flow.ops[step.pc as usize] {
-                Op::Matrix { cycles, .. } => {
-                    self.matrix_cycles += times(cycles as u16);
-                    self.flops +=
-                        cost::flops(&program.instructions[step.pc as usize]) as f64 * times(1);
-                }
-                Op::Lds { .. } => {
-                    self.lds_bytes += times(step.bytes);
-                    self.conflicts += times(step.conflicts);
-                }
-                Op::Vector { writes, to_lds } => {
-                    self.lds_bytes += times(if to_lds { step.bytes } else { 0 });
-                    self.l2_bytes += times(step.l2_bytes);
-                    let far = if writes { &mut self.written } else { &mut self.read };
-                    far[step.buffer as usize] += times(step.far_bytes);
-                }
-                _ => {}
-            }
-        }
-    }
-}
 
 /// One CU's run of copies of one workgroup.
 pub(super) struct Profile<'a> {

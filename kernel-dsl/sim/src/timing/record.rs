@@ -41,6 +41,8 @@ pub(super) struct Step {
     pub l2_bytes: u16,
     /// Bytes that are written, or read and new to the workgroup.
     pub far_bytes: u16,
+    /// Those of `l2_bytes` whose lines queue on one of L1's tag banks.
+    pub aliased_bytes: u16,
 }
 
 /// Totals of one wave for one of [`Flow::loops`].
@@ -179,6 +181,17 @@ impl<'a> Recorder<'a> {
             step.l2_bytes += u16::from(level != Level::L1) * line as u16;
             step.far_bytes += u16::from(level == Level::Beyond) * line as u16;
         }
+        step.aliased_bytes = (f64::from(step.l2_bytes) * cache::aliasing(&self.lines)) as u16;
+    }
+
+    /// A table's entry comes from as far away as a vector load's data. Kernel arguments are near.
+    fn scalar(&mut self, access: &Access, step: &mut Step) {
+        if let Some((buffers, caches)) = &mut self.memory
+            && buffers.holding(access) < buffers.0.len()
+            && caches.read(access.addresses[0] / u64::from(self.chip.line())) == Level::Beyond
+        {
+            step.far_bytes = self.chip.line() as u16;
+        }
     }
 }
 
@@ -228,6 +241,10 @@ impl Observer for Recorder<'_> {
         Visit::Inspect
     }
 
+    fn wants(&self, op: Op) -> bool {
+        matches!(op, Op::Lds { .. } | Op::Vector { .. } | Op::ScalarMemory)
+    }
+
     fn access(&mut self, wave: usize, pc: usize, accesses: &[Access]) {
         let steps = &self.waves[wave].trace.steps;
         let at = steps.len() - (self.flow.blocks[self.flow.block_of[pc]].code.end - pc);
@@ -236,6 +253,8 @@ impl Observer for Recorder<'_> {
             if let Some(access) = accesses.iter().find(|access| access.space != Space::Lds) {
                 self.global(access, &mut step);
             }
+        } else if self.flow.ops[pc] == Op::ScalarMemory {
+            accesses.iter().for_each(|access| self.scalar(access, &mut step));
         } else if !accesses.is_empty() {
             (step.dwords, step.cycles) = (0, 0);
             for access in accesses {

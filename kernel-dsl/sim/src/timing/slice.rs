@@ -21,6 +21,10 @@ pub(super) struct Slice {
     pub needed: Vec<bool>,
     /// The needed instructions of each block.
     pub of_block: Vec<Vec<u32>>,
+    /// The registers that it needs at the start of each block.
+    pub live_in: Vec<Live>,
+    /// Whether it also keeps values in scratch memory.
+    pub spills: bool,
     /// Whether a value can pass from one wave or workgroup to another.
     pub communicates: bool,
     /// Whether it can pass between workgroups.
@@ -34,8 +38,8 @@ impl Slice {
         let code = &program.instructions;
         let liveness = Liveness::new(program, flow);
         let mut needed: Vec<bool> = flow.ops.iter().map(|&op| op == Op::Branch).collect();
-        loop {
-            liveness.solve(|pc, live| {
+        let live_in = loop {
+            let live_in = liveness.solve(|pc, live| {
                 let instruction = &code[pc];
                 if needed[pc] || live.meets(&instruction.writes) {
                     if !matches!(flow.ops[pc], Op::Matrix { .. }) {
@@ -62,19 +66,20 @@ impl Slice {
             });
             let stores = stores_seen(code, flow, &needed);
             if stores.is_empty() {
-                break;
+                break live_in;
             }
             stores.into_iter().for_each(|pc| needed[pc] = true);
-        }
+        };
         let uses =
             |class| code.iter().zip(&needed).any(|(each, &needed)| needed && each.class == class);
         let uses_atomics = uses(Class::Atomic);
         let communicates = uses_atomics || uses(Class::LdsRead);
+        let spills = uses(Class::Store);
         let of_block = (flow.blocks.iter())
             .map(|block| block.code.clone().filter(|&pc| needed[pc]).map(|pc| pc as u32).collect())
             .collect();
         let polls = flow.loops.iter().map(|each| polls(each, code, flow, &needed)).collect();
-        Self { needed, of_block, communicates, uses_atomics, polls }
+        Self { needed, of_block, live_in, spills, communicates, uses_atomics, polls }
     }
 }
 

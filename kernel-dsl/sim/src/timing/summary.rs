@@ -37,11 +37,15 @@ pub enum Cause {
     MemoryWait,
     /// Waiting for other waves at a barrier.
     Barrier,
+    /// The CU has no workgroup: the grid is small, or its last round is not full.
+    NoWorkgroup,
+    /// The launch cannot end before HBM has moved its bytes, or its atomics are done.
+    Bandwidth,
 }
 
 impl Cause {
     /// Every cause.
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 16] = [
         Self::NoWave,
         Self::MatrixPipe,
         Self::Valu,
@@ -56,6 +60,8 @@ impl Cause {
         Self::MemoryQueue,
         Self::MemoryWait,
         Self::Barrier,
+        Self::NoWorkgroup,
+        Self::Bandwidth,
     ];
 }
 
@@ -76,6 +82,8 @@ impl fmt::Display for Cause {
             Self::MemoryQueue => "memory queue full",
             Self::MemoryWait => "vmcnt wait",
             Self::Barrier => "barrier",
+            Self::NoWorkgroup => "unused CUs",
+            Self::Bandwidth => "memory bandwidth",
         })
     }
 }
@@ -109,6 +117,31 @@ pub struct Idle {
     pub causes: Vec<IdleCause>,
     /// By line and cause.
     pub lines: Vec<IdleLine>,
+}
+
+impl Idle {
+    /// The share of all cycles that has this cause.
+    pub fn share(&self, cause: Cause) -> f64 {
+        self.causes.iter().find(|each| each.cause == cause).map_or(0.0, |each| each.share)
+    }
+
+    /// A launch's `total` idle share: the causes `outside` any workgroup, and the rest divided as it
+    /// is in this typical one.
+    pub(super) fn of_launch(&self, total: f64, outside: [(Cause, f64); 2]) -> Self {
+        let (mut idle, mut rest) = (Self::default(), total.max(0.0));
+        for (cause, share) in outside.into_iter().filter(|&(_, share)| share > 0.0) {
+            idle.causes.push(IdleCause { cause, share: share.min(rest) });
+            rest -= share.min(rest);
+        }
+        let scale = rest / self.causes.iter().map(|each| each.share).sum::<f64>();
+        let causes =
+            self.causes.iter().map(|each| IdleCause { share: each.share * scale, ..*each });
+        idle.causes.extend(causes);
+        idle.causes.sort_by(|a, b| b.share.total_cmp(&a.share));
+        let line = |each: &IdleLine| IdleLine { share: each.share * scale, ..each.clone() };
+        idle.lines = self.lines.iter().map(line).collect();
+        idle
+    }
 }
 
 /// The hottest loop, once its queues have settled.
@@ -158,17 +191,45 @@ pub struct Traffic {
     pub hbm: f64,
 }
 
+/// The parts of a launch's time, in microseconds.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Estimate {
+    /// Starting the launch and its workgroups.
+    pub launch: f64,
+    /// Its cycles at the boost clock.
+    pub at_boost: f64,
+    /// What loads, vector arithmetic and products cost each other, beyond those cycles.
+    pub contention: f64,
+    /// What the power limit adds, by lowering the clock.
+    pub throttling: f64,
+    /// The clock that it leaves, in GHz.
+    pub ghz: f64,
+}
+
+impl Estimate {
+    /// The sum of the parts.
+    pub fn microseconds(&self) -> f64 {
+        self.launch + self.at_boost + self.contention + self.throttling
+    }
+}
+
 /// A modelled launch.
 #[derive(Clone, Debug, Serialize)]
 pub struct Timing {
     /// The chip.
     pub chip: Chip,
-    /// Cycles from the first workgroup's start to the last one's end.
+    /// Cycles from the first workgroup's start to the last one's end, at the boost clock.
     pub cycles: f64,
-    /// The same at the chip's clock. The cost of dispatching a kernel is not in it.
+    /// The best estimate of a measurement: the time of one launch among many, on random data.
     pub microseconds: f64,
-    /// The share of those cycles for which the chip's matrix pipes are busy, from 0 to 1.
+    /// The median error of such estimates on this chip, as a share, if it has measurements.
+    pub error: Option<f64>,
+    /// What `microseconds` is made of.
+    pub estimate: Estimate,
+    /// The share of `cycles` for which the chip's matrix pipes are busy, from 0 to 1.
     pub matrix_use: f64,
+    /// Where the other cycles went. Its causes add up to `1 - matrix_use`.
+    pub idle: Idle,
     /// Operations of the matrix instructions issued, those on padding included.
     pub flops: f64,
     /// Workgroups in the grid.
@@ -190,11 +251,14 @@ pub struct Timing {
 }
 
 impl fmt::Display for Idle {
-    /// The causes that take a thousandth or more, then the five worst lines.
+    /// The causes that take a thousandth or more, the sum of the rest, then the five worst lines.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let causes = self.causes.iter().filter(|each| each.share >= 0.001);
-        let causes: Vec<_> =
-            causes.map(|each| format!("{} {:.1}%", each.cause, 100.0 * each.share)).collect();
+        let (large, small) =
+            self.causes.split_at(self.causes.partition_point(|each| each.share >= 0.001));
+        let mut causes: Vec<_> =
+            large.iter().map(|each| format!("{} {:.1}%", each.cause, 100.0 * each.share)).collect();
+        let rest = 100.0 * small.iter().map(|each| each.share).sum::<f64>();
+        causes.extend((rest >= 0.05).then(|| format!("other {rest:.1}%")));
         if !causes.is_empty() {
             write!(f, "\n  idle: {}", causes.join(", "))?;
         }
@@ -226,14 +290,19 @@ impl fmt::Display for Timing {
     /// A precision, as in `{:.20}`, is the number of lines to list for each part.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { chip, cycles, microseconds, workgroups, resident, rounds, traffic, .. } = self;
+        let error = self.error.map_or("untested against hardware".into(), |error| {
+            format!("median error {:.0}%", 100.0 * error)
+        });
+        writeln!(f, "modelled on {} ({} CUs): {microseconds:.1} µs, {error}", chip.name, chip.cus)?;
+        let Estimate { launch, at_boost, contention, throttling, ghz } = self.estimate;
         writeln!(
             f,
-            "modelled on {} ({} CUs, {} GHz): {cycles:.0} cycles, {microseconds:.1} µs, matrix pipe {:.1}% busy",
-            chip.name,
-            chip.cus,
-            chip.ghz,
-            100.0 * self.matrix_use
+            "time in µs: {at_boost:.1} at {} GHz, launch {launch:.1}, contention {contention:.1}, \
+             power limit {throttling:.1} (at {ghz:.2} GHz)",
+            chip.ghz
         )?;
+        let busy = 100.0 * self.matrix_use;
+        writeln!(f, "launch: {cycles:.0} cycles, matrix pipe {busy:.1}% busy{:.0}", self.idle)?;
         writeln!(f, "grid: {workgroups} workgroups, {resident} to a CU, {rounds:.2} rounds")?;
         let [lds, l2, fabric, hbm] =
             [traffic.lds, traffic.l2, traffic.fabric, traffic.hbm].map(|bytes| bytes / 1e6);

@@ -1,5 +1,6 @@
 //! Follows a workgroup's waves through the control flow, executing only a slice.
 
+use super::cache::Buffers;
 use super::cost::Op;
 use super::flow::Flow;
 use super::slice::Slice;
@@ -28,6 +29,11 @@ pub(super) enum Visit {
 
 /// Watches a walk.
 pub(super) trait Observer {
+    /// Whether to end a wave that is about to enter `block`, given its registers.
+    fn skips_rest(&mut self, _wave: usize, _block: usize, _stepper: &mut Stepper) -> bool {
+        false
+    }
+
     /// `wave` has reached `block`.
     fn enter(&mut self, wave: usize, block: usize) -> Visit;
 
@@ -61,6 +67,9 @@ pub(super) struct Walker<'a> {
     pub flow: &'a Flow,
     pub launch: &'a Launch,
     pub memory: &'a Memory,
+    /// The buffers whose contents must not decide anything, and their names.
+    pub unknown: Buffers,
+    pub unknown_names: Vec<&'a str>,
     stepper: Stepper<'a>,
     effort: u64,
 }
@@ -68,7 +77,16 @@ pub(super) struct Walker<'a> {
 impl<'a> Walker<'a> {
     pub fn new(setup: &'a Setup<'a>, flow: &'a Flow) -> Self {
         let Setup { program, launch, memory, .. } = *setup;
-        Self { program, flow, launch, memory, stepper: Stepper::new(setup, [0; 3]), effort: 0 }
+        Self {
+            program,
+            flow,
+            launch,
+            memory,
+            unknown: Buffers(Vec::new()),
+            unknown_names: Vec::new(),
+            stepper: Stepper::new(setup, [0; 3]),
+            effort: 0,
+        }
     }
 
     pub fn waves(&self) -> usize {
@@ -84,7 +102,16 @@ impl<'a> Walker<'a> {
         slice: &Slice,
         observer: &mut impl Observer,
     ) -> Result<(u64, Undo)> {
-        let Self { program, flow, launch, memory, ref mut stepper, .. } = *self;
+        let Self {
+            program,
+            flow,
+            launch,
+            memory,
+            ref unknown,
+            ref unknown_names,
+            ref mut stepper,
+            ..
+        } = *self;
         let [x, y, _] = launch.grid.map(u64::from);
         let id = [group % x, group / x % y, group / x / y].map(|n| n as u32);
         stepper.restart(id);
@@ -109,10 +136,22 @@ impl<'a> Walker<'a> {
                         program.instructions[last].line
                     )));
                 }
+                if observer.skips_rest(wave, index, stepper) {
+                    positions[wave] = None;
+                    continue;
+                }
                 let mut step = |stepper: &mut Stepper, pc: usize| {
                     stepper.set_pc(wave, pc as u32);
-                    if program.instructions[pc].class == Class::Atomic {
-                        undo.save(memory, &stepper.accesses(wave)?);
+                    match program.instructions[pc].class {
+                        Class::Atomic => undo.save(memory, &stepper.accesses(wave)?),
+                        Class::Load | Class::ScalarLoad if !unknown.0.is_empty() => {
+                            let accesses = stepper.accesses(wave)?;
+                            let mut read = accesses.iter().map(|access| unknown.holding(access));
+                            if let Some(name) = read.find_map(|index| unknown_names.get(index)) {
+                                return Err(Error::UnknownContents((*name).to_owned()));
+                            }
+                        }
+                        _ => {}
                     }
                     effort += if matches!(flow.ops[pc], Op::Scalar | Op::Branch) {
                         1

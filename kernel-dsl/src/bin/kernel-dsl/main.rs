@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod data;
 mod dma;
 mod export;
 mod import;

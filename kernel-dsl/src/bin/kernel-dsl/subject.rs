@@ -1,9 +1,10 @@
 //! The arguments that say which launch `model` and `report` time, and on which chip.
 
 use crate::Result;
+use crate::data::DataArguments;
 use crate::source::Selection;
 use kernel_dsl::Problem;
-use kernel_dsl_sim::timing::{self, Buffer, Chip};
+use kernel_dsl_sim::timing::{self, Buffer, Chip, Reading};
 use kernel_dsl_sim::{Arch, Capture, Program};
 use std::path::Path;
 
@@ -15,12 +16,17 @@ pub struct SubjectArguments {
     /// Its compute units, if not the usual number
     #[arg(long, value_name = "N")]
     cus: Option<u32>,
-    /// Its clock [default: the boost clock]
+    /// Hold it at this clock [default: the boost clock, as far as power allows]
     #[arg(long, value_name = "GHZ")]
     clock: Option<f64>,
-    /// For a Rust file, each extent and any scalars, such as M=4096,N=4096,K=4096
+    /// How to read the model's doubtful constants: usual, slow-lds-writes or late-loads
+    #[arg(long, value_parser = reading, default_value = "usual")]
+    reading: Reading,
+    /// For a Rust file, each extent, and any scalars and integer tensors, such as M=4096,lengths=100
     #[arg(long)]
     size: Option<Problem>,
+    #[command(flatten)]
+    data: DataArguments,
     #[command(flatten)]
     pub selection: Selection,
 }
@@ -30,17 +36,26 @@ fn chip(name: &str) -> std::result::Result<Chip, String> {
     found.ok_or_else(|| format!("the chips are {}", Chip::ALL.map(|chip| chip.name).join(", ")))
 }
 
+fn reading(name: &str) -> std::result::Result<Reading, String> {
+    let name = name.trim().to_lowercase().replace('_', "-");
+    let found = Reading::ALL.into_iter().find(|reading| reading.name() == name);
+    found.ok_or_else(|| format!("the readings are {}", Reading::ALL.map(Reading::name).join(", ")))
+}
+
 /// A launch, with no more data than the model needs.
 pub struct Subject {
     pub capture: Capture,
     pub program: Program,
     pub chip: Chip,
     sizes: Vec<u64>,
+    /// Whether it was made up from `--size`.
+    is_outline: bool,
 }
 
 impl Subject {
     pub fn buffers(&self) -> Vec<Buffer<'_>> {
-        Buffer::of(&self.capture, &self.sizes)
+        let of = if self.is_outline { Buffer::of_outline } else { Buffer::of };
+        of(&self.capture, &self.sizes)
     }
 }
 
@@ -70,11 +85,8 @@ pub fn is_launch(path: &Path) -> bool {
 impl SubjectArguments {
     pub fn chip(&self, arch: Arch) -> Result<Chip> {
         let usual = self.chip.map_or_else(|| Chip::of(arch), Ok)?;
-        Ok(Chip {
-            cus: self.cus.unwrap_or(usual.cus),
-            ghz: self.clock.unwrap_or(usual.ghz),
-            ..usual
-        })
+        let chip = Chip { cus: self.cus.unwrap_or(usual.cus), reading: self.reading, ..usual };
+        Ok(self.clock.map_or(chip, |ghz| chip.at_clock(ghz)))
     }
 
     /// Loads a capture, or compiles a Rust file for its first target.
@@ -84,15 +96,21 @@ impl SubjectArguments {
                 let mut source = self.selection.read(path)?;
                 source.targets.truncate(1);
                 let kernel = source.compile()?;
-                kernel.outline(kernel.source().targets[0], problem)?
+                kernel.outline(kernel.source().targets[0], &self.data.fill(problem)?)?
             }
             (None, true) => return Err("a Rust file needs --size".into()),
-            (Some(_), false) => {
-                return Err("--size is for Rust files; a capture has its own".into());
+            (None, false) if self.data.is_empty() => Capture::load_shapes(path)?,
+            (_, false) => {
+                return Err("--size and --data are for Rust files; a capture has its own".into());
             }
-            (None, false) => Capture::load_shapes(path)?,
         };
         let program = parse(&capture.asm, &capture.symbol, Some(capture.target))?;
-        Ok(Subject { chip: self.chip(capture.target)?, capture, program, sizes })
+        Ok(Subject {
+            chip: self.chip(capture.target)?,
+            capture,
+            program,
+            sizes,
+            is_outline: is_rust(path),
+        })
     }
 }

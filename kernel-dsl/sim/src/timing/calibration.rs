@@ -1,0 +1,100 @@
+//! From cycles at the boost clock to the time that a measurement would give.
+//!
+//! The constants marked **Fitted** are a least-squares fit to 552 timings of AMD's hand-written GEMM
+//! and attention kernels (ROCm/aiter e4048607). No kernel of this project's compiler was among them.
+
+use super::chip::{Chip, SIMDS, VECTOR_BYTES};
+use super::summary::{Cause, Estimate, Idle, Traffic};
+use super::totals::Totals;
+use serde::Serialize;
+
+/// Microseconds between one workgroup's end and the first useful cycle of the next in its place
+/// (assumed; the timings allow 0.2 to 1.5, and fix only its sum with `launch_microseconds`).
+const DISPATCH: f64 = 1.0;
+/// The share of the time that L2's data takes to enter a CU for which it holds up other work (Fitted).
+const L2_CONTENTION: f64 = 0.20;
+/// The same for the cycles of vector arithmetic beside matrix instructions (Fitted).
+const VALU_CONTENTION: f64 = 0.375;
+/// What a launch loses if all its loads queue on one tag bank of L1. Gluon and ROCm's workload guide
+/// give 1% to 5% for rows that lie a multiple of 512 bytes apart.
+const ALIASING: f64 = 0.02;
+/// The energy of a cycle of a 32x32 instruction, with that of a 16x16 one as 1. The timings allow 1.0
+/// to 1.2. Gluon saw 1.4, but between two kernels that differ in more than that.
+const WIDE_ENERGY: f64 = 1.1;
+/// The energy of a byte between L2 and memory, in the same unit (Fitted).
+const FABRIC_ENERGY: f64 = 0.286;
+/// Past the limit, the clock falls as this power of the demand, for the voltage falls with it (Fitted).
+const THROTTLING: f64 = 0.405;
+/// How sharply the limit sets in (assumed).
+const KNEE: f64 = 6.0;
+
+/// What was measured of one chip.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Calibration {
+    /// What a launch costs before its first workgroup and after its last.
+    pub launch_microseconds: f64,
+    /// The power that busy matrix pipes would draw at the boost clock, as a multiple of what the chip
+    /// can give them. At 0, the clock never falls.
+    pub power_demand: f64,
+    /// The median error of the estimate, as a share, on kernel families that were left out of the
+    /// fit. Nothing, if no measurement has tested it.
+    pub error: Option<f64>,
+}
+
+impl Calibration {
+    /// Fitted.
+    pub(super) const MI300X: Self =
+        Self { launch_microseconds: 1.82, power_demand: 2.99, error: Some(0.05) };
+    /// With 80 CUs at 1.42 GHz, it stays within its power.
+    pub(super) const MI308X: Self = Self { power_demand: 0.0, error: Some(0.03), ..Self::MI300X };
+    /// Fitted.
+    pub(super) const MI355X: Self = Self { power_demand: 1.96, error: Some(0.07), ..Self::MI300X };
+    /// Assumed to be like the MI355X, the less limited of those that were measured.
+    pub(super) const MI250X: Self = Self { error: None, ..Self::MI355X };
+}
+
+/// A launch at the boost clock.
+pub(super) struct Boosted<'a> {
+    pub cycles: f64,
+    /// How many workgroups run one after another in a CU's place, over the places that it has.
+    pub dispatches: f64,
+    pub idle: &'a Idle,
+    pub totals: &'a Totals,
+    pub traffic: &'a Traffic,
+}
+
+impl Boosted<'_> {
+    pub fn estimate(&self, chip: &Chip) -> Estimate {
+        let Self { cycles, dispatches, idle, totals, traffic } = *self;
+        let microseconds = |cycles: f64| cycles / chip.ghz / 1e3;
+        let cus = f64::from(chip.cus);
+        let simds = cus * SIMDS as f64;
+        let in_use = 1.0 - idle.share(Cause::NoWorkgroup);
+        // Memory has a clock of its own, so waiting for it takes no longer when the CUs slow down.
+        let waits = [Cause::MemoryWait, Cause::MemoryQueue, Cause::Bandwidth]
+            .map(|cause| idle.share(cause));
+        let waiting = (waits.iter().sum::<f64>() / in_use).min(1.0);
+
+        let aliasing = cycles * ALIASING * totals.aliased_bytes / totals.l2_bytes.max(1.0);
+        let l2 = L2_CONTENTION * totals.l2_bytes / f64::from(VECTOR_BYTES) / cus;
+        let valu = VALU_CONTENTION * totals.valu_cycles.min(totals.matrix_cycles) / simds;
+        let contention = microseconds(aliasing + (l2 + valu) / in_use);
+        let computing = microseconds(cycles * (1.0 - waiting)) + contention;
+        let launch = chip.calibration.launch_microseconds + DISPATCH * dispatches;
+        let unthrottled = launch + microseconds(cycles) + contention;
+
+        // Power is averaged over far longer than a launch, so the gaps between launches count.
+        let energy = totals.matrix_cycles
+            + (WIDE_ENERGY - 1.0) * totals.wide_matrix_cycles
+            + FABRIC_ENERGY * traffic.fabric;
+        let demand = chip.calibration.power_demand * microseconds(energy / simds) / unthrottled;
+        let slowdown = (1.0 + demand.powf(KNEE)).powf(THROTTLING / KNEE);
+        Estimate {
+            launch,
+            at_boost: microseconds(cycles),
+            contention,
+            throttling: computing * (slowdown - 1.0),
+            ghz: chip.ghz / slowdown,
+        }
+    }
+}
