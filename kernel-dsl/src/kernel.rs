@@ -37,7 +37,7 @@ pub struct Kernel {
 ///
 /// It dereferences to a [`Definition`], whose fields can be changed.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Source(Definition);
+pub struct Source(pub(crate) Definition);
 
 pub(crate) fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
@@ -54,34 +54,6 @@ pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
 }
 
 impl Source {
-    /// The largest file that [`Source::read`] takes.
-    pub const MAX_FILE_BYTES: u64 = 16 << 20;
-
-    /// The only `#[gemm_kernel]` function in some Rust text.
-    pub fn parse(text: &str) -> Result<Self> {
-        Self::find(text, "source", None)
-    }
-
-    /// The kernel with this name in a Rust file, or the only one there. Macros are not expanded.
-    pub fn read(path: impl AsRef<Path>, name: Option<&str>) -> Result<Self> {
-        let path = path.as_ref();
-        Self::find(&read_text(path, Self::MAX_FILE_BYTES)?, &path.to_string_lossy(), name)
-    }
-
-    fn find(text: &str, file: &str, name: Option<&str>) -> Result<Self> {
-        let mut found = kernel_dsl_syntax::parse_source(text, file)?;
-        let names = listed(found.iter().map(|definition| &definition.kernel.name));
-        if found.is_empty() {
-            return invalid(format!("{file} has no `#[gemm_kernel]` function outside macros"));
-        }
-        found.retain(|definition| name.is_none_or(|name| definition.kernel.name == name));
-        match (found.len(), name) {
-            (1, _) => Ok(Self(found.remove(0))),
-            (0, Some(name)) => invalid(format!("{file} has no kernel `{name}`; it has {names}")),
-            _ => invalid(format!("{file} has several kernels, so name one: {names}")),
-        }
-    }
-
     /// The same kernel with some options replaced, written as in the attribute. The entries of
     /// `tile`, `waves`, `load` and `store` are replaced one by one.
     pub fn with(&self, options: &str) -> Result<Self> {

@@ -56,6 +56,7 @@ mod launch;
 
 mod number;
 mod problem;
+mod source_file;
 mod strides;
 mod tiling;
 mod tune;
@@ -72,16 +73,18 @@ pub use kernel_dsl_compiler::{
 };
 #[doc = include_str!("language.md")]
 pub use kernel_dsl_macros::gemm_kernel;
+pub use kernel_dsl_macros::kernels;
 pub use kernel_dsl_sim as sim;
 pub use kernel_dsl_sim::formats::{bf16, f16};
-pub use kernel_dsl_syntax::{Definition, SourceError};
+pub use kernel_dsl_syntax::{Definition, GenericValue, Instance, SourceError};
 pub use launch::Argument;
 pub use number::{Number, f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz};
 pub use problem::Problem;
+pub use source_file::Instances;
 pub use tune::{Candidate, Tuner, Tuning};
 
 /// What a crate that writes and launches kernels needs.
 pub mod prelude {
-    pub use crate::{Buffer, Device, Number, Target, gemm_kernel};
+    pub use crate::{Buffer, Device, Number, Target, gemm_kernel, kernels};
     pub use crate::{bf16, f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, f16};
 }

@@ -1,6 +1,6 @@
 //! The front end of kernel-dsl: Rust syntax in, typed IR out.
 //!
-//! The `#[gemm_kernel]` macro calls [`parse`] while a crate builds. [`parse_source`] does the same
+//! The `#[gemm_kernel]` macro calls [`KernelFunction::lower`] while a crate builds. [`parse_source`] does the same
 //! for text at run time.
 //!
 //! ```
@@ -15,122 +15,88 @@
 //! ```
 
 mod attribute;
-mod body;
-mod family;
+mod definition;
+mod depth;
+mod instances;
+mod lower;
+mod module;
 mod names;
 mod place;
-mod roles;
+mod scan;
 mod schedule;
-mod signature;
 mod source;
+mod unused;
 
+pub use definition::Definition;
+pub use depth::check_depth;
+pub use instances::{GenericValue, Instance};
+pub use lower::{HostElement, HostParameter};
+pub use module::{Module, host_items, is_kernel_attribute, kernel_attribute};
 pub use place::Places;
-pub use source::{SourceError, parse_options, parse_source};
+pub use source::{SourceError, SourceKernel, find_kernels, parse_options, parse_source};
+pub use unused::{Unused, unused_names};
 
-use kernel_dsl_compiler::{
-    Blame, Compiled, Error, Family, Options, Target, compile, ir, try_compile,
-};
-use place::{Place, fail};
-use proc_macro2::{Span, TokenStream, TokenTree};
-use serde::{Deserialize, Serialize};
+use kernel_dsl_compiler::Blame;
+use place::fail;
+use proc_macro2::{Span, TokenStream};
+use syn::visit::Visit;
 
-/// What a `#[gemm_kernel]` function says.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Definition {
+/// A `#[gemm_kernel]` function, as it was written.
+pub struct KernelFunction<'a> {
     /// The function.
-    pub kernel: ir::Kernel,
-    /// The options that its author gave.
-    pub options: Options,
-    /// The chips to compile it for; at least one.
-    pub targets: Vec<Target>,
+    pub item: &'a syn::ItemFn,
+    /// The arguments of its attribute.
+    pub arguments: TokenStream,
+    /// What to underline for mistakes that no one argument makes.
+    pub attribute: Span,
+    /// The items that it can use.
+    pub module: &'a Module<'a>,
+    /// The name of its file.
+    pub file: &'a str,
 }
 
-impl Definition {
-    /// Compiles the kernel for each of its targets. With several, an error names the one at fault.
-    pub fn compile(&self) -> Result<Vec<Family>, Error> {
-        self.targets.iter().map(|&target| self.compile_for(target, compile)).collect()
-    }
-
-    /// The same, but quicker to refuse, as it does not search for a nearby value that works.
-    pub fn try_compile(&self) -> Result<Vec<Family>, Error> {
-        self.targets.iter().map(|&target| self.compile_for(target, try_compile)).collect()
-    }
-
-    fn compile_for(
-        &self,
-        target: Target,
-        back_end: fn(&ir::Kernel, &Options, Target) -> Result<Compiled, Error>,
-    ) -> Result<Family, Error> {
-        let mut error = match std::panic::catch_unwind(|| {
-            Family::compile(&self.kernel, &self.options, target, back_end)
-        }) {
-            Ok(Ok(family)) => return Ok(family),
-            Ok(Err(error)) => error,
-            Err(panic) => {
-                let cause = panic.downcast_ref::<String>().map(String::as_str);
-                let cause = cause.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
-                let message = format!("internal error in kernel-dsl, please report it: {cause}");
-                Error { blame: Blame::Option("target"), message }
+impl KernelFunction<'_> {
+    /// Checks and lowers each instance, and stops at the first mistake. An instance's targets are
+    /// those that have its types.
+    pub fn lower(&self) -> syn::Result<Vec<(Definition, Places)>> {
+        let Self { item, attribute, module, file, .. } = *self;
+        module::refuse_cfg(|finder| {
+            finder.visit_signature(&item.sig);
+            finder.visit_block(&item.block);
+        })?;
+        let split = instances::split(self.arguments.clone(), &item.sig.generics, module)?;
+        let (mut lowered, mut listed) = (Vec::new(), Vec::new());
+        for instance in split.instances {
+            let mut places = Places::new(attribute, file);
+            let (kernel, options, mut targets) =
+                lower::kernel(item, split.options.clone(), &instance, module, &mut places)
+                    .map_err(|error| instance.annotate(error))?;
+            if targets.is_empty() {
+                return fail(
+                    attribute,
+                    "a kernel needs a target, as in `#[gemm_kernel(target = gfx942)]`",
+                );
             }
-        };
-        if self.targets.len() > 1 && !error.message.contains(target.name()) {
-            error.message = format!("on {target}, {}", error.message);
+            listed.clone_from(&targets);
+            targets.retain(|&target| instance.suits(target));
+            lowered.push((Definition { kernel, options, targets, instance }, places));
         }
-        Err(error)
-    }
-}
-
-/// Checks a function and the arguments of its attribute, and stops at the first mistake.
-///
-/// `attribute` is underlined for mistakes that no one argument makes.
-pub fn parse(
-    arguments: TokenStream,
-    attribute: Span,
-    function: &syn::ItemFn,
-) -> syn::Result<(Definition, Places)> {
-    let mut places = Places::new(attribute);
-    let mut kernel = signature::parse(&function.sig, &mut places)?;
-    let (options, targets) = attribute::parse(arguments, &kernel, &mut places)?;
-    if targets.is_empty() {
-        return fail(attribute, "a kernel needs a target, as in `#[gemm_kernel(target = gfx942)]`");
-    }
-    roles::assign(&mut kernel, &options, &function.block);
-    body::lower(&mut kernel, &function.block, &mut places)?;
-    let kernel = kernel_dsl_compiler::resolve(&kernel, &options)
-        .map_err(|error| places.error(error.blame, error.message))?;
-    Ok((Definition { kernel, options, targets }, places))
-}
-
-/// A kernel's parameters, which may be sound even if its attribute or its body is not.
-pub fn parameters(signature: &syn::Signature) -> syn::Result<Vec<ir::Param>> {
-    signature::parse(signature, &mut Places::new(Span::call_site())).map(|kernel| kernel.params)
-}
-
-/// Refuses tokens that nest so deeply that parsing them could overflow the stack.
-pub fn check_depth(tokens: TokenStream) -> syn::Result<()> {
-    /// Each operator in a chain is a level of the syntax tree. A bracket takes more stack.
-    const LEVELS: usize = 200;
-    const LEVELS_PER_BRACKET: usize = 6;
-
-    let mut pending = vec![(tokens, 0)];
-    while let Some((tokens, outer)) = pending.pop() {
-        let mut depth = outer;
-        for token in tokens {
-            match &token {
-                TokenTree::Group(group) => {
-                    pending.push((group.stream(), depth + LEVELS_PER_BRACKET));
-                }
-                TokenTree::Punct(punct) if ",;#".contains(punct.as_char()) => depth = outer,
-                TokenTree::Punct(punct) if !":>".contains(punct.as_char()) => depth += 1,
-                TokenTree::Ident(word) if word == "fn" => depth = outer,
-                TokenTree::Ident(word) if word == "if" || word == "return" => depth += 1,
-                _ => {}
-            }
-            if depth > LEVELS {
-                let message = "this expression is too long or too deep; split it with `let`";
-                return fail(Place::from(token.span()), message);
-            }
+        let is_built = |target: &&_| lowered.iter().any(|(own, _)| own.targets.contains(target));
+        if let Some(target) = listed.iter().find(|target| !is_built(target)) {
+            let message = format!("every instance has a type that {target} lacks");
+            return Err(lowered[0].1.error(Blame::Option("target"), message));
         }
+        Ok(lowered)
     }
-    Ok(())
+
+    /// Its instances, which may be sound even if the rest of it is not.
+    pub fn instances(&self) -> syn::Result<Vec<Instance>> {
+        let generics = &self.item.sig.generics;
+        instances::split(self.arguments.clone(), generics, self.module).map(|split| split.instances)
+    }
+
+    /// The parameters of its `launch`, which may be sound even if its body is not.
+    pub fn host_parameters(&self) -> syn::Result<Vec<HostParameter>> {
+        lower::host_parameters(&self.item.sig, &self.instances()?[0], self.module)
+    }
 }

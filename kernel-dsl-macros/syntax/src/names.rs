@@ -1,11 +1,11 @@
 //! Reading names out of syntax, and saying what was meant by a wrong one.
 
-use crate::place::fail;
-use kernel_dsl_compiler::ir::{DimId, Element, Kernel};
-use proc_macro2::Ident;
+use crate::place::{Place, fail};
+use kernel_dsl_compiler::ir::{DimId, Kernel};
+use proc_macro2::{Ident, TokenStream, TokenTree};
 use std::fmt::Display;
 use syn::ext::IdentExt;
-use syn::{Expr, GenericArgument, PathArguments, Result, Type};
+use syn::{BinOp, Expr, GenericArgument, GenericParam, Generics, PathArguments, Result, Type};
 
 /// The name without any `r#`.
 pub(crate) fn text(name: &Ident) -> String {
@@ -50,21 +50,56 @@ pub(crate) fn type_name(ty: &Type) -> Option<&syn::PathSegment> {
     }
 }
 
-/// The types between a segment's angle brackets.
-pub(crate) fn type_arguments(arguments: &PathArguments) -> Result<Vec<&Type>> {
+/// The arguments between a segment's angle brackets, without lifetimes.
+pub(crate) fn generic_arguments(arguments: &PathArguments) -> Result<Vec<&GenericArgument>> {
     match arguments {
         PathArguments::None => Ok(Vec::new()),
-        PathArguments::AngleBracketed(list) => bracketed_types(list),
+        PathArguments::AngleBracketed(list) => Ok(bracketed(list)),
         PathArguments::Parenthesized(_) => fail(arguments, "expected types in angle brackets"),
     }
 }
 
-pub(crate) fn bracketed_types(list: &syn::AngleBracketedGenericArguments) -> Result<Vec<&Type>> {
-    let types = list.args.iter().map(|argument| match argument {
-        GenericArgument::Type(ty) => Ok(ty),
-        _ => fail(argument, "expected an element type or a dimension's name"),
-    });
-    types.collect()
+pub(crate) fn bracketed(list: &syn::AngleBracketedGenericArguments) -> Vec<&GenericArgument> {
+    list.args.iter().filter(|argument| !matches!(argument, GenericArgument::Lifetime(_))).collect()
+}
+
+/// The generic parameters that are not lifetimes, with their names.
+pub(crate) fn generic_parameters(
+    generics: &Generics,
+) -> impl Iterator<Item = (&Ident, &GenericParam)> {
+    generics.params.iter().filter_map(|parameter| match parameter {
+        GenericParam::Type(ty) => Some((&ty.ident, parameter)),
+        GenericParam::Const(constant) => Some((&constant.ident, parameter)),
+        GenericParam::Lifetime(_) => None,
+    })
+}
+
+/// Every name among some tokens, in order.
+pub(crate) fn words(tokens: TokenStream) -> Vec<Ident> {
+    let inside = |token| match token {
+        TokenTree::Ident(word) => vec![word],
+        TokenTree::Group(group) => words(group.stream()),
+        TokenTree::Punct(_) | TokenTree::Literal(_) => Vec::new(),
+    };
+    tokens.into_iter().flat_map(inside).collect()
+}
+
+/// Whether it is `+=` or one of its kin.
+pub(crate) fn is_assignment(op: &BinOp) -> bool {
+    use BinOp::*;
+    matches!(
+        op,
+        AddAssign(_)
+            | SubAssign(_)
+            | MulAssign(_)
+            | DivAssign(_)
+            | RemAssign(_)
+            | BitXorAssign(_)
+            | BitAndAssign(_)
+            | BitOrAssign(_)
+            | ShlAssign(_)
+            | ShrAssign(_)
+    )
 }
 
 /// "`a`, `b` and `c`".
@@ -83,15 +118,29 @@ pub(crate) fn position(kind: &str, name: &Ident, choices: &[impl Display]) -> Re
     if let Some(position) = choices.iter().position(|choice| *choice == given) {
         return Ok(position);
     }
-    let distance =
-        |choice: &String| strsim::osa_distance(&choice.to_lowercase(), &given.to_lowercase());
-    let nearest =
-        choices.iter().min_by_key(|choice| (distance(choice), !choice.starts_with(&given)));
-    let advice = match nearest.filter(|choice| distance(choice) <= (given.len() + 1) / 3) {
+    Err(unknown(kind, name, &choices))
+}
+
+/// The error for a name that is none of `choices`.
+pub(crate) fn unknown(kind: &str, name: &Ident, choices: &[impl Display]) -> syn::Error {
+    let given = text(name);
+    let choices: Vec<String> = choices.iter().map(ToString::to_string).collect();
+    let lower = given.to_lowercase();
+    let distance = |choice: &String| strsim::osa_distance(&choice.to_lowercase(), &lower);
+    // Short words that start differently are other words, such as `sin` and `min`, not slips.
+    let is_slip = |choice: &&String| {
+        distance(choice) <= (given.len() + 1) / 3
+            && (given.len() > 3 || choice.to_lowercase().chars().next() == lower.chars().next())
+    };
+    let nearest = choices
+        .iter()
+        .filter(is_slip)
+        .min_by_key(|choice| (distance(choice), !choice.starts_with(&given)));
+    let advice = match nearest {
         Some(choice) => format!("did you mean `{choice}`?"),
         None => format!("the choices are {}", listed(&choices)),
     };
-    fail(name, format!("unknown {kind} `{given}`; {advice}"))
+    Place::from(name).error(format!("unknown {kind} `{given}`; {advice}"))
 }
 
 /// The one of `choices` that an expression names.
@@ -102,37 +151,7 @@ pub(crate) fn choose<T: Display + Copy>(kind: &str, expr: &Expr, choices: &[T]) 
     }
 }
 
-pub(crate) fn element(ty: &Type) -> Result<Element> {
-    match type_name(ty) {
-        Some(segment) if segment.arguments.is_none() => {
-            Ok(Element::ALL[position("element type", &segment.ident, Element::ALL)?])
-        }
-        _ => fail(ty, "expected an element type, such as `f32` or `bf16`"),
-    }
-}
-
 pub(crate) fn dim_named(kernel: &Kernel, name: &Ident) -> Result<DimId> {
     let names: Vec<&str> = kernel.dims.iter().map(|dim| dim.name.as_str()).collect();
     position("dimension", name, &names).map(DimId)
-}
-
-pub(crate) fn dim(kernel: &Kernel, ty: &Type) -> Result<DimId> {
-    match type_name(ty) {
-        Some(segment) => dim_named(kernel, &segment.ident),
-        None => fail(ty, "expected a dimension, which is one of the function's generic parameters"),
-    }
-}
-
-/// The dimensions in `(M, N)`, in the order written.
-pub(crate) fn dims(kernel: &Kernel, ty: &Type) -> Result<Vec<DimId>> {
-    let Type::Tuple(tuple) = bare_type(ty) else { return Ok(vec![dim(kernel, ty)?]) };
-    let mut dims = Vec::new();
-    for ty in &tuple.elems {
-        let dim = dim(kernel, ty)?;
-        if dims.contains(&dim) {
-            return fail(ty, format!("dimension `{}` is listed twice", kernel[dim].name));
-        }
-        dims.push(dim);
-    }
-    Ok(dims)
 }

@@ -1,16 +1,15 @@
 //! Kernels and options from text, at run time.
 
 use crate::place::Places;
-use crate::{Definition, attribute, check_depth};
+use crate::scan::{self, Found};
+use crate::{Definition, KernelFunction, Module, attribute, check_depth, kernel_attribute};
 use kernel_dsl_compiler::{Options, Target, ir};
 use proc_macro2::{Span, TokenStream};
-use syn::spanned::Spanned;
-use syn::visit::{self, Visit};
 
 /// A mistake in source text. It displays with its line, underlined.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceError {
-    /// What is wrong.
+    /// What is wrong. Further lines name the calls and the instance that led there.
     pub message: String,
     /// The name of the text.
     pub file: String,
@@ -45,22 +44,70 @@ impl std::fmt::Display for SourceError {
         let text: String = text.chars().skip(skipped).take(SHOWN).collect();
         let indent = " ".repeat(columns.start - skipped);
         let marks = "^".repeat(columns.len().clamp(1, SHOWN / 2));
-        write!(f, "{file}:{line}:{}: {message}\n  {text}\n  {indent}{marks}", columns.start + 1)
+        let mut lines = message.lines();
+        let (first, column) = (lines.next().unwrap_or_default(), columns.start + 1);
+        write!(f, "{file}:{line}:{column}: {first}\n  {text}\n  {indent}{marks}")?;
+        lines.try_for_each(|note| write!(f, "\n  {note}"))
     }
 }
 
 impl std::error::Error for SourceError {}
 
+/// A `#[gemm_kernel]` function that has been found in some text, and not yet checked.
+pub struct SourceKernel<'a> {
+    found: Found,
+    source: &'a str,
+    file: &'a str,
+}
+
+impl SourceKernel<'_> {
+    /// Its name, after those of the modules around it: `serving::append`.
+    pub fn path(&self) -> String {
+        self.found.path.join("::")
+    }
+
+    /// Whether `name` is its path, or the end of that.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.found.is_named(name)
+    }
+
+    /// Checks and lowers each of its instances.
+    pub fn parse(&self) -> Result<Vec<Definition>, SourceError> {
+        self.lower().map_err(|error| SourceError::new(&error, self.source, self.file))
+    }
+
+    fn lower(&self) -> syn::Result<Vec<Definition>> {
+        let Found { function, module, .. } = &self.found;
+        let shared = module.as_ref().map(|items| items.stream()).unwrap_or_default();
+        check_depth(function.clone())?;
+        check_depth(shared.clone())?;
+        let (item, shared): (syn::ItemFn, syn::File) =
+            (syn::parse2(function.clone())?, syn::parse2(shared)?);
+        let (arguments, attribute) =
+            kernel_attribute(&item).expect("it starts with that attribute");
+        let module = &Module::new(&shared.items)?;
+        let lowered = KernelFunction { item: &item, arguments, attribute, module, file: self.file }
+            .lower()?;
+        Ok(lowered.into_iter().map(|(definition, _)| definition).collect())
+    }
+}
+
 /// Every `#[gemm_kernel]` function in a Rust file, in order. Macros in it are not expanded.
+pub fn find_kernels<'a>(
+    source: &'a str,
+    file: &'a str,
+) -> Result<Vec<SourceKernel<'a>>, SourceError> {
+    let tokens = tokens(source).map_err(|error| SourceError::new(&error, source, file))?;
+    Ok(scan::kernels(tokens)
+        .into_iter()
+        .map(|found| SourceKernel { found, source, file })
+        .collect())
+}
+
+/// Every instance of every kernel in a Rust file, in order.
 pub fn parse_source(source: &str, file: &str) -> Result<Vec<Definition>, SourceError> {
-    let parse = || {
-        let mut finder = Finder(Vec::new());
-        finder.visit_file(&syn::parse2(tokens(source)?)?);
-        finder.0.into_iter().collect::<syn::Result<Vec<_>>>()
-    };
-    let mut definitions = parse().map_err(|error| SourceError::new(&error, source, file))?;
-    definitions.iter_mut().for_each(|definition| definition.kernel.file = file.into());
-    Ok(definitions)
+    let kernels = find_kernels(source, file)?;
+    Ok(kernels.iter().map(SourceKernel::parse).collect::<Result<Vec<_>, _>>()?.concat())
 }
 
 /// The options and any targets in text such as `tile(M = 128), lds_buffers = 2`.
@@ -69,30 +116,14 @@ pub fn parse_options(
     kernel: &ir::Kernel,
 ) -> Result<(Options, Vec<Target>), SourceError> {
     tokens(text)
-        .and_then(|tokens| attribute::parse(tokens, kernel, &mut Places::new(Span::call_site())))
+        .and_then(|tokens| {
+            attribute::parse(tokens, kernel, &mut Places::new(Span::call_site(), ""))
+        })
         .map_err(|error| SourceError::new(&error, text, "options"))
 }
 
 fn tokens(text: &str) -> syn::Result<TokenStream> {
-    let tokens: TokenStream = text.parse().map_err(|error: proc_macro2::LexError| {
+    text.parse().map_err(|error: proc_macro2::LexError| {
         syn::Error::new(error.span(), "a bracket or quote is not closed, or this is not Rust")
-    })?;
-    check_depth(tokens.clone())?;
-    Ok(tokens)
-}
-
-struct Finder(Vec<syn::Result<Definition>>);
-
-impl Visit<'_> for Finder {
-    fn visit_item_fn(&mut self, function: &syn::ItemFn) {
-        let ours = |attribute: &&syn::Attribute| {
-            attribute.path().segments.last().is_some_and(|last| last.ident == "gemm_kernel")
-        };
-        let Some(attribute) = function.attrs.iter().find(ours) else {
-            return visit::visit_item_fn(self, function);
-        };
-        let arguments = attribute.meta.require_list().map(|list| list.tokens.clone());
-        let parsed = crate::parse(arguments.unwrap_or_default(), attribute.span(), function);
-        self.0.push(parsed.map(|(definition, _)| definition));
-    }
+    })
 }

@@ -1,6 +1,6 @@
 //! The arguments that pick a kernel out of a Rust file.
 
-use kernel_dsl::{Result, Source, Target};
+use kernel_dsl::{Error, Instances, Result, Source, Target};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -13,9 +13,12 @@ pub struct SourceArguments {
 
 #[derive(clap::Args)]
 pub struct Selection {
-    /// The function, if the file has several
+    /// The function, if the file has several, such as append or serving::append
     #[arg(long, value_name = "NAME")]
     pub kernel: Option<String>,
+    /// Values from `instances(..)`, such as T=f16,CAUSAL=true; by default, the first that the target has
+    #[arg(long, value_name = "NAME=VALUE")]
+    instance: Vec<String>,
     /// The chips, in place of those in the attribute
     #[arg(long, value_delimiter = ',', value_parser = target)]
     pub target: Vec<Target>,
@@ -37,17 +40,42 @@ impl SourceArguments {
     pub fn read(&self) -> Result<Source> {
         self.selection.read(&self.file)
     }
+
+    pub fn read_each(&self) -> Result<Vec<Source>> {
+        self.selection.read_each(&self.file)
+    }
 }
 
 impl Selection {
+    /// The first target's instance, for each target that has the same one.
     pub fn read(&self, file: &Path) -> Result<Source> {
-        let mut source = Source::read(file, self.kernel.as_deref())?;
-        if self.fresh {
-            source = source.unpinned();
+        let each = self.read_each(file)?;
+        let mut first = each[0].clone();
+        let alike = each.iter().filter(|source| source.instance == first.instance);
+        first.targets = alike.map(|source| source.targets[0]).collect();
+        Ok(first)
+    }
+
+    /// The kernel for each target, of which there is at least one.
+    pub fn read_each(&self, file: &Path) -> Result<Vec<Source>> {
+        let instances =
+            Instances::read(file, self.kernel.as_deref())?.with(&self.instance.join(","))?;
+        let mut first = instances.first();
+        first.targets =
+            if self.target.is_empty() { instances.targets() } else { self.target.clone() };
+        // The options can name targets too.
+        let targets = self.adjusted(first)?.targets.clone();
+        if targets.is_empty() {
+            return Err(Error::Invalid(
+                "none of the attribute's targets has that instance's types; give --target".into(),
+            ));
         }
-        if !self.target.is_empty() {
-            source.targets.clone_from(&self.target);
-        }
+        let on = |target| Ok(self.adjusted(instances.first_for(target)?)?.on(target));
+        targets.into_iter().map(on).collect()
+    }
+
+    fn adjusted(&self, source: Source) -> Result<Source> {
+        let source = if self.fresh { source.unpinned() } else { source };
         self.set.iter().try_fold(source, |source, options| source.with(options))
     }
 }

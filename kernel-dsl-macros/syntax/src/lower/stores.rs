@@ -5,13 +5,15 @@ use kernel_dsl_compiler::Blame;
 use kernel_dsl_compiler::ir::{DimId, Kernel, Op, ParamId, ParamKind, Role, Statement, ValueId};
 use syn::Result;
 
-pub(super) fn check(
-    kernel: &Kernel,
-    stores: &[(ParamId, ValueId, Place)],
-    places: &Places,
-) -> Result<()> {
+pub(super) struct Store {
+    pub tensor: ParamId,
+    pub value: ValueId,
+    pub place: Place,
+}
+
+pub(super) fn check(kernel: &Kernel, stores: &[Store], places: &Places) -> Result<()> {
     for (index, param) in kernel.params.iter().enumerate() {
-        if param.kind == ParamKind::Output && !stores.iter().any(|store| store.0.0 == index) {
+        if param.kind == ParamKind::Output && !stores.iter().any(|store| store.tensor.0 == index) {
             let name = &param.name;
             let message = format!("output `{name}` is never stored; add `{name}.store(..)`");
             return Err(places.error(Blame::Param(ParamId(index)), message));
@@ -19,13 +21,13 @@ pub(super) fn check(
     }
     let mut sources: Vec<Vec<ValueId>> = kernel.values.iter().map(|v| v.op.operands()).collect();
     add_joins(&kernel.body, &mut sources);
-    for &(tensor, value, place) in stores {
+    for &Store { tensor, value, place } in stores {
         let lacked =
             |dim: &DimId| kernel[*dim].role == Role::Batch && !kernel[tensor].dims.contains(dim);
         let (mut pending, mut seen) = (vec![value], vec![false; sources.len()]);
         while let Some(value) = pending.pop() {
             let read = match &kernel[value].op {
-                Op::Load(input, _) => &kernel[*input].dims[..],
+                Op::Load(input) => &kernel[*input].dims[..],
                 Op::Index(dim) | Op::TileStart(dim) | Op::TileEnd(dim) => std::slice::from_ref(dim),
                 _ => &[],
             };
@@ -60,7 +62,7 @@ fn add_joins(body: &[Statement], sources: &mut [Vec<ValueId>]) {
                 }
                 branch.arms.iter().for_each(|arm| add_joins(arm, sources));
             }
-            _ => {}
+            Statement::Let(_) | Statement::Store { .. } => {}
         }
     }
 }

@@ -1,0 +1,53 @@
+//! A checked kernel, ready to compile.
+
+use crate::Instance;
+use kernel_dsl_compiler::{Blame, Compiled, Error, Options, Target, compile, ir, try_compile};
+use serde::{Deserialize, Serialize};
+
+/// What a `#[gemm_kernel]` function says, for one of its instances.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    /// The function.
+    pub kernel: ir::Kernel,
+    /// The options that its author gave.
+    pub options: Options,
+    /// The chips to compile it for; at least one.
+    pub targets: Vec<Target>,
+    /// The values of the generic parameters that `instances(..)` lists, if it is given.
+    pub instance: Instance,
+}
+
+impl Definition {
+    /// Compiles the kernel for each of its targets. With several, an error names the one at fault.
+    pub fn compile(&self) -> Result<Vec<Compiled>, Error> {
+        self.targets.iter().map(|&target| self.compile_for(target, compile)).collect()
+    }
+
+    /// The same, but quicker to refuse, as it does not search for a nearby value that works.
+    pub fn try_compile(&self) -> Result<Vec<Compiled>, Error> {
+        self.targets.iter().map(|&target| self.compile_for(target, try_compile)).collect()
+    }
+
+    fn compile_for(
+        &self,
+        target: Target,
+        back_end: fn(&ir::Kernel, &Options, Target) -> Result<Compiled, Error>,
+    ) -> Result<Compiled, Error> {
+        let mut error = match std::panic::catch_unwind(|| {
+            back_end(&self.kernel, &self.options, target)
+        }) {
+            Ok(Ok(compiled)) => return Ok(compiled),
+            Ok(Err(error)) => error,
+            Err(panic) => {
+                let cause = panic.downcast_ref::<String>().map(String::as_str);
+                let cause = cause.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+                let message = format!("internal error in kernel-dsl, please report it: {cause}");
+                Error { blame: Blame::Option("target"), message }
+            }
+        };
+        if self.targets.len() > 1 && !error.message.contains(target.name()) {
+            error.message = format!("on {target}, {}", error.message);
+        }
+        Err(error)
+    }
+}

@@ -1,0 +1,256 @@
+//! Types a kernel function and lowers it to SSA form.
+//!
+//! The body is evaluated at compile time, and what depends on the launch is emitted as IR. So
+//! helpers are inlined, constant conditions are decided, and tuples and structs leave only their
+//! tiles behind.
+
+mod branch;
+mod builtin;
+mod call;
+mod constant;
+mod emit;
+mod expression;
+mod item;
+mod loops;
+mod memory;
+mod operator;
+mod record;
+mod roles;
+mod signature;
+mod statement;
+mod stores;
+mod term;
+mod types;
+mod variable;
+
+pub(crate) use item::generic_value;
+pub(crate) use signature::host_parameters;
+pub use signature::{HostElement, HostParameter};
+
+use crate::attribute;
+use crate::instances::Instance;
+use crate::module::Module;
+use crate::place::{Call, Place, Places, fail};
+use call::Function;
+use constant::Constant;
+use kernel_dsl_compiler::ir::{DimId, Kernel, Statement};
+use kernel_dsl_compiler::{Options, Target};
+use proc_macro2::TokenStream;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use syn::{ItemFn, Result};
+use types::Type;
+use variable::{Variable, Write};
+
+/// How many expressions and types one kernel may evaluate, with its helpers inlined.
+const MAX_STEPS: usize = 400_000;
+/// How many values its IR may have.
+const MAX_VALUES: usize = 20_000;
+/// How deeply expressions may nest, through all the calls.
+const MAX_DEPTH: usize = 220;
+
+/// One instance of a kernel function, with the options and targets in its attribute.
+pub(crate) fn kernel<'a>(
+    function: &'a ItemFn,
+    arguments: TokenStream,
+    instance: &Instance,
+    module: &'a Module<'a>,
+    places: &mut Places,
+) -> Result<(Kernel, Options, Vec<Target>)> {
+    let mut builder = Builder::new(module, places);
+    builder.signature(&function.sig, instance)?;
+    let arguments = builder.with_constants_written_out(arguments);
+    let (options, targets) = attribute::parse(arguments, &builder.kernel, builder.places)?;
+    if targets.is_empty() {
+        return Ok((builder.kernel, options, targets));
+    }
+    let start = builder.checkpoint();
+    builder.kernel_body(&function.block)?;
+    roles::assign(&mut builder, &options);
+    builder.roll_back(&start);
+    builder.has_roles = true;
+    builder.kernel_body(&function.block)?;
+    builder.check_walked_dimensions()?;
+    let Builder { mut kernel, statements, stores, .. } = builder;
+    kernel.body = statements;
+    stores::check(&kernel, &stores, places)?;
+    Ok((kernel, options, targets))
+}
+
+struct Builder<'a, 'p> {
+    module: &'a Module<'a>,
+    places: &'p mut Places,
+    kernel: Kernel,
+    /// The block being built.
+    statements: Vec<Statement>,
+    stores: Vec<stores::Store>,
+    /// The names that the function being evaluated sees.
+    frame: Frame,
+    /// Every variable so far. None is dropped, so no reference dangles.
+    variables: Vec<Variable>,
+    /// Every assignment so far, for loops and branches to find theirs.
+    writes: Vec<Write>,
+    /// The functions and closures that have been used as values.
+    functions: Vec<Function<'a>>,
+    /// What each [`Type::Unknown`] has turned out to be.
+    inferred: Vec<Option<Type>>,
+    /// The module's constants that have been evaluated.
+    constants: BTreeMap<String, Constant>,
+    /// The constants and type aliases being evaluated.
+    open_items: Vec<String>,
+    /// The loops and branches around the current statement, the innermost last.
+    controls: Vec<Control>,
+    /// The dimensions that have a loop.
+    walked: Vec<DimId>,
+    /// The first use of each dimension outside any loop over it.
+    unwalked_uses: BTreeMap<DimId, (Place, Option<Rc<Call>>)>,
+    /// The call being inlined.
+    call: Option<Rc<Call>>,
+    steps: usize,
+    depth: usize,
+    has_roles: bool,
+    shapes: Vec<Vec<DimId>>,
+}
+
+#[derive(Clone, Default)]
+struct Frame {
+    /// The generic parameters, and `Self`.
+    generics: Vec<(String, Type)>,
+    /// Each name with its index in [`Builder::variables`], the innermost last.
+    names: Vec<(String, usize)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Control {
+    Branch,
+    /// `for k in K::tiles()`.
+    Tiles(DimId),
+}
+
+/// How far the lowering had come.
+struct Checkpoint {
+    values: usize,
+    statements: usize,
+    stores: usize,
+    variables: usize,
+    writes: usize,
+}
+
+impl<'a, 'p> Builder<'a, 'p> {
+    fn new(module: &'a Module<'a>, places: &'p mut Places) -> Self {
+        let kernel = Kernel {
+            name: String::new(),
+            file: places.file().into(),
+            dims: Vec::new(),
+            params: Vec::new(),
+            values: Vec::new(),
+            body: Vec::new(),
+        };
+        Self {
+            module,
+            places,
+            kernel,
+            statements: Vec::new(),
+            stores: Vec::new(),
+            frame: Frame::default(),
+            variables: Vec::new(),
+            writes: Vec::new(),
+            functions: Vec::new(),
+            inferred: Vec::new(),
+            constants: BTreeMap::new(),
+            open_items: Vec::new(),
+            controls: Vec::new(),
+            walked: Vec::new(),
+            unwalked_uses: BTreeMap::new(),
+            call: None,
+            steps: 0,
+            depth: 0,
+            has_roles: false,
+            shapes: Vec::new(),
+        }
+    }
+
+    fn kernel_body(&mut self, body: &'a syn::Block) -> Result<()> {
+        let result = self.function_body(&body.stmts, body.into())?;
+        if !result.term.is_nothing() {
+            return fail(result.place, "a kernel returns nothing; store this in an output");
+        }
+        Ok(())
+    }
+
+    /// Evaluates one more piece of syntax, unless inlining has got out of hand.
+    fn step<T>(
+        &mut self,
+        place: Place,
+        evaluate: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.steps += 1;
+        if self.steps > MAX_STEPS || self.kernel.values.len() > MAX_VALUES {
+            let message = format!(
+                "with its helpers inlined, this kernel is over the limit of {MAX_VALUES} operations; \
+                 repeat work with a loop, or split the kernel"
+            );
+            return fail(place, message);
+        }
+        if self.depth >= MAX_DEPTH {
+            return fail(place, "with its helpers inlined, this expression is too deep");
+        }
+        self.depth += 1;
+        let result = evaluate(self);
+        self.depth -= 1;
+        result
+    }
+
+    /// Evaluates something that sees only the names in `frame`.
+    fn in_frame<T>(
+        &mut self,
+        frame: Frame,
+        evaluate: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let outer = std::mem::replace(&mut self.frame, frame);
+        let result = evaluate(self);
+        self.frame = outer;
+        result
+    }
+
+    /// Evaluates something whose own names end with it.
+    fn scoped<T>(&mut self, evaluate: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let outer = self.frame.names.len();
+        let result = evaluate(self);
+        self.frame.names.truncate(outer);
+        result
+    }
+
+    /// Evaluates something into a block of its own.
+    fn nested<T>(
+        &mut self,
+        control: Control,
+        evaluate: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(Vec<Statement>, T)> {
+        let outer = std::mem::take(&mut self.statements);
+        self.controls.push(control);
+        let result = self.scoped(evaluate);
+        self.controls.pop();
+        Ok((std::mem::replace(&mut self.statements, outer), result?))
+    }
+
+    fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            values: self.kernel.values.len(),
+            statements: self.statements.len(),
+            stores: self.stores.len(),
+            variables: self.variables.len(),
+            writes: self.writes.len(),
+        }
+    }
+
+    /// Forgets everything since the checkpoint, which was taken in the current block.
+    fn roll_back(&mut self, checkpoint: &Checkpoint) {
+        self.undo_writes(checkpoint);
+        self.variables.truncate(checkpoint.variables);
+        self.kernel.values.truncate(checkpoint.values);
+        self.places.values.truncate(checkpoint.values);
+        self.statements.truncate(checkpoint.statements);
+        self.stores.truncate(checkpoint.stores);
+    }
+}
