@@ -79,7 +79,7 @@ fn assembly<'a>(instances: impl Iterator<Item = &'a Embedded>) -> (TokenStream, 
             }
             if !named.contains(target) {
                 let doc = format!(
-                    " The assembly for {target}; with `instances`, that of the first which it has."
+                    " The assembly for large problems on {target}; with `instances`, that of the first which it has."
                 );
                 constants.extend(quote!(#[doc = #doc] pub const #name: &str = #text;));
                 named.push(*target);
@@ -210,6 +210,7 @@ fn parameter_type(parameter: &HostParameter) -> TokenStream {
     };
     match parameter.kind {
         ParamKind::Scalar => element,
+        ParamKind::Extent => quote!(usize),
         ParamKind::Input => quote!(&::kernel_dsl::Buffer<#element>),
         ParamKind::Output => quote!(&mut ::kernel_dsl::Buffer<#element>),
     }

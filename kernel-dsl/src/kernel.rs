@@ -60,6 +60,8 @@ impl Source {
         let (new, targets) = kernel_dsl_syntax::parse_options(options, &self.kernel)?;
         let mut source = self.clone();
         source.options = self.options.overlaid(&new);
+        // A tile above 1 makes a batch dimension spread, as it would in the attribute.
+        source.kernel = compiler::resolve(&self.kernel, &source.options)?;
         if !targets.is_empty() {
             source.targets = targets;
         }

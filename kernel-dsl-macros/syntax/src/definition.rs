@@ -1,7 +1,9 @@
 //! A checked kernel, ready to compile.
 
 use crate::Instance;
-use kernel_dsl_compiler::{Blame, Compiled, Error, Options, Target, compile, ir, try_compile};
+use kernel_dsl_compiler::{
+    Blame, Compiled, Error, Family, Options, Target, compile, ir, try_compile,
+};
 use serde::{Deserialize, Serialize};
 
 /// What a `#[gemm_kernel]` function says, for one of its instances.
@@ -19,12 +21,12 @@ pub struct Definition {
 
 impl Definition {
     /// Compiles the kernel for each of its targets. With several, an error names the one at fault.
-    pub fn compile(&self) -> Result<Vec<Compiled>, Error> {
+    pub fn compile(&self) -> Result<Vec<Family>, Error> {
         self.targets.iter().map(|&target| self.compile_for(target, compile)).collect()
     }
 
     /// The same, but quicker to refuse, as it does not search for a nearby value that works.
-    pub fn try_compile(&self) -> Result<Vec<Compiled>, Error> {
+    pub fn try_compile(&self) -> Result<Vec<Family>, Error> {
         self.targets.iter().map(|&target| self.compile_for(target, try_compile)).collect()
     }
 
@@ -32,11 +34,11 @@ impl Definition {
         &self,
         target: Target,
         back_end: fn(&ir::Kernel, &Options, Target) -> Result<Compiled, Error>,
-    ) -> Result<Compiled, Error> {
+    ) -> Result<Family, Error> {
         let mut error = match std::panic::catch_unwind(|| {
-            back_end(&self.kernel, &self.options, target)
+            Family::compile(&self.kernel, &self.options, target, back_end)
         }) {
-            Ok(Ok(compiled)) => return Ok(compiled),
+            Ok(Ok(family)) => return Ok(family),
             Ok(Err(error)) => error,
             Err(panic) => {
                 let cause = panic.downcast_ref::<String>().map(String::as_str);

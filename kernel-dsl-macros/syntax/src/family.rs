@@ -64,7 +64,7 @@ fn arms(input: ParseStream, name: &Ident, kernel: &Kernel) -> Result<Vec<Variant
             }
         };
         let (options, targets) =
-            attribute::parse(list.stream(), kernel, &mut Places::new(list.span()))?;
+            attribute::parse(list.stream(), kernel, &mut Places::new(list.span(), ""))?;
         if !targets.is_empty() || options != options.common() {
             return fail(
                 list.span(),

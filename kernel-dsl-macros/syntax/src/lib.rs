@@ -17,6 +17,7 @@
 mod attribute;
 mod definition;
 mod depth;
+mod family;
 mod instances;
 mod lower;
 mod module;

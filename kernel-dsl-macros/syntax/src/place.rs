@@ -22,11 +22,6 @@ impl Place {
     pub fn line(self) -> u32 {
         self.first.start().line as u32
     }
-
-    /// The same start, with the end of `other`.
-    pub fn through(self, other: Self) -> Self {
-        Self { last: other.last, ..self }
-    }
 }
 
 impl From<Span> for Place {

@@ -4,7 +4,7 @@ use super::constant::Number;
 use super::term::{Operand, Placed, Record, Term};
 use super::{Builder, Control};
 use crate::place::{Place, fail};
-use kernel_dsl_compiler::ir::{Element, If, Merge, Statement, ValueId};
+use kernel_dsl_compiler::ir::{Element, If, Merge, Statement};
 use std::collections::BTreeSet;
 use std::mem;
 use syn::{Expr, Result};
@@ -19,9 +19,10 @@ impl<'a> Builder<'a, '_> {
     ) -> Result<Placed> {
         let operand = self.operand(condition)?;
         if let Some(constant) = self.checked(operand, Element::Bool)?.constant() {
+            self.skipped_code = true;
             return arm(self, constant.number == Number::Bool(true));
         }
-        let (condition, place) = (self.scalar(operand, Element::Bool, "`if`")?, operand.place);
+        let (condition, place) = (self.typed(operand, Element::Bool)?, operand.place);
         let start = self.checkpoint();
         let mut lower = |taken| {
             let (statements, yielded) = self.nested(Control::Branch, |builder| {
@@ -58,16 +59,15 @@ impl<'a> Builder<'a, '_> {
                     Operand { tile: second, place: y.place },
                 ];
                 let element = self.common_element(&ends);
-                let dims = [self.dims_of(first), self.dims_of(second)].concat();
-                // Each is brought to the common type inside its own arm.
+                // A constant is emitted inside its own arm.
                 let mut finish = |side: usize| {
                     mem::swap(&mut self.statements, &mut branch.arms[side]);
-                    let value = self.fitted(ends[side], element, &dims, "the other arm");
+                    let value = self.typed(ends[side], element);
                     mem::swap(&mut self.statements, &mut branch.arms[side]);
                     value
                 };
                 let arms = [finish(0)?, finish(1)?];
-                let result = self.joined_like(arms[0], place);
+                let result = self.joined(&arms, place);
                 branch.merges.push(Merge { arms, result });
                 Ok(result.into())
             }
@@ -96,23 +96,5 @@ impl<'a> Builder<'a, '_> {
                 }
             },
         }
-    }
-
-    pub(super) fn scalar(
-        &mut self,
-        operand: Operand,
-        element: Element,
-        user: &str,
-    ) -> Result<ValueId> {
-        let value = self.typed(operand, element)?;
-        let dims = &self.kernel[value].dims;
-        if !dims.is_empty() && self.has_roles {
-            let shape = self.shape(dims);
-            return fail(
-                operand.place,
-                format!("{user} takes a scalar, but this is a `{shape}` tile; use `select`"),
-            );
-        }
-        Ok(value)
     }
 }

@@ -1,19 +1,26 @@
 //! The language's functions and methods. `x.max(y)` and `max(x, y)` mean the same.
 
 use super::Builder;
-use super::constant::{Constant, Number, Operator};
+use super::constant::Constant;
 use super::term::{Operand, Placed, Term};
+use super::types::Type;
 use crate::names::{self, text};
 use crate::place::{Place, fail};
-use kernel_dsl_compiler::ir::{DimId, Element, Op, Reduce, Unary, ValueId};
+use kernel_dsl_compiler::ir::{Binary, DimId, Element, Op, Reduce, Unary, ValueId};
 use proc_macro2::Ident;
 use syn::{GenericArgument, Result};
 
 #[derive(Clone, Copy)]
 enum Builtin {
     Unary(Unary),
-    Binary(Operator),
+    Binary(Binary),
     Reduce(Reduce),
+    ReducePer(Reduce),
+    Cumsum,
+    Clamp,
+    ToBits,
+    FromBits,
+    Scaled,
     Cast,
     Dot,
     Select,
@@ -28,6 +35,12 @@ const FUNCTIONS: &[(&str, Builtin, &str)] = &[
     ("abs", Builtin::Unary(Unary::Abs), "x.abs()"),
     ("exp", Builtin::Unary(Unary::Exp), "x.exp()"),
     ("exp2", Builtin::Unary(Unary::Exp2), "x.exp2()"),
+    ("ln", Builtin::Unary(Unary::Ln), "x.ln()"),
+    ("sin", Builtin::Unary(Unary::Sin), "x.sin()"),
+    ("cos", Builtin::Unary(Unary::Cos), "x.cos()"),
+    ("erf", Builtin::Unary(Unary::Erf), "x.erf()"),
+    ("floor", Builtin::Unary(Unary::Floor), "x.floor()"),
+    ("round", Builtin::Unary(Unary::Round), "x.round()"),
     ("log2", Builtin::Unary(Unary::Log2), "x.log2()"),
     ("sqrt", Builtin::Unary(Unary::Sqrt), "x.sqrt()"),
     ("rsqrt", Builtin::Unary(Unary::Rsqrt), "x.rsqrt()"),
@@ -36,8 +49,19 @@ const FUNCTIONS: &[(&str, Builtin, &str)] = &[
     ("relu", Builtin::Unary(Unary::Relu), "x.relu()"),
     ("gelu", Builtin::Unary(Unary::Gelu), "x.gelu()"),
     ("silu", Builtin::Unary(Unary::Silu), "x.silu()"),
-    ("min", Builtin::Binary(Operator::Min), "x.min(y)"),
-    ("max", Builtin::Binary(Operator::Max), "x.max(y)"),
+    ("min", Builtin::Binary(Binary::Min), "x.min(y)"),
+    ("max", Builtin::Binary(Binary::Max), "x.max(y)"),
+    ("wrapping_add", Builtin::Binary(Binary::Add), "x.wrapping_add(y)"),
+    ("wrapping_sub", Builtin::Binary(Binary::Sub), "x.wrapping_sub(y)"),
+    ("wrapping_mul", Builtin::Binary(Binary::Mul), "x.wrapping_mul(y)"),
+    ("clamp", Builtin::Clamp, "x.clamp(low, high)"),
+    ("sum_per", Builtin::ReducePer(Reduce::Sum), "x.sum_per::<K, 32>()"),
+    ("max_per", Builtin::ReducePer(Reduce::Max), "x.max_per::<K, 32>()"),
+    ("min_per", Builtin::ReducePer(Reduce::Min), "x.min_per::<K, 32>()"),
+    ("cumsum_over", Builtin::Cumsum, "x.cumsum_over::<N>()"),
+    ("to_bits", Builtin::ToBits, "x.to_bits()"),
+    ("from_bits", Builtin::FromBits, "f32::from_bits(x)"),
+    ("scaled", Builtin::Scaled, "x.scaled(scale)"),
     ("sum_over", Builtin::Reduce(Reduce::Sum), "x.sum_over::<N>()"),
     ("max_over", Builtin::Reduce(Reduce::Max), "x.max_over::<N>()"),
     ("min_over", Builtin::Reduce(Reduce::Min), "x.min_over::<N>()"),
@@ -48,6 +72,8 @@ const FUNCTIONS: &[(&str, Builtin, &str)] = &[
     ("zeros", Builtin::Zeros, "zeros::<f32, (M, N)>()"),
     ("full", Builtin::Full, "full::<f32, (M, N)>(1.0)"),
     ("load", Builtin::Memory, "tensor.load(k)"),
+    ("at", Builtin::Memory, "tensor.at::<P>(i)"),
+    ("store_add", Builtin::Memory, "tensor.store_add(x)"),
     ("store", Builtin::Memory, "tensor.store(x)"),
 ];
 
@@ -99,6 +125,15 @@ pub(super) fn check_name<'h>(name: &Ident, helpers: impl Iterator<Item = &'h str
     }
 }
 
+/// The type of `x.to_bits()`.
+fn bits_type(element: Element) -> Element {
+    match element.bits() {
+        64 => Element::I64,
+        16 | 32 => Element::U32,
+        _ => Element::U8,
+    }
+}
+
 impl<'a> Builder<'a, '_> {
     /// Applies a function that [`check_name`] has passed.
     pub(super) fn builtin(
@@ -109,23 +144,45 @@ impl<'a> Builder<'a, '_> {
         place: Place,
     ) -> Result<Term> {
         let (function, usage) = entry(&text(name)).expect("the name was checked");
+        if let (Builtin::Dot, [dim], [x, y]) = (function, types, arguments) {
+            return self.dim(dim).and_then(|dim| self.dot(dim, [x, y], place)).map(Term::from);
+        }
         let operands = arguments.iter().map(|x| self.as_operand(x)).collect::<Result<Vec<_>>>()?;
         match (function, types, &operands[..]) {
             (Builtin::Unary(op), [], &[x]) => self.unary(op, x, place),
             (Builtin::Binary(op), [], &[x, y]) => self.binary(op, x, y, place),
-            (Builtin::Reduce(op), [dim], &[x]) => {
-                self.dim(dim).and_then(|dim| self.reduce(op, dim, x, place))
-            }
-            (Builtin::Cast, [element], &[x]) => self.cast(element, x, place),
-            (Builtin::Dot, [dim], &[x, y]) => {
-                self.dim(dim).and_then(|dim| self.dot(dim, x, y, place))
-            }
+            (Builtin::Clamp, [], &[x, low, high]) => self.clamp(x, low, high, place),
             (Builtin::Select, [], &[condition, x, y]) => self.select(condition, x, y, place),
-            (Builtin::Index, [dim], []) => self.dim(dim).map(|dim| self.index(dim, place)),
-            (Builtin::Zeros, [element, shape], []) => {
-                let element = self.element(element)?;
-                self.full(element, shape, Operand::known(Constant::zero(element), place), place)
+            (Builtin::Reduce(op), [dim], &[x]) => {
+                self.along(dim, x, place, |dim, x| Op::Reduce(op, dim, x))
             }
+            (Builtin::ReducePer(op), [dim, block], &[x]) => {
+                let block = self.block_size(block)?;
+                self.along(dim, x, place, |dim, x| Op::ReducePer(op, dim, block, x))
+            }
+            (Builtin::Cumsum, [dim], &[x]) => self.along(dim, x, place, Op::Cumsum),
+            (Builtin::Cast, [element], &[x]) => self.cast(element, x, place),
+            (Builtin::ToBits, [], &[x]) => {
+                self.reinterpret(x, bits_type(self.common_element(&[x])), place)
+            }
+            (Builtin::FromBits, [element], &[x]) => {
+                self.element(element).and_then(|element| self.with_bits(element, x, place))
+            }
+            (Builtin::FromBits, [], &[x])
+                if let Some(Type::Element(element)) = self.generic("Self") =>
+            {
+                self.with_bits(element, x, place)
+            }
+            (Builtin::Scaled, [], &[x, scale]) => return self.scaled(x, scale, place),
+            (Builtin::Index, [dim], []) => {
+                self.dim(dim).map(|dim| Operand::value(self.index(dim, place), place))
+            }
+            (Builtin::Zeros, [ty, shape], []) => match self.element(ty)? {
+                Element::E8M0 => fail(ty, "`e8m0` has no zero; use `full`"),
+                element => {
+                    self.full(element, shape, Operand::known(Constant::zero(element), place), place)
+                }
+            },
             (Builtin::Full, [element, shape], &[x]) => {
                 self.element(element).and_then(|element| self.full(element, shape, x, place))
             }
@@ -142,7 +199,7 @@ impl<'a> Builder<'a, '_> {
         call: &syn::ExprCall,
         place: Place,
     ) -> Result<Term> {
-        let properties = ["extent", "tile_start", "tile_end", "tiles"];
+        let properties = ["extent", "tile_start", "tile_end", "tiles", "each"];
         let op = match properties[names::position("function", name, &properties)?] {
             "extent" => Op::Extent(dim),
             "tile_start" => Op::TileStart(dim),
@@ -154,38 +211,20 @@ impl<'a> Builder<'a, '_> {
         if !call.args.is_empty() {
             return fail(&call.args, format!("`{name}` takes no arguments"));
         }
-        if op != Op::Extent(dim) {
-            self.note_use(&[dim], place);
-        }
-        Ok(self.derive(op, Element::I32, None, place).into())
+        Ok(self.derive(op, Element::I32, place).into())
     }
 
-    fn index(&mut self, dim: DimId, place: Place) -> Operand {
-        self.note_use(&[dim], place);
-        Operand::value(self.emit(Op::Index(dim), Element::I32, vec![dim], place), place)
-    }
-
-    fn select(
+    /// A reduction or a running sum.
+    fn along(
         &mut self,
-        condition: Operand,
+        dim: &'a GenericArgument,
         x: Operand,
-        y: Operand,
         place: Place,
+        op: impl FnOnce(DimId, ValueId) -> Op,
     ) -> Result<Operand> {
-        let element = self.common_element(&[x, y]);
-        if let Some(known) = self.checked(condition, Element::Bool)?.constant() {
-            let (x, y) = (self.checked(x, element)?, self.checked(y, element)?);
-            let (chosen, other) = if known.number == Number::Bool(true) { (x, y) } else { (y, x) };
-            return match self.dims_of(other.tile) {
-                dims if dims.is_empty() => Ok(chosen),
-                dims => self
-                    .settled(chosen)
-                    .map(|value| Operand::value(self.broadcast(value, &dims, place), place)),
-            };
-        }
-        let condition = self.typed(condition, Element::Bool)?;
-        let op = Op::Select(condition, self.typed(x, element)?, self.typed(y, element)?);
-        Ok(self.derive(op, element, None, place))
+        let (dim, element) = (self.dim(dim)?, self.number_element(&[x])?);
+        let x = self.typed(x, element)?;
+        Ok(self.derived(op(dim, x), element, place))
     }
 
     fn full(
@@ -195,10 +234,9 @@ impl<'a> Builder<'a, '_> {
         x: Operand,
         at: Place,
     ) -> Result<Operand> {
-        let dims = self.dims(shape)?;
-        self.note_use(&dims, shape.into());
-        self.shapes.push(dims.clone());
-        Ok(Operand::value(self.fitted(x, element, &dims, "the new tile")?, at))
+        let (named, x) = (self.dims(shape)?, self.typed(x, element)?);
+        let dims = [&named[..], &self.kernel[x].dims].concat();
+        Ok(Operand::value(self.emit(Op::Full(x, named), element, dims, at), at))
     }
 
     fn cast(&mut self, ty: &'a GenericArgument, x: Operand, place: Place) -> Result<Operand> {
@@ -208,44 +246,31 @@ impl<'a> Builder<'a, '_> {
                 self.checked(Operand { place, ..x }, element)
             }
             Element::Bool => fail(ty, "nothing casts to `bool`; compare with zero instead"),
-            _ => self.settled(x).map(|x| self.derive(Op::Cast(x), element, None, place)),
+            _ => self.settled(x).map(|x| self.derived(Op::Cast(x), element, place)),
         }
     }
 
-    /// The operand, which must have the dimension that is about to be removed.
-    fn having(&mut self, dim: DimId, operand: Operand) -> Result<ValueId> {
-        let value = self.settled(operand)?;
-        let dims = &self.kernel[value].dims;
-        if !dims.contains(&dim) {
-            let (shape, name) = (self.shape(dims), &self.kernel[dim].name);
+    /// `from_bits`, which takes the low bits of a wider integer.
+    fn with_bits(&mut self, element: Element, bits: Operand, place: Place) -> Result<Operand> {
+        let given = self.element_of(bits.tile).unwrap_or(bits_type(element));
+        if !given.is_integer() || given.bits() < element.bits() {
+            let wanted = bits_type(element);
             return fail(
-                operand.place,
-                format!("this is `{shape}`, which has no dimension `{name}`"),
+                bits.place,
+                format!("the bits of `{element}` are given as `{wanted}`, not as `{given}`"),
             );
         }
-        Ok(value)
+        self.reinterpret(self.checked(bits, given)?, element, place)
     }
 
-    fn reduce(&mut self, op: Reduce, dim: DimId, x: Operand, place: Place) -> Result<Operand> {
-        let element = self.number_element(&[x])?;
-        let x = self.having(dim, x)?;
-        Ok(self.derive(Op::Reduce(op, dim, x), element, Some(dim), place))
-    }
-
-    fn dot(&mut self, dim: DimId, x: Operand, y: Operand, place: Place) -> Result<Operand> {
-        let (left, right) = (self.having(dim, x)?, self.having(dim, y)?);
-        let elements = [left, right].map(|value| self.kernel[value].element);
-        for (element, operand) in elements.into_iter().zip([x, y]) {
-            if matches!(element, Element::Bool | Element::I32) {
-                return fail(operand.place, format!("`dot` takes floats or `i8`, not `{element}`"));
+    fn reinterpret(&mut self, x: Operand, element: Element, place: Place) -> Result<Operand> {
+        let x = self.settled(x)?;
+        match self.kernel[x].element {
+            own if own == Element::Bool || element == Element::Bool => {
+                fail(place, "`bool` has no bits; use `cast`, or compare with zero")
             }
+            own if own == element => Ok(Operand::value(x, place)),
+            _ => Ok(self.derived(Op::Reinterpret(x), element, place)),
         }
-        if !elements.iter().all(|element| element.is_fp8()) {
-            // The matrix unit is faster on the narrower type, so advise casting to that.
-            let (wider, narrower) =
-                if elements[0].bytes() > elements[1].bytes() { (x, 1) } else { (y, 0) };
-            self.typed(wider, elements[narrower])?;
-        }
-        Ok(self.derive(Op::Dot(dim, left, right), elements[0].widened(), Some(dim), place))
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::names;
 use crate::place::{Place, fail};
-use kernel_dsl_compiler::ir::{Compare, Element};
+use kernel_dsl_compiler::ir::{Binary, Compare, Element};
 use proc_macro2::Ident;
 use std::cmp::Ordering;
 use std::f64::consts;
@@ -33,23 +33,6 @@ impl PartialEq for Number {
             _ => false,
         }
     }
-}
-
-/// The functions of two numbers.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Operator {
-    Add,
-    Sub,
-    Mul,
-    Div,
-    Rem,
-    Min,
-    Max,
-    And,
-    Or,
-    Xor,
-    Shl,
-    Shr,
 }
 
 impl Constant {
@@ -136,8 +119,8 @@ impl Constant {
 
     /// The result that the GPU would give. The two have one type, or are both literals, and then so
     /// is the result: `x * (1.0 / 3.0)` suits any float `x`.
-    pub fn fold(self, op: Operator, other: Self) -> Option<Self> {
-        use Operator::*;
+    pub fn fold(self, op: Binary, other: Self) -> Option<Self> {
+        use Binary::*;
         let number = match (self.number, other.number) {
             (Number::Bool(x), Number::Bool(y)) => Number::Bool(match op {
                 And => x & y,
@@ -146,7 +129,7 @@ impl Constant {
                 _ => return None,
             }),
             (Number::Integer(x), Number::Integer(y)) => {
-                let bits = self.element.map_or(64, |element| 8 * element.bytes());
+                let bits = self.element.map_or(64, |element| element.bits());
                 let shift = self.element.map_or(y, |_| y.rem_euclid(bits.into()));
                 let shift = u32::try_from(shift).ok().filter(|&shift| shift < bits);
                 let exact = match op {
@@ -189,7 +172,7 @@ impl Constant {
     pub fn negated(self) -> Option<Self> {
         match self.number {
             Number::Float(x) => Some(Self { number: Number::Float(-x), ..self }),
-            _ => Self { number: Number::Integer(0), ..self }.fold(Operator::Sub, self),
+            _ => Self { number: Number::Integer(0), ..self }.fold(Binary::Sub, self),
         }
     }
 
@@ -244,8 +227,8 @@ impl Constant {
 }
 
 fn integer_range(element: Element) -> RangeInclusive<i128> {
-    let half = 1 << (8 * element.bytes() - 1);
-    -half..=half - 1
+    let count = 1 << element.bits();
+    if element.is_unsigned() { 0..=count - 1 } else { -count / 2..=count / 2 - 1 }
 }
 
 fn wrapped(number: i128, element: Element) -> i128 {
@@ -276,9 +259,12 @@ pub(super) fn named(element: Element, name: &Ident) -> Result<Constant> {
         let number = numbers[names::position("constant", name, &["MIN", "MAX", "ZERO", "ONE"])?];
         return Ok(Constant { number: Number::Integer(number), element: Some(element) });
     }
-    let mut known = vec![("MIN", -element.largest()), ("MAX", element.largest())];
-    known.extend([("NAN", f64::NAN), ("ZERO", 0.0), ("ONE", 1.0)]);
-    if !element.is_fp8() {
+    // `e8m0` has no sign and no zero, and `round` makes its least value of 0.
+    let lowest = if element == Element::E8M0 { 0.0 } else { -element.largest() };
+    let mut known = vec![("MIN", lowest), ("MAX", element.largest()), ("ONE", 1.0)];
+    known.extend((element != Element::E8M0).then_some(("ZERO", 0.0)));
+    known.extend((element != Element::F4E2M1).then_some(("NAN", f64::NAN)));
+    if element.bits() > 8 {
         known.extend([("INFINITY", f64::INFINITY), ("NEG_INFINITY", f64::NEG_INFINITY)]);
         known.extend(MATHEMATICAL);
     }

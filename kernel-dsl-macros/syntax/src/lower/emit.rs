@@ -1,13 +1,20 @@
-//! Adding values to the IR, with their types and dimensions.
+//! Adding values to the IR.
+//!
+//! A value is given the dimensions that it is known to have so far. `resolve` infers the rest.
 
 use super::Builder;
 use super::constant::{Constant, Number};
 use super::term::{Operand, Tile};
 use crate::place::{Place, fail};
-use kernel_dsl_compiler::ir::{Compare, DimId, Element, Op, Role, Statement, Value, ValueId};
+use kernel_dsl_compiler::ir::{Binary, DimId, Element, Line, Op, Statement, Value, ValueId};
 use syn::Result;
 
 impl Builder<'_, '_> {
+    pub(super) fn line(&self, place: Place) -> Line {
+        let outermost = self.call.iter().flat_map(|call| call.chain()).last();
+        Line { own: place.line(), call: outermost.map_or(0, |call| call.place.line()) }
+    }
+
     /// Adds a value that no statement computes.
     pub(super) fn value(
         &mut self,
@@ -16,11 +23,11 @@ impl Builder<'_, '_> {
         mut dims: Vec<DimId>,
         place: Place,
     ) -> ValueId {
-        dims.retain(|&dim| self.kernel[dim].role != Role::Batch);
         dims.sort_unstable();
         dims.dedup();
         let id = ValueId(self.kernel.values.len());
-        self.kernel.values.push(Value { op, element, dims, line: place.line() });
+        let line = self.line(place);
+        self.kernel.values.push(Value { op, element, dims, line, origin: id });
         self.places.values.push((place, self.call.clone()));
         id
     }
@@ -37,23 +44,23 @@ impl Builder<'_, '_> {
         id
     }
 
-    /// Emits an operation whose result has every dimension of its operands, but `removed`.
-    pub(super) fn derive(
-        &mut self,
-        op: Op,
-        element: Element,
-        removed: Option<DimId>,
-        at: Place,
-    ) -> Operand {
+    /// Emits an operation whose dimensions follow from those of its operands.
+    pub(super) fn derive(&mut self, op: Op, element: Element, at: Place) -> ValueId {
         let operands = op.operands();
         let dims = operands.iter().flat_map(|&operand| &self.kernel[operand].dims);
-        let dims = dims.copied().filter(|&dim| Some(dim) != removed).collect();
-        Operand::value(self.emit(op, element, dims, at), at)
+        let dims = dims.copied().filter(|&dim| Some(dim) != op.removed_dim()).collect();
+        self.emit(op, element, dims, at)
     }
 
-    pub(super) fn joined_like(&mut self, model: ValueId, place: Place) -> ValueId {
-        let Value { element, dims, .. } = self.kernel[model].clone();
-        self.value(Op::Joined, element, dims, place)
+    /// The same, as an operand.
+    pub(super) fn derived(&mut self, op: Op, element: Element, at: Place) -> Operand {
+        Operand::value(self.derive(op, element, at), at)
+    }
+
+    /// What a loop or a branch makes of some values of one element type.
+    pub(super) fn joined(&mut self, sources: &[ValueId], place: Place) -> ValueId {
+        let dims = sources.iter().flat_map(|&source| &self.kernel[source].dims).copied().collect();
+        self.value(Op::Joined, self.kernel[sources[0]].element, dims, place)
     }
 
     /// The tile's type, unless it is a literal that has none yet.
@@ -112,60 +119,38 @@ impl Builder<'_, '_> {
     }
 
     fn constant(&mut self, constant: Constant, element: Element, place: Place) -> ValueId {
-        let number = match constant.number {
-            Number::Float(number) => number,
-            Number::Integer(number) => number as f64,
-            Number::Bool(truth) => {
-                let zero = self.emit(Op::Constant(0), Element::I32, Vec::new(), place);
-                let compare = if truth { Compare::Eq } else { Compare::Ne };
-                return self.emit(Op::Compare(compare, zero, zero), element, Vec::new(), place);
+        let mut emit =
+            |number: f64| self.emit(Op::Constant(number.to_bits()), element, Vec::new(), place);
+        match constant.number {
+            Number::Float(number) => emit(number),
+            Number::Bool(truth) => emit(truth.into()),
+            Number::Integer(number) if number.abs() < 1 << f64::MANTISSA_DIGITS => {
+                emit(number as f64)
             }
-        };
-        self.emit(Op::Constant(number.to_bits()), element, Vec::new(), place)
-    }
-
-    /// The value, repeated along those of `dims` that it lacks.
-    pub(super) fn broadcast(&mut self, value: ValueId, dims: &[DimId], place: Place) -> ValueId {
-        let Value { element, dims: own, .. } = self.kernel[value].clone();
-        if dims.iter().all(|dim| own.contains(dim) || self.kernel[*dim].role == Role::Batch) {
-            return value;
-        }
-        self.emit(Op::Broadcast(value), element, [&own, dims].concat(), place)
-    }
-
-    /// The operand as a value of exactly the type and dimensions of `destination`.
-    pub(super) fn fitted(
-        &mut self,
-        operand: Operand,
-        element: Element,
-        dims: &[DimId],
-        destination: &str,
-    ) -> Result<ValueId> {
-        let value = self.typed(operand, element)?;
-        match self.kernel[value].dims.iter().find(|dim| !dims.contains(dim)) {
-            Some(&extra) if self.has_roles => {
-                Err(self.extra_dimension(extra, dims, destination, operand.place))
+            Number::Integer(number) => {
+                let low = number & 0xffff_ffff;
+                let (high, low) = (emit((number - low) as f64), emit(low as f64));
+                self.derive(Op::Binary(Binary::Or, high, low), element, place)
             }
-            _ => Ok(self.broadcast(value, dims, operand.place)),
         }
     }
 
-    pub(super) fn extra_dimension(
-        &self,
-        extra: DimId,
-        dims: &[DimId],
-        destination: &str,
-        place: Place,
-    ) -> syn::Error {
-        let (extra, shape) = (&self.kernel[extra].name, self.shape(dims));
-        place.error(format!(
-            "this has dimension `{extra}`, but {destination} is `{shape}`; \
-             contract or reduce `{extra}` first"
-        ))
+    pub(super) fn integer(&mut self, number: impl Into<f64>, place: Place) -> ValueId {
+        self.emit(Op::Constant(number.into().to_bits()), Element::I32, Vec::new(), place)
     }
 
-    /// `(M, N)`.
-    pub(super) fn shape(&self, dims: &[DimId]) -> String {
-        super::types::tuple(dims.iter().map(|&dim| self.kernel[dim].name.clone()))
+    pub(super) fn index(&mut self, dim: DimId, place: Place) -> ValueId {
+        self.emit(Op::Index(dim), Element::I32, vec![dim], place)
+    }
+
+    /// The operand, repeated along those of `dims` that it lacks.
+    pub(super) fn broadcast(&mut self, operand: Operand, dims: &[DimId]) -> Result<Operand> {
+        let own = self.dims_of(operand.tile);
+        if dims.iter().all(|dim| own.contains(dim)) {
+            return Ok(operand);
+        }
+        let (value, place) = (self.settled(operand)?, operand.place);
+        let (element, dims) = (self.kernel[value].element, [&own, dims].concat());
+        Ok(Operand::value(self.emit(Op::Broadcast(value), element, dims, place), place))
     }
 }

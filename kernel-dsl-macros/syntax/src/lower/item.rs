@@ -23,14 +23,16 @@ pub(crate) fn generic_value(
     let GenericParam::Const(parameter) = parameter else {
         let expected = "expected an element type, such as `f16`";
         let ty = syn::parse2(value.to_token_stream()).or_else(|_| fail(value, expected))?;
-        return match Builder::new(module, &mut places).resolve(&ty)? {
+        let parsed = typed_arena::Arena::new();
+        return match Builder::new(module, &parsed, &mut places).resolve(&ty)? {
             Type::Element(element) if element != Element::Bool => {
                 Ok(GenericValue::Element(element))
             }
             _ => fail(value, expected),
         };
     };
-    let mut builder = Builder::new(module, &mut places);
+    let parsed = typed_arena::Arena::new();
+    let mut builder = Builder::new(module, &parsed, &mut places);
     let (ty, constant) = (builder.resolve(&parameter.ty)?, builder.known(value)?);
     builder.conform(&ty, Term::from(constant).at(value.into()))?;
     match constant.number {

@@ -1,20 +1,35 @@
 //! `for`, and the variables that pass from trip to trip.
 
-use super::term::{Operand, Term};
+use super::term::{Placed, Term};
 use super::variable::Slot;
 use super::{Builder, Control};
-use crate::names::bare;
+use crate::names::{self, bare};
 use crate::place::{Place, fail};
-use kernel_dsl_compiler::ir::{Carried, DimId, Element, Loop, Role, Statement, ValueId};
-use std::collections::{BTreeMap, BTreeSet};
-use syn::{Expr, Result};
+use kernel_dsl_compiler::ir::{
+    Binary, Carried, DimId, Element, Loop, LoopForm, Merged, Merger, Op, Over, Statement, ValueId,
+};
+use syn::{Expr, RangeLimits, Result};
+
+const FORMS: &str = "a loop goes over `K::tiles()`, `G::each()` or a range such as `0..8`";
+
+/// What follows `in`.
+struct Header {
+    over: Over,
+    from: Option<ValueId>,
+    until: Option<ValueId>,
+    merge: Option<Placed>,
+}
 
 impl<'a> Builder<'a, '_> {
     pub(super) fn for_loop(&mut self, walk: &'a syn::ExprForLoop) -> Result<()> {
-        let (dim, until) = self.range(&walk.expr)?;
-        let place = Place::from(&walk.expr);
-        let (carried, body) = self.repeat(Control::Tiles(dim), place, |builder| {
-            builder.bind(&walk.pat, Term::Position(dim).at(place))?;
+        let (Header { over, from, until, merge }, place) =
+            (self.header(&walk.expr)?, Place::from(&walk.expr));
+        let (dim, variable) = match over {
+            Over::Tiles(dim) | Over::Each(dim) => (Some(dim), Term::Position(dim)),
+            Over::Range(counter) => (None, counter.into()),
+        };
+        let (slots, carried, body) = self.repeat(Control::Loop(dim), place, |builder| {
+            builder.bind(&walk.pat, variable.clone().at(place))?;
             let unused = builder.block(&walk.body)?;
             if !unused.term.is_nothing() {
                 return fail(
@@ -24,112 +39,199 @@ impl<'a> Builder<'a, '_> {
             }
             Ok(())
         })?;
-        self.statements.push(Statement::Loop(Loop { dim, until, carried, body }));
+        let merge = merge.map(|function| self.merger(&function, &slots, &carried)).transpose()?;
+        for (slot, carried) in slots.iter().zip(&carried) {
+            self.write(slot, carried.result.into());
+        }
+        let (form, line) = (LoopForm::default(), self.line(place));
+        self.statements.push(Statement::Loop(Loop {
+            over,
+            from,
+            until,
+            carried,
+            body,
+            merge,
+            form,
+            line,
+        }));
         Ok(())
     }
 
     /// Lowers a loop's body. Only doing so tells which variables it assigns, through its helpers
-    /// too, and which dimensions they gain. So it is lowered again until it finds nothing new.
+    /// too. So it is lowered again, carrying those, until it finds no more.
     fn repeat(
         &mut self,
         control: Control,
         place: Place,
         trip: impl Fn(&mut Self) -> Result<()>,
-    ) -> Result<(Vec<Carried>, Vec<Statement>)> {
-        let mut shapes: BTreeMap<Slot, BTreeSet<DimId>> = BTreeMap::new();
+    ) -> Result<(Vec<Slot>, Vec<Carried>, Vec<Statement>)> {
+        let mut slots: Vec<Slot> = Vec::new();
         loop {
             let before = self.checkpoint();
-            let mut starts = Vec::new();
-            for (slot, dims) in &shapes {
-                let initial = self.settled(self.carried_operand(slot, place))?;
-                let initial = self.broadcast(initial, &Vec::from_iter(dims.iter().copied()), place);
-                let current = self.joined_like(initial, place);
-                self.write(slot, current.into());
-                starts.push((initial, current));
-            }
+            let initial = self.values_in(&slots, place)?;
+            let current = self.join_into(&slots, &initial, place);
             let start = self.checkpoint();
-            let (body, nexts) = self.nested(control, |builder| {
+            let (body, next) = self.nested(control, |builder| {
                 trip(builder)?;
-                let next = |slot| builder.settled(builder.carried_operand(slot, place));
-                shapes.keys().map(next).collect::<Result<Vec<_>>>()
+                builder.values_in(&slots, place)
             })?;
-            let mut found = shapes.clone();
-            for (slot, term) in self.undo_writes(&start) {
-                let Term::Tile(tile) = term else { unreachable!("a loop assigns only tiles") };
-                found.entry(slot).or_default().extend(self.dims_of(tile));
+            let known = slots.len();
+            slots.extend(self.undo_writes(&start).into_keys());
+            slots.sort();
+            slots.dedup();
+            if slots.len() == known {
+                let carried = (0..known).map(|at| {
+                    let result = self.joined(&[initial[at], next[at]], place);
+                    Carried { initial: initial[at], current: current[at], next: next[at], result }
+                });
+                return Ok((slots, carried.collect(), body));
             }
-            if found == shapes {
-                let mut carried = Vec::new();
-                for ((slot, (initial, current)), next) in shapes.keys().zip(starts).zip(nexts) {
-                    let result = self.joined_like(initial, place);
-                    self.write(slot, result.into());
-                    carried.push(Carried { initial, current, next, result });
-                }
-                return Ok((carried, body));
-            }
-            shapes = found;
             self.roll_back(&before);
         }
     }
 
-    fn carried_operand(&self, slot: &Slot, place: Place) -> Operand {
-        match self.read(slot) {
-            &Term::Tile(tile) => Operand { tile, place },
-            _ => unreachable!("a loop assigns only tiles"),
+    fn values_in(&mut self, slots: &[Slot], place: Place) -> Result<Vec<ValueId>> {
+        let value = |slot| self.settled(self.as_operand(&self.read(slot).clone().at(place))?);
+        slots.iter().map(value).collect()
+    }
+
+    /// Puts in each slot a new joined value, of the same type as its model.
+    fn join_into(&mut self, slots: &[Slot], models: &[ValueId], place: Place) -> Vec<ValueId> {
+        let join = |(slot, &model)| {
+            let joined = self.joined(&[model], place);
+            self.write(slot, joined.into());
+            joined
+        };
+        slots.iter().zip(models).map(join).collect()
+    }
+
+    /// Inlines the function of `merge(f)`. Fields that the loop leaves alone need no merging.
+    fn merger(&mut self, function: &Placed, slots: &[Slot], carried: &[Carried]) -> Result<Merger> {
+        let place = function.place;
+        let mut roots: Vec<usize> = slots.iter().map(|slot| slot.variable).collect();
+        roots.dedup();
+        let &[variable] = &roots[..] else {
+            let assigned: Vec<&String> =
+                roots.iter().map(|&root| &self.variables[root].name).collect();
+            let advice = if roots.is_empty() { "" } else { "; put them in a tuple or a struct" };
+            return fail(
+                place,
+                format!(
+                    "a loop with `merge` carries one variable, but this one assigns {}{advice}",
+                    names::listed(&assigned)
+                ),
+            );
+        };
+        let (whole, function) =
+            (Slot { variable, fields: Vec::new() }, self.as_function(function)?);
+        let results: Vec<ValueId> = carried.iter().map(|carried| carried.result).collect();
+        let start = self.checkpoint();
+        let mut range =
+            || (self.join_into(slots, &results, place), self.read(&whole).clone().at(place));
+        let ((earlier, first), (later, second)) = (range(), range());
+        let (body, merged) = self.nested(Control::Merge, |builder| {
+            let called = builder.checkpoint();
+            let result = builder.call(function, vec![first, second], place)?;
+            if !builder.undo_writes(&called).is_empty() {
+                return fail(
+                    place,
+                    "the function of a `merge` cannot assign to variables outside it",
+                );
+            }
+            let (wanted, result) =
+                (builder.type_of(builder.read(&whole)), builder.dereferenced(result));
+            let (name, found) =
+                (builder.variables[variable].name.clone(), builder.describe(&result));
+            let Ok(result) = builder.conform(&wanted, result.at(place)) else {
+                return fail(
+                    place,
+                    format!(
+                        "this gives {found}, but `{name}`, which it merges, is `{}`",
+                        builder.spell(&wanted)
+                    ),
+                );
+            };
+            let part = |slot: &Slot| {
+                builder.settled(builder.as_operand(&result.part(&slot.fields).clone().at(place))?)
+            };
+            slots.iter().map(part).collect::<Result<Vec<_>>>()
+        })?;
+        self.undo_writes(&start);
+        let variables = (0..slots.len()).map(|at| Merged {
+            earlier: earlier[at],
+            later: later[at],
+            result: merged[at],
+        });
+        Ok(Merger { variables: variables.collect(), body })
+    }
+
+    fn header(&mut self, range: &'a Expr) -> Result<Header> {
+        let unbounded = |over| Header { over, from: None, until: None, merge: None };
+        match bare(range) {
+            Expr::Range(syn::ExprRange { start: Some(start), limits, end: Some(end), .. }) => {
+                let (from, mut until) = (self.bound(start)?, self.bound(end)?);
+                if let RangeLimits::Closed(_) = limits {
+                    let one = self.integer(1, end.into());
+                    until =
+                        self.derive(Op::Binary(Binary::Add, until, one), Element::I32, end.into());
+                }
+                let counter = self.value(Op::Joined, Element::I32, Vec::new(), range.into());
+                Ok(Header {
+                    from: Some(from),
+                    until: Some(until),
+                    ..unbounded(Over::Range(counter))
+                })
+            }
+            Expr::Call(call) => self.walked(call).map(unbounded),
+            Expr::MethodCall(call) => {
+                let (mut header, methods) =
+                    (self.header(&call.receiver)?, ["from", "until", "merge"]);
+                let method = methods[names::position("method", &call.method, &methods)?];
+                let (Some(argument), 1) = (call.args.first(), call.args.len()) else {
+                    return fail(&call.method, format!("`{method}` takes one argument"));
+                };
+                let is_repeated = match (method, header.over) {
+                    (_, Over::Range(_)) => {
+                        return fail(&call.method, format!("a range has no `{method}`"));
+                    }
+                    ("from", _) => header.from.replace(self.bound(argument)?).is_some(),
+                    ("until", _) => header.until.replace(self.bound(argument)?).is_some(),
+                    _ => header.merge.replace(self.expression(argument)?).is_some(),
+                };
+                if is_repeated {
+                    return fail(&call.method, format!("`{method}` is given twice"));
+                }
+                Ok(header)
+            }
+            _ => fail(range, FORMS),
         }
     }
 
-    /// `K::tiles()` or `K::tiles().until(end)`.
-    fn range(&mut self, range: &'a Expr) -> Result<(DimId, Option<ValueId>)> {
-        let expected = "a loop walks `K::tiles()` or `K::tiles().until(end)`";
-        let (tiles, until) = match bare(range) {
-            Expr::MethodCall(call) if call.method == "until" && call.args.len() == 1 => {
-                let end = self.operand(&call.args[0])?;
-                (bare(&call.receiver), Some(self.scalar(end, Element::I32, "`until`")?))
-            }
-            tiles => (tiles, None),
-        };
-        let Expr::Call(call) = tiles else { return fail(range, expected) };
-        let Expr::Path(path) = bare(&call.func) else { return fail(range, expected) };
-        let owner = match path.path.segments.iter().collect::<Vec<_>>()[..] {
-            [dim, method] if method.ident == "tiles" && call.args.is_empty() => dim,
-            _ => return fail(range, expected),
+    fn bound(&mut self, expr: &'a Expr) -> Result<ValueId> {
+        let operand = self.operand(expr)?;
+        self.typed(operand, Element::I32)
+    }
+
+    /// `K::tiles()` or `G::each()`.
+    fn walked(&mut self, call: &'a syn::ExprCall) -> Result<Over> {
+        let Expr::Path(path) = bare(&call.func) else { return fail(call, FORMS) };
+        let segments: Vec<_> = path.path.segments.iter().collect();
+        let (&[owner, method], 0) = (&segments[..], call.args.len()) else {
+            return fail(call, FORMS);
         };
         let ty = self.segment_type(owner)?;
         let dim = self.as_dim(&ty, owner)?;
-        let name = &self.kernel[dim].name;
-        if self.has_roles && self.kernel[dim].role != Role::Walked {
-            let reason = "so it is spread over workgroups and no loop can walk it";
-            return fail(owner, format!("an output has `{name}`, {reason}"));
-        }
         if self.is_in_loop_over(dim) {
-            return fail(owner, format!("an enclosing loop already walks `{name}`"));
+            return fail(
+                owner,
+                format!("an enclosing loop already walks `{}`", self.kernel[dim].name),
+            );
         }
-        self.walked.push(dim);
-        Ok((dim, until))
+        Ok([Over::Tiles(dim), Over::Each(dim)]
+            [names::position("function", &method.ident, &["tiles", "each"])?])
     }
 
     pub(super) fn is_in_loop_over(&self, dim: DimId) -> bool {
-        self.controls.contains(&Control::Tiles(dim))
-    }
-
-    /// Notes that a tile of these dimensions is made here.
-    pub(super) fn note_use(&mut self, dims: &[DimId], place: Place) {
-        for &dim in dims {
-            if !self.is_in_loop_over(dim) {
-                self.unwalked_uses.entry(dim).or_insert((place, self.call.clone()));
-            }
-        }
-    }
-
-    /// Refuses a tile of a walked dimension outside its loops, which may come later in the body.
-    pub(super) fn check_walked_dimensions(&self) -> Result<()> {
-        let misused = self.unwalked_uses.iter().find(|(dim, _)| self.walked.contains(dim));
-        misused.map_or(Ok(()), |(&dim, (place, call))| {
-            let name = &self.kernel[dim].name;
-            let message =
-                format!("a tile of `{name}` exists only inside `for .. in {name}::tiles()`");
-            Err(self.places.error_within(*place, call.as_deref(), message))
-        })
+        self.controls.contains(&Control::Loop(Some(dim)))
     }
 }

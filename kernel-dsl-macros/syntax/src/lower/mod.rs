@@ -8,6 +8,8 @@ mod branch;
 mod builtin;
 mod call;
 mod constant;
+mod debug;
+mod dot;
 mod emit;
 mod expression;
 mod item;
@@ -15,10 +17,8 @@ mod loops;
 mod memory;
 mod operator;
 mod record;
-mod roles;
 mod signature;
 mod statement;
-mod stores;
 mod term;
 mod types;
 mod variable;
@@ -33,12 +33,13 @@ use crate::module::Module;
 use crate::place::{Call, Place, Places, fail};
 use call::Function;
 use constant::Constant;
-use kernel_dsl_compiler::ir::{DimId, Kernel, Statement};
-use kernel_dsl_compiler::{Options, Target};
+use kernel_dsl_compiler::ir::{DimId, Kernel, ParamId, Statement};
+use kernel_dsl_compiler::{Options, Target, resolve};
 use proc_macro2::TokenStream;
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use syn::{ItemFn, Result};
+use syn::{Expr, ItemFn, Result};
+use typed_arena::Arena;
 use types::Type;
 use variable::{Variable, Write};
 
@@ -57,33 +58,32 @@ pub(crate) fn kernel<'a>(
     module: &'a Module<'a>,
     places: &mut Places,
 ) -> Result<(Kernel, Options, Vec<Target>)> {
-    let mut builder = Builder::new(module, places);
+    let parsed = Arena::new();
+    let mut builder = Builder::new(module, &parsed, places);
     builder.signature(&function.sig, instance)?;
     let arguments = builder.with_constants_written_out(arguments);
     let (options, targets) = attribute::parse(arguments, &builder.kernel, builder.places)?;
     if targets.is_empty() {
         return Ok((builder.kernel, options, targets));
     }
-    let start = builder.checkpoint();
     builder.kernel_body(&function.block)?;
-    roles::assign(&mut builder, &options);
-    builder.roll_back(&start);
-    builder.has_roles = true;
-    builder.kernel_body(&function.block)?;
-    builder.check_walked_dimensions()?;
-    let Builder { mut kernel, statements, stores, .. } = builder;
-    kernel.body = statements;
-    stores::check(&kernel, &stores, places)?;
+    builder.check_outputs()?;
+    let kernel = Kernel { body: builder.statements, ..builder.kernel };
+    let kernel =
+        resolve(&kernel, &options).map_err(|error| places.error(error.blame, error.message))?;
     Ok((kernel, options, targets))
 }
 
 struct Builder<'a, 'p> {
     module: &'a Module<'a>,
+    /// Holds the arguments of macros, which are parsed only when they are met.
+    parsed: &'a Arena<Expr>,
     places: &'p mut Places,
     kernel: Kernel,
     /// The block being built.
     statements: Vec<Statement>,
-    stores: Vec<stores::Store>,
+    /// The tensor of each store so far.
+    stores: Vec<ParamId>,
     /// The names that the function being evaluated sees.
     frame: Frame,
     /// Every variable so far. None is dropped, so no reference dangles.
@@ -100,16 +100,12 @@ struct Builder<'a, 'p> {
     open_items: Vec<String>,
     /// The loops and branches around the current statement, the innermost last.
     controls: Vec<Control>,
-    /// The dimensions that have a loop.
-    walked: Vec<DimId>,
-    /// The first use of each dimension outside any loop over it.
-    unwalked_uses: BTreeMap<DimId, (Place, Option<Rc<Call>>)>,
     /// The call being inlined.
     call: Option<Rc<Call>>,
+    /// Whether a constant condition has left an arm out.
+    skipped_code: bool,
     steps: usize,
     depth: usize,
-    has_roles: bool,
-    shapes: Vec<Vec<DimId>>,
 }
 
 #[derive(Clone, Default)]
@@ -123,8 +119,10 @@ struct Frame {
 #[derive(Clone, Copy, PartialEq)]
 enum Control {
     Branch,
-    /// `for k in K::tiles()`.
-    Tiles(DimId),
+    /// With its dimension, unless it only counts.
+    Loop(Option<DimId>),
+    /// The function of a `merge`.
+    Merge,
 }
 
 /// How far the lowering had come.
@@ -137,7 +135,7 @@ struct Checkpoint {
 }
 
 impl<'a, 'p> Builder<'a, 'p> {
-    fn new(module: &'a Module<'a>, places: &'p mut Places) -> Self {
+    fn new(module: &'a Module<'a>, parsed: &'a Arena<Expr>, places: &'p mut Places) -> Self {
         let kernel = Kernel {
             name: String::new(),
             file: places.file().into(),
@@ -148,6 +146,7 @@ impl<'a, 'p> Builder<'a, 'p> {
         };
         Self {
             module,
+            parsed,
             places,
             kernel,
             statements: Vec::new(),
@@ -160,13 +159,10 @@ impl<'a, 'p> Builder<'a, 'p> {
             constants: BTreeMap::new(),
             open_items: Vec::new(),
             controls: Vec::new(),
-            walked: Vec::new(),
-            unwalked_uses: BTreeMap::new(),
             call: None,
+            skipped_code: false,
             steps: 0,
             depth: 0,
-            has_roles: false,
-            shapes: Vec::new(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Operators, and the other functions that work element by element.
 
 use super::Builder;
-use super::constant::{Constant, Number, Operator};
+use super::constant::{Constant, Number};
 use super::term::{Operand, Term};
 use crate::names::{self, bare};
 use crate::place::{Place, fail};
@@ -10,27 +10,27 @@ use syn::{BinOp, Expr, Result, UnOp};
 
 /// What an infix operator, or its assigning form, does.
 enum Infix {
-    Arithmetic(Operator),
+    Arithmetic(Binary),
     /// `&&` and `||`.
-    Logical(Operator),
+    Logical(Binary),
     Comparison(Compare),
 }
 
 fn meaning(op: &BinOp) -> Option<Infix> {
     use {BinOp::*, Infix::*};
     Some(match op {
-        Add(_) | AddAssign(_) => Arithmetic(Operator::Add),
-        Sub(_) | SubAssign(_) => Arithmetic(Operator::Sub),
-        Mul(_) | MulAssign(_) => Arithmetic(Operator::Mul),
-        Div(_) | DivAssign(_) => Arithmetic(Operator::Div),
-        Rem(_) | RemAssign(_) => Arithmetic(Operator::Rem),
-        BitAnd(_) | BitAndAssign(_) => Arithmetic(Operator::And),
-        BitOr(_) | BitOrAssign(_) => Arithmetic(Operator::Or),
-        BitXor(_) | BitXorAssign(_) => Arithmetic(Operator::Xor),
-        Shl(_) | ShlAssign(_) => Arithmetic(Operator::Shl),
-        Shr(_) | ShrAssign(_) => Arithmetic(Operator::Shr),
-        And(_) => Logical(Operator::And),
-        Or(_) => Logical(Operator::Or),
+        Add(_) | AddAssign(_) => Arithmetic(Binary::Add),
+        Sub(_) | SubAssign(_) => Arithmetic(Binary::Sub),
+        Mul(_) | MulAssign(_) => Arithmetic(Binary::Mul),
+        Div(_) | DivAssign(_) => Arithmetic(Binary::Div),
+        Rem(_) | RemAssign(_) => Arithmetic(Binary::Rem),
+        BitAnd(_) | BitAndAssign(_) => Arithmetic(Binary::And),
+        BitOr(_) | BitOrAssign(_) => Arithmetic(Binary::Or),
+        BitXor(_) | BitXorAssign(_) => Arithmetic(Binary::Xor),
+        Shl(_) | ShlAssign(_) => Arithmetic(Binary::Shl),
+        Shr(_) | ShrAssign(_) => Arithmetic(Binary::Shr),
+        And(_) => Logical(Binary::And),
+        Or(_) => Logical(Binary::Or),
         Eq(_) => Comparison(Compare::Eq),
         Ne(_) => Comparison(Compare::Ne),
         Lt(_) => Comparison(Compare::Lt),
@@ -61,7 +61,12 @@ impl<'a> Builder<'a, '_> {
 
     pub(super) fn unary(&mut self, op: Unary, x: Operand, place: Place) -> Result<Operand> {
         let element = match op {
-            Unary::Not => Element::Bool,
+            Unary::Not => self.bit_element(&[x], "!")?,
+            Unary::Neg
+                if let Some(element) = self.element_of(x.tile).filter(|e| e.is_unsigned()) =>
+            {
+                return fail(place, format!("`{element}` has no sign; write `0 - x` to wrap"));
+            }
             Unary::Neg | Unary::Abs | Unary::Relu => self.number_element(&[x])?,
             _ => self.float_element(&[x], &format!("{op:?}").to_lowercase())?,
         };
@@ -74,7 +79,7 @@ impl<'a> Builder<'a, '_> {
             return Ok(Operand::known(folded, place));
         }
         let x = self.typed(x, element)?;
-        Ok(self.derive(Op::Unary(op, x), element, None, place))
+        Ok(self.derived(Op::Unary(op, x), element, place))
     }
 
     pub(super) fn infix(&mut self, binary: &'a syn::ExprBinary, place: Place) -> Result<Term> {
@@ -87,7 +92,7 @@ impl<'a> Builder<'a, '_> {
         let x = self.operand(&binary.left)?;
         // As in Rust, `CAUSAL && ..` does not evaluate a right side that cannot matter.
         if let (Infix::Logical(op), Some(known)) = (&meaning, x.constant())
-            && known.number == Number::Bool(*op == Operator::Or)
+            && known.number == Number::Bool(*op == Binary::Or)
         {
             return Ok(known.into());
         }
@@ -102,7 +107,7 @@ impl<'a> Builder<'a, '_> {
 
     fn compound_assignment(
         &mut self,
-        op: Operator,
+        op: Binary,
         binary: &'a syn::ExprBinary,
         place: Place,
     ) -> Result<()> {
@@ -130,41 +135,106 @@ impl<'a> Builder<'a, '_> {
 
     pub(super) fn binary(
         &mut self,
-        op: Operator,
+        op: Binary,
         x: Operand,
         y: Operand,
         at: Place,
     ) -> Result<Operand> {
         let element = match op {
-            Operator::And | Operator::Or | Operator::Xor => self.common_element(&[x, y]),
-            _ => self.number_element(&[x, y])?,
+            Binary::And => self.bit_element(&[x, y], "&")?,
+            Binary::Or => self.bit_element(&[x, y], "|")?,
+            Binary::Xor => self.bit_element(&[x, y], "^")?,
+            Binary::Rem => self.integer_element(&[x, y], "%")?,
+            Binary::Shl | Binary::Shr => return self.shift(op, x, y, at),
+            Binary::Add | Binary::Sub | Binary::Mul | Binary::Div | Binary::Min | Binary::Max => {
+                self.number_element(&[x, y])?
+            }
         };
         if let Some(folded) = self.constants(x, y, element)?.and_then(|(x, y)| x.fold(op, y)) {
             return Ok(Operand::known(folded, at));
         }
-        let (op, element) = match op {
-            Operator::Add => (Binary::Add, element),
-            Operator::Sub => (Binary::Sub, element),
-            Operator::Mul => (Binary::Mul, element),
-            Operator::Min => (Binary::Min, element),
-            Operator::Max => (Binary::Max, element),
-            Operator::Div => (Binary::Div, self.float_element(&[x, y], "/")?),
-            Operator::And => (Binary::And, Element::Bool),
-            Operator::Or => (Binary::Or, Element::Bool),
-            _ => return fail(at, "this operator takes only constants"),
-        };
         let op = Op::Binary(op, self.typed(x, element)?, self.typed(y, element)?);
-        Ok(self.derive(op, element, None, at))
+        Ok(self.derived(op, element, at))
     }
 
-    fn compare(&mut self, op: Compare, x: Operand, y: Operand, place: Place) -> Result<Operand> {
+    /// As in Rust, the amount may be of any integer type.
+    fn shift(&mut self, op: Binary, x: Operand, amount: Operand, at: Place) -> Result<Operand> {
+        let name = if op == Binary::Shl { "<<" } else { ">>" };
+        self.integer_element(&[amount], name)?;
+        let element = self.integer_element(&[x], name)?;
+        if let Some(folded) = x.constant().zip(amount.constant()).and_then(|(x, y)| x.fold(op, y)) {
+            return Ok(Operand::known(folded, at));
+        }
+        let amount = match amount.constant() {
+            Some(known) => Operand::known(known.converted(Some(element)), amount.place),
+            None => amount,
+        };
+        let op = Op::Binary(op, self.typed(x, element)?, self.settled(amount)?);
+        Ok(self.derived(op, element, at))
+    }
+
+    /// As Rust's, it keeps a NaN.
+    pub(super) fn clamp(
+        &mut self,
+        x: Operand,
+        low: Operand,
+        high: Operand,
+        at: Place,
+    ) -> Result<Operand> {
+        let element = self.number_element(&[x, low, high])?;
+        let [x, low, high] =
+            [self.checked(x, element)?, self.checked(low, element)?, self.checked(high, element)?];
+        if element.is_integer() {
+            let raised = self.binary(Binary::Max, x, low, at)?;
+            return self.binary(Binary::Min, raised, high, at);
+        }
+        [(Compare::Lt, low), (Compare::Gt, high)].into_iter().try_fold(x, |x, (beyond, limit)| {
+            let is_beyond = self.compare(beyond, x, limit, at)?;
+            self.select(is_beyond, limit, x, at)
+        })
+    }
+
+    pub(super) fn select(
+        &mut self,
+        condition: Operand,
+        x: Operand,
+        y: Operand,
+        place: Place,
+    ) -> Result<Operand> {
+        let element = self.common_element(&[x, y]);
+        if let Some(known) = self.checked(condition, Element::Bool)?.constant() {
+            let (x, y) = (self.checked(x, element)?, self.checked(y, element)?);
+            let (chosen, other) = if known.number == Number::Bool(true) { (x, y) } else { (y, x) };
+            return self.broadcast(chosen, &self.dims_of(other.tile));
+        }
+        let condition = self.typed(condition, Element::Bool)?;
+        let op = Op::Select(condition, self.typed(x, element)?, self.typed(y, element)?);
+        Ok(self.derived(op, element, place))
+    }
+
+    pub(super) fn compare(
+        &mut self,
+        op: Compare,
+        x: Operand,
+        y: Operand,
+        place: Place,
+    ) -> Result<Operand> {
         let known = self.constants(x, y, self.common_element(&[x, y]))?;
         if let Some(folded) = known.and_then(|(x, y)| x.compare(op, y)) {
             return Ok(Operand::known(folded, place));
         }
+        if matches!(op, Compare::Eq | Compare::Ne) && self.element_of(x.tile) == Some(Element::Bool)
+        {
+            let differs = self.binary(Binary::Xor, x, y, place)?;
+            return if op == Compare::Ne {
+                Ok(differs)
+            } else {
+                self.unary(Unary::Not, differs, place)
+            };
+        }
         let element = self.number_element(&[x, y])?;
         let op = Op::Compare(op, self.typed(x, element)?, self.typed(y, element)?);
-        Ok(self.derive(op, Element::Bool, None, place))
+        Ok(self.derived(op, Element::Bool, place))
     }
 
     /// The operands' common type, which must have arithmetic.
@@ -172,8 +242,13 @@ impl<'a> Builder<'a, '_> {
         for &operand in operands {
             let remedy = match self.element_of(operand.tile) {
                 Some(Element::Bool) => "`bool` has no arithmetic; use `select` or `cast`".into(),
-                Some(fp8) if fp8.is_fp8() => {
-                    format!("`{fp8}` has no arithmetic but `dot`; add `.cast::<f32>()`")
+                Some(narrow)
+                    if narrow.bits() <= 8 && !matches!(narrow, Element::I8 | Element::U8) =>
+                {
+                    format!(
+                        "`{narrow}` has no arithmetic of its own; add `.cast::<{}>()`",
+                        narrow.widened()
+                    )
                 }
                 _ => continue,
             };
@@ -182,12 +257,37 @@ impl<'a> Builder<'a, '_> {
         Ok(self.common_element(operands))
     }
 
+    /// The operands' common type, which must be an integer or `bool`.
+    fn bit_element(&self, operands: &[Operand], name: &str) -> Result<Element> {
+        match self.common_element(operands) {
+            Element::Bool => Ok(Element::Bool),
+            _ => self.integer_element(operands, name),
+        }
+    }
+
+    fn integer_element(&self, operands: &[Operand], name: &str) -> Result<Element> {
+        let element = self.number_element(operands)?;
+        if !element.is_integer() {
+            let advice =
+                if name == "%" { "write `x - (x / y).floor() * y`" } else { "add `.to_bits()`" };
+            return fail(
+                self.culprit(operands),
+                format!("`{name}` takes integers, not `{element}`; {advice}"),
+            );
+        }
+        Ok(element)
+    }
+
+    /// The first operand that has a type.
+    fn culprit(&self, operands: &[Operand]) -> Place {
+        operands.iter().find(|x| self.element_of(x.tile).is_some()).unwrap_or(&operands[0]).place
+    }
+
     fn float_element(&self, operands: &[Operand], name: &str) -> Result<Element> {
         let element = self.number_element(operands)?;
         if element.is_integer() {
-            let culprit = operands.iter().find(|x| self.element_of(x.tile).is_some());
             let message = format!("`{name}` takes floats, not `{element}`; add `.cast::<f32>()`");
-            return fail(culprit.unwrap_or(&operands[0]).place, message);
+            return fail(self.culprit(operands), message);
         }
         Ok(element)
     }

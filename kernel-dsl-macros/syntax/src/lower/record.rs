@@ -49,15 +49,16 @@ pub(super) fn record(
 }
 
 impl<'a> Builder<'a, '_> {
+    pub(super) fn field_names(&self, record: &Record) -> Vec<String> {
+        match &record.declared {
+            Some((name, _)) => field_names(self.module.structs[name]),
+            None => (0..record.fields.len()).map(|index| index.to_string()).collect(),
+        }
+    }
+
     pub(super) fn field_index(&self, term: &Term, member: &Member, place: Place) -> Result<usize> {
         match term {
-            Term::Record(Record { declared: Some((name, _)), .. }) => {
-                position(&field_names(self.module.structs[name]), member)
-            }
-            Term::Record(tuple) => position(
-                &(0..tuple.fields.len()).map(|index| index.to_string()).collect::<Vec<_>>(),
-                member,
-            ),
+            Term::Record(record) => position(&self.field_names(record), member),
             Term::Tile(_) => fail(
                 place,
                 "a tile's elements cannot be picked out; use `select` with `index::<N>()`",

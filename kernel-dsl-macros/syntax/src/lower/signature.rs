@@ -9,13 +9,20 @@ use crate::module::Module;
 use crate::names::{self, text};
 use crate::place::{Place, Places, fail};
 use kernel_dsl_compiler::Blame;
-use kernel_dsl_compiler::ir::{Dim, DimId, Element, Param, ParamId, ParamKind, Role};
+use kernel_dsl_compiler::ir::{Dim, DimId, Element, Op, Param, ParamId, ParamKind, Per, Role};
 use proc_macro2::Span;
 use quote::quote;
 use syn::{FnArg, GenericParam, Pat, Result, ReturnType, Signature};
 
-const SCALARS: [Element; 5] =
-    [Element::F32, Element::F64, Element::I32, Element::F16, Element::Bf16];
+const SCALARS: [Element; 7] = [
+    Element::F32,
+    Element::F64,
+    Element::I32,
+    Element::U32,
+    Element::I64,
+    Element::F16,
+    Element::Bf16,
+];
 
 /// A parameter of `launch`.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +49,8 @@ pub(crate) fn host_parameters(
     module: &Module,
 ) -> Result<Vec<HostParameter>> {
     let mut places = Places::new(Span::call_site(), "");
-    let mut builder = Builder::new(module, &mut places);
+    let parsed = typed_arena::Arena::new();
+    let mut builder = Builder::new(module, &parsed, &mut places);
     builder.generics(signature, instance)?;
     for index in 0..builder.frame.generics.len() {
         if let Type::Element(_) = builder.frame.generics[index].1 {
@@ -87,9 +95,19 @@ impl<'a> Builder<'a, '_> {
         let dims = self.generics(signature, instance)?;
         signature.inputs.iter().try_for_each(|input| self.parameter(input))?;
         for (index, place) in dims.into_iter().enumerate() {
-            if !self.kernel.params.iter().any(|param| param.dims.contains(&DimId(index))) {
+            if !self
+                .kernel
+                .params
+                .iter()
+                .any(|param| param.dims.iter().any(|&dim| self.base_dim(dim) == DimId(index)))
+            {
                 let name = &self.kernel.dims[index].name;
-                return fail(place, format!("no tensor has `{name}`, so nothing gives its extent"));
+                return fail(
+                    place,
+                    format!(
+                        "no tensor has `{name}`, so nothing gives its extent; add a parameter of type `Extent<{name}>`"
+                    ),
+                );
             }
         }
         if !self.kernel.params.iter().any(|param| param.kind == ParamKind::Output) {
@@ -133,7 +151,7 @@ impl<'a> Builder<'a, '_> {
                 }
                 (GenericParam::Type(dim), _) if dim.bounds.is_empty() && dim.default.is_none() => {
                     dims.push(parameter.into());
-                    self.kernel.dims.push(Dim { name: name.clone(), role: Role::Whole });
+                    self.kernel.dims.push(Dim { name: name.clone(), role: Role::Whole, per: None });
                     Type::Dim(DimId(dims.len() - 1))
                 }
                 _ => {
@@ -180,7 +198,10 @@ impl<'a> Builder<'a, '_> {
         let element = match (kind, element) {
             (ParamKind::Scalar, Type::Element(element)) if SCALARS.contains(&element) => element,
             (ParamKind::Scalar, _) => {
-                return fail(&typed.ty, format!("the scalar types are {}", names::listed(&SCALARS)));
+                return fail(
+                    &typed.ty,
+                    format!("the scalar types are {}", names::listed(&SCALARS)),
+                );
             }
             (_, Type::Element(Element::Bool)) => {
                 return fail(
@@ -191,16 +212,45 @@ impl<'a> Builder<'a, '_> {
             (_, Type::Element(element)) => element,
             _ => return fail(&typed.ty, "a kernel's parameter needs its element type written out"),
         };
-        let dims = shape.iter().map(|dim| self.as_dim(dim, &typed.ty)).collect::<Result<_>>()?;
+        let dims =
+            shape.iter().map(|dim| self.tensor_dim(dim, &typed.ty)).collect::<Result<_>>()?;
         let id = ParamId(self.kernel.params.len());
         self.places.record(Blame::Param(id), input);
         self.kernel.params.push(Param { name: name.clone(), element, kind, dims });
         let term = match kind {
             ParamKind::Scalar => Term::Tile(Tile::Scalar(id)),
-            ParamKind::Input | ParamKind::Output => Term::View(View { tensor: id }),
+            ParamKind::Input | ParamKind::Output => {
+                Term::View(View { tensor: id, bound: vec![None; shape.len()] })
+            }
+            ParamKind::Extent => {
+                self.derive(Op::Extent(self.kernel[id].dims[0]), element, input.into()).into()
+            }
         };
         self.declare(name, term, false);
         Ok(())
+    }
+
+    /// One of a parameter's dimensions. A `Per` is declared by its first use.
+    fn tensor_dim(&mut self, ty: &Type, syntax: &syn::Type) -> Result<DimId> {
+        let Type::Applied(Head::Per, parts) = ty else { return self.as_dim(ty, syntax) };
+        let (of, Type::Constant(Constant { number: Number::Integer(block), .. })) =
+            (self.as_dim(&parts[0], syntax)?, &parts[1])
+        else {
+            return fail(syntax, "a kernel's parameter needs its block size written out");
+        };
+        let per = Some(Per { of, block: *block as u32 });
+        if let Some(known) = self.kernel.dims.iter().position(|dim| dim.per == per) {
+            return Ok(DimId(known));
+        }
+        let name = format!("{}_per_{block}", self.kernel[of].name);
+        if self.generic(&name).is_some() {
+            return fail(
+                syntax,
+                format!("`{name}` is the name that this `Per` gets; rename that dimension"),
+            );
+        }
+        self.kernel.dims.push(Dim { name, role: Role::Whole, per });
+        Ok(DimId(self.kernel.dims.len() - 1))
     }
 
     /// How a parameter is passed, its element type and its shape.
@@ -211,6 +261,9 @@ impl<'a> Builder<'a, '_> {
             Type::Applied(Head::Shared, referent) => (ParamKind::Input, referent),
             Type::Applied(Head::Mutable, referent) => (ParamKind::Output, referent),
             Type::Applied(Head::Tensor, _) => return fail(&typed.ty, expected),
+            Type::Applied(Head::Extent, dim) => {
+                return Ok((ParamKind::Extent, Type::Element(Element::I32), dim));
+            }
             dim @ Type::Dim(_) => {
                 return Err(self.misplaced_type(&dim, &typed.ty, "a scalar type"));
             }

@@ -113,8 +113,4 @@ impl<'a> Builder<'a, '_> {
             ),
         }
     }
-
-    pub(super) fn macro_call(&mut self, call: &'a syn::Macro) -> Result<Term> {
-        fail(call, "macros cannot be used inside a kernel")
-    }
 }

@@ -11,6 +11,8 @@ use syn::Result;
 #[derive(Clone, PartialEq)]
 pub(super) enum Term {
     Tile(Tile),
+    /// `x.scaled(s)`, which only a dot can take.
+    Scaled(ValueId),
     View(View),
     /// The variable of a loop over a dimension.
     Position(DimId),
@@ -32,10 +34,12 @@ pub(super) enum Tile {
     Value(ValueId),
 }
 
-/// A tensor in memory.
+/// A tensor in memory, perhaps with positions bound by `at`.
 #[derive(Clone, PartialEq)]
 pub(super) struct View {
     pub tensor: ParamId,
+    /// One for each of the tensor's dimensions.
+    pub bound: Vec<Option<ValueId>>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -71,6 +75,14 @@ impl Term {
 
     pub fn at(self, place: Place) -> Placed {
         Placed { term: self, place }
+    }
+
+    /// The field at the end of a path of indices, which it is known to have.
+    pub fn part(&self, fields: &[usize]) -> &Self {
+        fields.iter().fold(self, |term, &index| match term {
+            Self::Record(record) => &record.fields[index],
+            _ => unreachable!("an assignment keeps a variable's fields"),
+        })
     }
 
     /// How many terms it consists of.
@@ -131,6 +143,9 @@ impl Builder<'_, '_> {
         let place = placed.place;
         let problem = match self.dereferenced(placed.term.clone()) {
             Term::Tile(tile) => return Ok(Operand { tile, place }),
+            Term::Scaled(_) => {
+                "only `dot` takes a scaled tile; to scale it otherwise, `cast` and multiply".into()
+            }
             Term::View(view) => {
                 let name = &self.kernel[view.tensor].name;
                 format!("`{name}` is a tensor in memory; `{name}.load(..)` gives a tile")
@@ -152,6 +167,7 @@ impl Builder<'_, '_> {
     pub(super) fn describe(&self, term: &Term) -> String {
         match term {
             Term::Position(_) => "a loop's variable".into(),
+            Term::Scaled(_) => "a scaled tile".into(),
             Term::Function(_) => "a function".into(),
             nothing if nothing.is_nothing() => "no value".into(),
             other => format!("`{}`", self.spell(&self.type_of(other))),

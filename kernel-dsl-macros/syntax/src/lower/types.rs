@@ -31,14 +31,24 @@ pub(super) enum Head {
     Struct(String),
     /// Of an element type and a tuple of dimensions.
     Tensor,
+    /// Of a dimension and a constant.
+    Per,
+    /// Of a dimension.
+    Extent,
     Shared,
     Mutable,
 }
 
 const COUNTS: [&str; 5] = ["usize", "isize", "u16", "i16", "u64"];
 
+const MAX_BLOCK: i128 = 1 << 30;
+
+fn count(number: u32) -> Type {
+    Type::Constant(Constant::literal(Number::Integer(number.into())))
+}
+
 /// `(a, b)` or `(a,)`.
-pub(super) fn tuple(parts: impl Iterator<Item = String>) -> String {
+fn tuple(parts: impl Iterator<Item = String>) -> String {
     let parts: Vec<String> = parts.collect();
     format!("({}{})", parts.join(", "), if parts.len() == 1 { "," } else { "" })
 }
@@ -102,11 +112,48 @@ impl<'a> Builder<'a, '_> {
                 vec![self.element_argument(element)?, self.shape_argument(shape)?],
             )),
             ("Tensor", _) => fail(segment, "`Tensor` is written as in `Tensor<f32, (M, N)>`"),
+            ("Per", [dim, block]) => self.per(dim, block),
+            ("Per", _) => fail(segment, "`Per` is written as in `Per<K, 128>`"),
+            ("Extent", [dim]) => Ok(Type::Applied(Head::Extent, vec![Type::Dim(self.dim(dim)?)])),
+            ("Extent", _) => fail(segment, "`Extent` is written as in `Extent<M>`"),
             (_, []) => self.plain_type(&segment.ident),
             _ => {
                 self.plain_type(&segment.ident)?;
                 fail(&segment.arguments, format!("`{name}` takes no generic arguments"))
             }
+        }
+    }
+
+    fn per(&mut self, dim: &'a GenericArgument, block: &'a GenericArgument) -> Result<Type> {
+        let mut parts = vec![self.generic_argument(dim)?, self.generic_argument(block)?];
+        if !matches!(parts[0], Type::Unknown(_)) {
+            self.as_dim(&parts[0], dim)?;
+        }
+        if !matches!(parts[1], Type::Unknown(_)) {
+            parts[1] = count(self.block_size(block)?);
+        }
+        Ok(Type::Applied(Head::Per, parts))
+    }
+
+    /// The `128` of `Per<K, 128>` or of `max_per::<K, 128>`.
+    pub(super) fn block_size(&mut self, argument: &'a GenericArgument) -> Result<u32> {
+        match self.generic_argument(argument)? {
+            Type::Constant(constant) if let Some(size @ 1..=MAX_BLOCK) = constant.integer() => {
+                Ok(size as u32)
+            }
+            other => Err(self.misplaced_type(
+                &other,
+                argument,
+                &format!("a block's size, from 1 to {MAX_BLOCK}"),
+            )),
+        }
+    }
+
+    /// A dimension of a tensor, as it is written.
+    pub(super) fn dim_type(&self, dim: DimId) -> Type {
+        match self.kernel[dim].per {
+            Some(per) => Type::Applied(Head::Per, vec![Type::Dim(per.of), count(per.block)]),
+            None => Type::Dim(dim),
         }
     }
 
@@ -124,7 +171,7 @@ impl<'a> Builder<'a, '_> {
         if let Some(ty) = self.generic(&given).or(Element::from_name(&given).map(Type::Element)) {
             return Ok(ty);
         }
-        if COUNTS.contains(&given.as_str()) || ["u8", "u32", "i64"].contains(&given.as_str()) {
+        if COUNTS.contains(&given.as_str()) {
             return Ok(Type::Count);
         }
         if let Some(Term::Tile(Tile::Constant(constant))) =
@@ -199,7 +246,16 @@ impl<'a> Builder<'a, '_> {
             _ => vec![argument.into(); shape.len()],
         };
         for (index, (dim, place)) in shape.iter().zip(written).enumerate() {
-            if !matches!(dim, Type::Dim(_) | Type::Unknown(_)) {
+            if let Type::Constant(_) = dim {
+                let size = self.spell(dim);
+                return fail(
+                    place,
+                    format!(
+                        "a shape lists named dimensions, whose extents come at launch; name this one, such as `D`, and for a tile of all of it write `tile(D = {size})`"
+                    ),
+                );
+            }
+            if !matches!(dim, Type::Dim(_) | Type::Unknown(_) | Type::Applied(Head::Per, _)) {
                 return fail(place, format!("expected a dimension, found `{}`", self.spell(dim)));
             }
             if shape[..index].contains(dim) {
@@ -245,7 +301,8 @@ impl<'a> Builder<'a, '_> {
         let written = syntax.to_token_stream();
         Place::from(syntax).error(match found {
             Type::Unknown(_) => format!("nothing in the call says what `{written}` is; give it, as in `helper::<{written}>(..)`"),
-            Type::Dim(_) if self.call.is_none() => {
+            Type::Applied(Head::Per, _) => format!("expected {expected}; `Per` belongs only in the shape of a tensor"),
+            Type::Dim(_) if self.call.is_none() && expected.contains("type") => {
                 format!("expected {expected}, but `{written}` is a dimension; for a type, list it as in `instances({written} = [f16, bf16])`")
             }
             _ => format!("expected {expected}, found `{}`", self.spell(found)),
@@ -298,12 +355,10 @@ impl<'a> Builder<'a, '_> {
         match term {
             Term::Tile(Tile::Constant(constant)) => Type::Element(constant.default_element()),
             Term::Tile(tile) => self.element_of(*tile).map_or(Type::Opaque, Type::Element),
+            Term::Scaled(value) => Type::Element(self.kernel[*value].element),
             Term::View(view) => {
                 let param = &self.kernel[view.tensor];
-                let shape = Type::Applied(
-                    Head::Tuple,
-                    param.dims.iter().map(|&dim| Type::Dim(dim)).collect(),
-                );
+                let shape = Type::Applied(Head::Tuple, self.view_shape(view));
                 let tensor = Type::Applied(Head::Tensor, vec![Type::Element(param.element), shape]);
                 Type::Applied(
                     if param.kind == ParamKind::Output { Head::Mutable } else { Head::Shared },
@@ -340,6 +395,10 @@ impl<'a> Builder<'a, '_> {
         let term = self.dereferenced(placed.term.clone());
         let fits = match (&ty, &term) {
             (Type::Opaque, _) => return Ok(placed.term),
+            (Type::Element(_), Term::Scaled(_)) => self.unify(&ty, &self.type_of(&term)),
+            (Type::Applied(Head::Extent, _), _) => {
+                return self.conform(&Type::Element(Element::I32), placed);
+            }
             (Type::Element(element), _) => {
                 return Ok(self.checked(self.as_operand(&placed)?, *element)?.into());
             }
@@ -414,6 +473,8 @@ impl<'a> Builder<'a, '_> {
                     Head::Struct(name) if parts.len() == 0 => name,
                     Head::Struct(name) => format!("{name}<{}>", listed()),
                     Head::Tensor => format!("Tensor<{}>", listed()),
+                    Head::Per => format!("Per<{}>", listed()),
+                    Head::Extent => format!("Extent<{}>", listed()),
                     Head::Shared => format!("&{}", listed()),
                     Head::Mutable => format!("&mut {}", listed()),
                 }

@@ -1,7 +1,7 @@
 //! Variables, their fields, and assignments to them.
 
 use super::term::{Operand, Placed, Term};
-use super::{Builder, Checkpoint, Control};
+use super::{Builder, Checkpoint};
 use crate::names::{bare, text};
 use crate::place::{Place, fail};
 use proc_macro2::Ident;
@@ -54,10 +54,7 @@ impl<'a> Builder<'a, '_> {
     }
 
     pub(super) fn read(&self, slot: &Slot) -> &Term {
-        slot.fields.iter().fold(&self.variables[slot.variable].term, |term, &index| match term {
-            Term::Record(record) => &record.fields[index],
-            _ => unreachable!("an assignment keeps a variable's fields"),
-        })
+        self.variables[slot.variable].term.part(&slot.fields)
     }
 
     fn replace(&mut self, slot: &Slot, new: Term) -> Term {
@@ -192,7 +189,7 @@ impl<'a> Builder<'a, '_> {
             _ => self.dereferenced(new.term),
         };
         let Variable { name, controls, .. } = &self.variables[slot.variable];
-        let (name, inner) = (format!("`{name}`"), &self.controls[*controls..]);
+        let (name, is_conditional) = (format!("`{name}`"), self.controls.len() > *controls);
         match (&old, term) {
             (Term::Record(old), Term::Record(new)) if old.is_like(&new) => {
                 let mut fields = new.fields.into_iter().enumerate();
@@ -201,17 +198,8 @@ impl<'a> Builder<'a, '_> {
             }
             (&Term::Tile(old), term) => {
                 let element = self.common_element(&[Operand { tile: old, place }]);
-                let mut new = self.checked(self.as_operand(&term.at(place))?, element)?;
-                let (dims, gained) = (self.dims_of(old), self.dims_of(new.tile));
-                // A tile of a loop's dimension cannot outlive its trip.
-                if let Some(&dim) = gained.iter().find(|&&dim| inner.contains(&Control::Tiles(dim)))
-                {
-                    return Err(self.extra_dimension(dim, &dims, &name, place));
-                }
-                if !dims.is_empty() {
-                    let value = self.typed(new, element)?;
-                    new = Operand::value(self.broadcast(value, &dims, place), place);
-                }
+                let new = self.checked(self.as_operand(&term.at(place))?, element)?;
+                let new = self.broadcast(new, &self.dims_of(old))?;
                 self.write(slot, new.into());
             }
             (_, term) if *self.read(slot) == term => {}
@@ -221,7 +209,7 @@ impl<'a> Builder<'a, '_> {
                 let (old, new) = (self.describe(&old), self.describe(&term));
                 return fail(place, format!("expected {old}, found {new}"));
             }
-            (_, term) if inner.is_empty() => self.write(slot, term),
+            (_, term) if !is_conditional => self.write(slot, term),
             _ => {
                 return fail(
                     place,

@@ -16,8 +16,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> crate::Result<ExitCode> {
-    let kernel = arguments.source.read()?.compile()?;
-    for &target in &kernel.source().targets {
+    for source in arguments.source.read_each()? {
+        let (kernel, target) = (source.compile()?, source.targets[0]);
         let compiled = kernel.compiled(target)?;
         write!(stdout(), "{}", compiled.asm)?;
         eprintln!("{}\n{}", kernel.chosen(target)?.attribute(), compiled.report);
