@@ -58,8 +58,7 @@ fn with_item(
     item: proc_macro::TokenStream,
     expand: impl FnOnce(&Item) -> TokenStream,
 ) -> proc_macro::TokenStream {
-    let item = TokenStream::from(item);
-    let parsed = kernel_dsl_syntax::check_depth(item.clone()).and_then(|()| syn::parse2(item));
+    let parsed = kernel_dsl_syntax::parse_tokens(item.into());
     parsed.map_or_else(syn::Error::into_compile_error, |item| expand(&item)).into()
 }
 

@@ -16,7 +16,6 @@
 
 mod attribute;
 mod definition;
-mod depth;
 mod family;
 mod instances;
 mod lower;
@@ -26,21 +25,23 @@ mod place;
 mod scan;
 mod schedule;
 mod source;
+mod tokens;
 mod unused;
 
 pub use definition::Definition;
-pub use depth::check_depth;
 pub use instances::{GenericValue, Instance};
 pub use lower::{HostElement, HostParameter};
 pub use module::{Module, host_items, is_kernel_attribute, kernel_attribute};
 pub use place::Places;
 pub use source::{SourceError, SourceKernel, find_kernels, parse_options, parse_source};
+pub use tokens::parse_tokens;
 pub use unused::{Unused, unused_names};
 
 use kernel_dsl_compiler::Blame;
 use place::fail;
 use proc_macro2::{Span, TokenStream};
 use syn::visit::Visit;
+use tokens::check_depth;
 
 /// A `#[gemm_kernel]` function, as it was written.
 pub struct KernelFunction<'a> {

@@ -2,7 +2,7 @@
 
 use crate::place::Places;
 use crate::scan::{self, Found};
-use crate::{Definition, KernelFunction, Module, attribute, check_depth, kernel_attribute};
+use crate::{Definition, KernelFunction, Module, attribute, kernel_attribute, parse_tokens};
 use kernel_dsl_compiler::{Options, Target, ir};
 use proc_macro2::{Span, TokenStream};
 
@@ -79,10 +79,8 @@ impl SourceKernel<'_> {
     fn lower(&self) -> syn::Result<Vec<Definition>> {
         let Found { function, module, .. } = &self.found;
         let shared = module.as_ref().map(|items| items.stream()).unwrap_or_default();
-        check_depth(function.clone())?;
-        check_depth(shared.clone())?;
-        let (item, shared): (syn::ItemFn, syn::File) =
-            (syn::parse2(function.clone())?, syn::parse2(shared)?);
+        let item: syn::ItemFn = parse_tokens(function.clone())?;
+        let shared: syn::File = parse_tokens(shared)?;
         let (arguments, attribute) =
             kernel_attribute(&item).expect("it starts with that attribute");
         let module = &Module::new(&shared.items)?;

@@ -205,7 +205,10 @@ impl<'a> Builder<'a, '_> {
             "tile_start" => Op::TileStart(dim),
             "tile_end" => Op::TileEnd(dim),
             _ => {
-                return fail(place, format!("`{name}()` belongs in a loop: `for k in K::{name}()`"));
+                return fail(
+                    place,
+                    format!("`{name}()` belongs in a loop: `for k in K::{name}()`"),
+                );
             }
         };
         if !call.args.is_empty() {

@@ -247,13 +247,7 @@ impl<'a> Builder<'a, '_> {
         };
         for (index, (dim, place)) in shape.iter().zip(written).enumerate() {
             if let Type::Constant(_) = dim {
-                let size = self.spell(dim);
-                return fail(
-                    place,
-                    format!(
-                        "a shape lists named dimensions, whose extents come at launch; name this one, such as `D`, and for a tile of all of it write `tile(D = {size})`"
-                    ),
-                );
+                return fail(place, crate::tokens::number_for_dimension(&self.spell(dim)));
             }
             if !matches!(dim, Type::Dim(_) | Type::Unknown(_) | Type::Applied(Head::Per, _)) {
                 return fail(place, format!("expected a dimension, found `{}`", self.spell(dim)));

@@ -2,9 +2,9 @@ use kernel_dsl::prelude::*;
 
 #[gemm_kernel(target = gfx942)]
 fn kernel<M, N>(x: &Tensor<f32, (M, N)>, y: &mut Tensor<f32, (M, N)>) {
-    for _ in 0..4 {
-        y.store(x.load());
-    }
+    y.store(x.load());
+    #[cfg(any())]
+    y.store(-1.0);
 }
 
 fn main() {}

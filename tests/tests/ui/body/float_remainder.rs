@@ -2,7 +2,7 @@ use kernel_dsl::prelude::*;
 
 #[gemm_kernel(target = gfx942)]
 fn kernel<M, N>(x: &Tensor<f32, (M, N)>, y: &mut Tensor<f32, (M, N)>) {
-    y.store((index::<N>() / 2).cast::<f32>());
+    y.store(x.load() % 2.0);
 }
 
 fn main() {}

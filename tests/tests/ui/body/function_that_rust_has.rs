@@ -1,0 +1,8 @@
+use kernel_dsl::prelude::*;
+
+#[gemm_kernel(target = gfx942)]
+fn kernel<M, N>(x: &Tensor<f32, (M, N)>, y: &mut Tensor<f32, (M, N)>) {
+    y.store(x.load().tan());
+}
+
+fn main() {}
