@@ -9,7 +9,7 @@ use crate::{MAX_GROUPS, Mover, Precision, Preset, Schedule, Target};
 
 const MAX_TILE: u32 = 4096;
 pub(super) const MAX_THREADS: u32 = 1024;
-const MAX_SPLITS: u32 = 256;
+pub(super) const MAX_SPLITS: u32 = 256;
 
 /// "gfx942 and gfx950", for the targets that pass a test.
 fn targets_with(test: impl Fn(Target) -> bool) -> String {

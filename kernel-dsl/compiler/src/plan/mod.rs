@@ -158,8 +158,13 @@ impl Request<'_> {
         (0..self.facts.kernel.dims.len()).map(DimId)
     }
 
+    /// The most workgroups that share a walk.
     pub fn splits(&self) -> u32 {
-        self.options.split_k.unwrap_or(1)
+        if self.options.splits_at_launch {
+            check::MAX_SPLITS
+        } else {
+            self.options.split_k.unwrap_or(1)
+        }
     }
 }
 

@@ -132,13 +132,13 @@ fn fields(plan: &Plan) -> Vec<(Key, String, u32, Source)> {
             Key::Partials,
             "partial_sums".into(),
             8,
-            Source::Workspace { bytes: super::grid::workgroups(plan), zeroed: false },
+            Source::Workspace { bytes: super::grid::partial_sums(plan), zeroed: false },
         ));
         fields.push((
             Key::Tickets,
             "arrivals".into(),
             8,
-            Source::Workspace { bytes: super::grid::workgroups(plan) * 4, zeroed: true },
+            Source::Workspace { bytes: super::grid::partial_sums(plan) * 4, zeroed: true },
         ));
     }
     // Wide fields first, so that none needs padding.

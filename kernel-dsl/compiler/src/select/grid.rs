@@ -21,6 +21,8 @@ pub(super) enum Divisor {
     LastHeight,
     /// Workgroups in one split of K.
     Split,
+    /// The splits, if each launch chooses their number.
+    Splits,
 }
 
 pub(super) fn some_output_lacks(plan: &Plan, dim: DimId) -> bool {
@@ -46,7 +48,20 @@ fn output_tiles(plan: &Plan) -> Formula {
 }
 
 pub(super) fn workgroups(plan: &Plan) -> Formula {
-    output_tiles(plan) * plan.request.splits()
+    output_tiles(plan) * splits(plan)
+}
+
+fn splits(plan: &Plan) -> Formula {
+    if plan.request.options.splits_at_launch {
+        Formula::Splits
+    } else {
+        plan.request.splits().into()
+    }
+}
+
+/// The workgroups that leave partial sums: all of them, or none if there is one split.
+pub(super) fn partial_sums(plan: &Plan) -> Formula {
+    workgroups(plan) * (splits(plan) - 1).at_most(1)
 }
 
 fn unbanded(plan: &Plan) -> Vec<DimId> {
@@ -61,6 +76,9 @@ pub(super) fn divisors(plan: &Plan) -> Vec<(Divisor, String, Formula)> {
     let mut divisors = Vec::new();
     if plan.request.splits() > 1 {
         divisors.push((Divisor::Split, "output_tiles".into(), output_tiles(plan)));
+    }
+    if plan.request.options.splits_at_launch {
+        divisors.push((Divisor::Splits, "splits".into(), Formula::Splits));
     }
     if let Some(([rows, columns], height)) = plan.band() {
         let (down, across) = (tiles(plan, rows), tiles(plan, columns));
@@ -82,7 +100,7 @@ pub(super) fn divisors(plan: &Plan) -> Vec<(Divisor, String, Formula)> {
 }
 
 impl Selector<'_> {
-    fn divide(&mut self, x: Operand, divisor: Divisor) -> [Operand; 2] {
+    pub(super) fn divide(&mut self, x: Operand, divisor: Divisor) -> [Operand; 2] {
         let (value, reciprocal) =
             (self.argument(Key::Divisor(divisor)), self.argument(Key::Reciprocal(divisor)));
         self.b.divide(x, value.into(), reciprocal.into())

@@ -4,6 +4,7 @@
 
 use super::Selector;
 use super::arguments::Key;
+use super::grid::Divisor;
 use super::variables::Variable;
 use crate::analysis::contains;
 use crate::ir::{Binary, DimId, Element, Statement};
@@ -28,12 +29,12 @@ pub(super) struct Position {
 #[derive(Clone, Copy)]
 struct Round {
     tile: Operand,
-    count: u32,
+    count: Operand,
     size: u32,
     /// Each sum lies in the workspace of the first split that is part of it; this many apart.
     spacing: u32,
     /// Among the tile's counters.
-    first_counter: u32,
+    first_counter: Operand,
 }
 
 /// Up to four words of a variable, and where a workgroup's workspace keeps them.
@@ -45,14 +46,24 @@ struct Piece {
 }
 
 impl Selector<'_> {
+    fn splits(&mut self) -> Operand {
+        match self.plan.request.options.splits_at_launch {
+            true => self.argument(Key::Divisor(Divisor::Splits)).into(),
+            false => Imm(self.plan.request.splits()),
+        }
+    }
+
     /// The positions from which, and up to which, this workgroup walks.
     pub(super) fn share_of_walk(&mut self, dim: DimId, end: Operand) -> [Operand; 2] {
         let Some(Position { index, .. }) = self.split else { return [Imm(0), end] };
-        let (size, splits, b) = (self.tile(dim), self.plan.request.splits(), &mut self.b);
-        let rounded = b.add(end, Imm(size - 1));
-        let tiles = b.div(rounded, size);
-        let (each, extra, next) =
-            (b.div(tiles, splits), b.rem(tiles, splits), b.add(index, Imm(1)));
+        let size = self.tile(dim);
+        let rounded = self.b.add(end, Imm(size - 1));
+        let tiles = self.b.div(rounded, size);
+        let [each, extra] = match self.splits() {
+            Imm(splits) => [self.b.div(tiles, splits), self.b.rem(tiles, splits)],
+            _ => self.divide(tiles, Divisor::Splits),
+        };
+        let (next, b) = (self.b.add(index, Imm(1)), &mut self.b);
         [index, next].map(|split| {
             let (even, longer) = (b.mul(split, each), b.min(split, extra));
             let tile = b.add(even, longer);
@@ -89,7 +100,8 @@ impl Selector<'_> {
 
     /// A descriptor for the partial sums of one of this tile's splits.
     fn partials(&mut self, tile: Operand, split: Operand, size: Operand) -> Reg {
-        let first = self.b.mul(tile, Imm(self.plan.request.splits()));
+        let splits = self.splits();
+        let first = self.b.mul(tile, splits);
         let number = self.b.add(first, split);
         let (workspace, bytes) = (
             self.argument(Key::Partials),
@@ -112,24 +124,35 @@ impl Selector<'_> {
     }
 
     pub(super) fn add_up_splits(&mut self, variables: &[Variable]) {
-        let Some(Position { mut index, tile }) = self.split else { return };
-        let (splits, pieces) = (self.plan.request.splits(), self.pieces(variables));
+        let Some(Position { index, tile }) = self.split else { return };
+        let (count, pieces) = (self.splits(), self.pieces(variables));
         // One workgroup reads only so fast, so many large sums meet in two rounds.
-        let in_rounds = splits >= 9 && splits * self.arguments.partial_bytes > ONE_ROUND_BYTES;
-        let size = if in_rounds { (splits - 1).isqrt() + 1 } else { splits };
-        let mut round = Round { tile, count: splits, size, spacing: 1, first_counter: 0 };
-        while round.count > 1 {
-            index = self.meet(round, index, &pieces);
-            let groups = round.count.div_ceil(round.size);
-            round = Round {
-                count: groups,
-                size: groups,
-                spacing: round.size,
-                first_counter: groups,
-                tile,
-            };
-        }
+        let in_one_round = (ONE_ROUND_BYTES / self.arguments.partial_bytes.max(1)).max(8);
+        let size = match count {
+            Imm(splits) if splits <= in_one_round => splits,
+            Imm(splits) => (splits - 1).isqrt() + 1,
+            _ => in_one_round.min(self.plan.request.splits()),
+        };
+        let round = Round { tile, count, size, spacing: 1, first_counter: Imm(0) };
+        self.if_several(count, |this| {
+            let index = this.meet(round, index, &pieces);
+            let most = this.plan.request.splits().div_ceil(size);
+            if most > 1 {
+                let rounded = this.b.add(count, Imm(size - 1));
+                let count = this.b.div(rounded, size);
+                let last = Round { tile, count, size: most, spacing: size, first_counter: count };
+                this.if_several(count, |this| _ = this.meet(last, index, &pieces));
+            }
+        });
         self.b.forget();
+    }
+
+    fn if_several(&mut self, count: Operand, build: impl FnOnce(&mut Self)) {
+        if matches!(count, Imm(_)) {
+            return build(self);
+        }
+        let arm = self.scoped(build);
+        self.b.branch(Test(S_NE, count, Imm(1)), [arm, Vec::new()], "one split has nothing to add");
     }
 
     /// Leaves this workgroup's sums with its group. Only the last of the group goes on, with their
@@ -149,13 +172,11 @@ impl Selector<'_> {
         self.b.fence(coherence.release);
         self.b.sync(Drain::Memory, "the partial sums have left this workgroup");
 
-        let (counters, splits, b) =
-            (self.argument(Key::Tickets), self.plan.request.splits(), &mut self.b);
-        let group = if round.size == round.count { Imm(0) } else { b.div(index, round.size) };
+        let (counters, splits, b) = (self.argument(Key::Tickets), self.splits(), &mut self.b);
+        let group = if Imm(round.size) == round.count { Imm(0) } else { b.div(index, round.size) };
         let first = b.mul(group, Imm(round.size));
-        let (left, own_counters) = (b.sub(Imm(round.count), first), b.mul(round.tile, Imm(splits)));
-        let (members, counter) =
-            (b.min(left, Imm(round.size)), b.add(group, Imm(round.first_counter)));
+        let (left, own_counters) = (b.sub(round.count, first), b.mul(round.tile, splits));
+        let (members, counter) = (b.min(left, Imm(round.size)), b.add(group, round.first_counter));
         let (last, counter) = (b.sub(members, Imm(1)), b.add(own_counters, counter));
         let (offset, ticket) = (b.mul(counter, Imm(4)), b.vgprs(1));
         // The counter wraps to zero on the last arrival, ready for the next launch.
