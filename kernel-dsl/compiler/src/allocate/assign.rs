@@ -4,7 +4,7 @@ use super::Usage;
 use super::coalesce::{Groups, alignment};
 use super::liveness::Range;
 use crate::error::{Blame, Result, refuse};
-use crate::machine::opcode::{DS_PERMUTE, GLOBAL_COUNT_UP};
+use crate::machine::opcode::{ATOMIC, DS_PERMUTE};
 use crate::machine::{AGPR0, Function, Inst, PHYSICAL, SGPR0, Tuple, Unit, VGPR0};
 use crate::target::{Chip, Workgroup};
 
@@ -93,7 +93,7 @@ impl Reservations<'_> {
 /// The operands of an instruction that can be AGPRs, as a range of their positions.
 fn agpr_operands(inst: &Inst) -> std::ops::Range<usize> {
     match inst.unit() {
-        _ if inst.op == DS_PERMUTE || inst.op == GLOBAL_COUNT_UP => 0..0,
+        _ if inst.op == DS_PERMUTE || inst.op.has(ATOMIC) => 0..0,
         Unit::Matrix => 0..4,
         Unit::Copy
             if inst.operand(1).is_vector()

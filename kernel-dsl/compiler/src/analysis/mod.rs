@@ -225,7 +225,7 @@ impl<'k> Facts<'k> {
                     matches!(value.element, Element::F16 | Element::F32 | Element::F64);
                 self.short_nans[index] &= match &value.op {
                     _ if !can_be_long => true,
-                    Op::Load(_, _) => false,
+                    Op::Load(_, _) | Op::Reinterpret(_) => false,
                     // An f32 argument's NaN is replaced on entry.
                     Op::Scalar(_) => value.element == Element::F32,
                     Op::Cast(from) if self.kernel[*from].element == Element::F64 => false,
@@ -245,7 +245,12 @@ impl<'k> Facts<'k> {
     pub fn is_zero_past(&self, id: ValueId, dim: DimId) -> bool {
         match self.kernel[id].op {
             Op::Load(_, _) => self.kernel[id].dims.contains(&dim),
-            Op::Cast(from) => self.is_zero_past(from, dim),
+            Op::Cast(from)
+                if self.kernel[from].element != Element::E8M0
+                    && self.kernel[id].element != Element::E8M0 =>
+            {
+                self.is_zero_past(from, dim)
+            }
             _ => false,
         }
     }

@@ -5,7 +5,7 @@ use super::opcode::*;
 use super::{Builder, Reg, Test};
 
 impl Builder {
-    fn integer(
+    pub fn integer(
         &mut self,
         [scalar, vector]: [Op; 2],
         x: Operand,
@@ -15,7 +15,9 @@ impl Builder {
         match (x, y) {
             (Imm(x), Imm(y)) => Imm(fold(x, y)),
             _ if !x.is_vector() && !y.is_vector() => self.remembered(scalar, &[x, y]).into(),
-            _ if vector == V_SHL || vector == V_SHR => self.remembered(vector, &[y, x]).into(),
+            _ if [V_SHL, V_SHR, V_SHR_SIGNED].contains(&vector) => {
+                self.remembered(vector, &[y, x]).into()
+            }
             _ => self.remembered(vector, &[x, y]).into(),
         }
     }

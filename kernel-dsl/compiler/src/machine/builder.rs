@@ -3,6 +3,7 @@
 use super::opcode::{self as op, Op};
 use super::{BlockKind, Detail, Drain, Function, Inst, Label, Operand, Reg, Registers, Unmasked};
 use crate::ir::Line;
+use crate::machine::Operand::Imm;
 use crate::target::Chip;
 use std::collections::BTreeMap;
 
@@ -214,18 +215,35 @@ impl Builder {
 
     /// A register that holds a constant.
     fn constant(&mut self, value: Operand, scalar: bool) -> Reg {
-        let inner =
-            self.suspend(self.constant_depth.map_or(self.depth(), |depth| depth.min(self.depth())));
+        let inner = self.suspend_for_constant();
         let reg = self.remembered(if scalar { op::S_MOV } else { op::V_MOV }, &[value]);
         self.resume(inner);
         reg
+    }
+
+    /// A constant of 64 bits.
+    pub fn wide_constant(&mut self, bits: u64) -> Operand {
+        let words = [Imm(bits as u32), Imm((bits >> 32) as u32), Imm(0)];
+        let key = (std::ptr::from_ref(op::S_MOV_B64) as usize, words);
+        if let Some(reg) = self.recall(&key) {
+            return reg.into();
+        }
+        let (inner, reg) = (self.suspend_for_constant(), self.sgprs(2));
+        (0..2).for_each(|word| self.copy(reg.word(word), words[word as usize]));
+        self.known.insert(key, (reg, self.scope()));
+        self.resume(inner);
+        reg.into()
+    }
+
+    fn suspend_for_constant(&mut self) -> Vec<Scope> {
+        self.suspend(self.constant_depth.map_or(self.depth(), |depth| depth.min(self.depth())))
     }
 
     /// The value in VGPRs that VALU can read.
     pub fn in_vgpr(&mut self, value: Operand) -> Reg {
         match value {
             Operand::Reg(reg) if !reg.scalar && !self.registers.tuple_of(reg).prefers_agprs => reg,
-            Operand::Imm(_) => self.constant(value, false),
+            Imm(_) => self.constant(value, false),
             _ => {
                 let reg = self.vgprs(value.reg().map_or(1, Reg::width));
                 self.copy(reg, value);
@@ -267,7 +285,7 @@ impl Builder {
     /// Emits a VALU instruction, moving operands to where the strictest encoding can reach them:
     /// one scalar at most, and a literal only as the first source of a 32-bit form.
     pub fn valu_into(&mut self, op: Op, results: &[Reg], sources: &[Operand]) {
-        let mut operands = [Operand::Imm(0); 5];
+        let mut operands = [Imm(0); 5];
         let (first, end) = (results.len(), results.len() + sources.len());
         for (operand, result) in operands.iter_mut().zip(results) {
             *operand = Operand::Reg(*result);
@@ -326,13 +344,15 @@ impl Builder {
 
     // Common subexpressions. Their operands must never be written again.
 
+    fn recall(&self, key: &(usize, [Operand; 3])) -> Option<Reg> {
+        self.known.get(key).filter(|known| self.is_open(known.1)).map(|known| known.0)
+    }
+
     /// The result of a pure instruction, computed once while its scope is open.
     pub fn remembered(&mut self, op: Op, sources: &[Operand]) -> Reg {
-        let mut key = (std::ptr::from_ref(op) as usize, [Operand::Imm(0); 3]);
+        let mut key = (std::ptr::from_ref(op) as usize, [Imm(0); 3]);
         key.1[..sources.len()].copy_from_slice(sources);
-        if let Some(&(reg, scope)) = self.known.get(&key)
-            && self.is_open(scope)
-        {
+        if let Some(reg) = self.recall(&key) {
             return reg;
         }
         let reg = if op.unit == op::Unit::Salu {

@@ -278,7 +278,7 @@ impl Inst {
     /// The register that a store or an LDS write takes its data from.
     pub fn stored_data(&self) -> Option<Reg> {
         match self.unit() {
-            Unit::Store => self.operand(0).reg(),
+            Unit::Store => self.operand(usize::from(self.op.has(opcode::ADDRESS_FIRST))).reg(),
             Unit::LdsWrite => self.operand(1).reg(),
             _ => None,
         }

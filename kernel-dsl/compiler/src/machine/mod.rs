@@ -1,6 +1,7 @@
 //! The machine IR: instructions on virtual or physical registers, in basic blocks.
 
 mod arithmetic;
+mod atomics;
 mod builder;
 pub(crate) mod dependence;
 mod inst;

@@ -77,27 +77,30 @@ pub(crate) struct Opcode {
     pub unit: Unit,
     /// How many leading operands it writes.
     pub results: usize,
-    flags: u8,
+    flags: u16,
 }
 
 /// Has a 32-bit form, which takes a literal first and a VGPR second.
-pub(crate) const SHORT: u8 = 1;
-pub(crate) const COMMUTES: u8 = 2;
-pub(crate) const SETS_SCC: u8 = 4;
-pub(crate) const USES_SCC: u8 = 8;
-pub(crate) const USES_VCC: u8 = 16;
-pub(crate) const USES_M0: u8 = 32;
+pub(crate) const SHORT: u16 = 1;
+pub(crate) const COMMUTES: u16 = 2;
+pub(crate) const SETS_SCC: u16 = 4;
+pub(crate) const USES_SCC: u16 = 8;
+pub(crate) const USES_VCC: u16 = 16;
+pub(crate) const USES_M0: u16 = 32;
 /// Reads its results' old values too.
-pub(crate) const UPDATES: u8 = 64;
+pub(crate) const UPDATES: u16 = 64;
 /// Writes part of a register, which is forwarded late.
-pub(crate) const PARTIAL: u8 = 128;
+pub(crate) const PARTIAL: u16 = 128;
+pub(crate) const ATOMIC: u16 = 256;
+/// A store whose address comes before its data.
+pub(crate) const ADDRESS_FIRST: u16 = 512;
 
 impl Opcode {
     pub fn name(&self, encoding: Encoding) -> &'static str {
         self.names[(encoding as usize).min(self.names.len() - 1)]
     }
 
-    pub fn has(&self, flags: u8) -> bool {
+    pub fn has(&self, flags: u16) -> bool {
         self.flags & flags != 0
     }
 }
@@ -131,13 +134,15 @@ opcodes! {
     Branch, 0, 0 => { S_BRANCH "s_branch", S_ENDPGM "s_endpgm" }
     Branch, 0, USES_SCC => { S_BRANCH_IF "s_cbranch_scc1", S_BRANCH_UNLESS "s_cbranch_scc0" }
 
-    Salu, 1, 0 => { S_MOV "s_mov_b32", S_MOV_B64 "s_mov_b64", S_MUL "s_mul_i32", S_MUL_HI "s_mul_hi_u32" }
+    Salu, 1, 0 => { S_MOV "s_mov_b32", S_MOV_B64 "s_mov_b64", S_MUL "s_mul_i32", S_MUL_HI "s_mul_hi_u32",
+        S_MUL_HI_SIGNED "s_mul_hi_i32" }
     Salu, 1, SETS_SCC => {
         S_ADD "s_add_u32" "s_add_u32" "s_add_co_u32",
         S_SUB "s_sub_u32" "s_sub_u32" "s_sub_co_u32",
         S_AND "s_and_b32", S_OR "s_or_b32", S_XOR "s_xor_b32",
         S_AND_B64 "s_and_b64", S_OR_B64 "s_or_b64", S_XOR_B64 "s_xor_b64",
         S_SHL "s_lshl_b32", S_SHR "s_lshr_b32", S_MIN "s_min_i32", S_MAX "s_max_i32",
+        S_SHR_SIGNED "s_ashr_i32", S_MIN_U32 "s_min_u32", S_MAX_U32 "s_max_u32",
     }
     Salu, 1, SETS_SCC | USES_SCC => { S_ADD_CARRY "s_addc_u32" "s_addc_u32" "s_add_co_ci_u32" }
     Salu, 1, USES_SCC => { S_SELECT "s_cselect_b32", S_SELECT_B64 "s_cselect_b64" }
@@ -153,13 +158,17 @@ opcodes! {
     Valu, 1, SHORT | COMMUTES => {
         V_ADD "v_add_u32" "v_add_nc_u32", V_AND "v_and_b32", V_OR "v_or_b32", V_XOR "v_xor_b32",
         V_MUL_U24 "v_mul_u32_u24", V_MIN "v_min_i32", V_MAX "v_max_i32",
+        V_MIN_U32 "v_min_u32", V_MAX_U32 "v_max_u32",
         V_ADD_F32 "v_add_f32", V_MUL_F32 "v_mul_f32",
         V_MIN_F32 "v_min_f32" "v_min_f32" "v_min_num_f32",
         V_MAX_F32 "v_max_f32" "v_max_f32" "v_max_num_f32",
     }
     Valu, 1, SHORT => {
         V_MOV "v_mov_b32", V_SUB "v_sub_u32" "v_sub_nc_u32", V_SUB_F32 "v_sub_f32",
-        V_SHL "v_lshlrev_b32", V_SHR "v_lshrrev_b32",
+        V_SHL "v_lshlrev_b32", V_SHR "v_lshrrev_b32", V_SHR_SIGNED "v_ashrrev_i32",
+        V_F32_FROM_U32 "v_cvt_f32_u32", V_U32_FROM_F32 "v_cvt_u32_f32",
+        V_F64_FROM_U32 "v_cvt_f64_u32", V_U32_FROM_F64 "v_cvt_u32_f64",
+        V_FLOOR_F32 "v_floor_f32", V_FLOOR_F64 "v_floor_f64", V_TRUNC_F32 "v_trunc_f32", V_TRUNC_F64 "v_trunc_f64",
         V_F32_FROM_I32 "v_cvt_f32_i32", V_I32_FROM_F32 "v_cvt_i32_f32", V_F32_FROM_F64 "v_cvt_f32_f64",
         V_F64_FROM_F32 "v_cvt_f64_f32", V_F64_FROM_I32 "v_cvt_f64_i32", V_I32_FROM_F64 "v_cvt_i32_f64",
         V_F32_FROM_E4M3 "v_cvt_f32_fp8", V_F32_FROM_E5M2 "v_cvt_f32_bf8",
@@ -167,6 +176,11 @@ opcodes! {
     }
     Valu, 1, 0 => {
         V_MUL "v_mul_lo_u32", V_ADD3 "v_add3_u32", V_BFE "v_bfe_u32", V_BFE_SIGNED "v_bfe_i32",
+        V_MUL_HI "v_mul_hi_u32", V_MUL_HI_SIGNED "v_mul_hi_i32", V_BFI "v_bfi_b32",
+        V_SHL_B64 "v_lshlrev_b64", V_SHR_I64 "v_ashrrev_i64",
+        V_F32_FROM_E4M3_BYTE "v_cvt_f32_fp8_sdwa", V_F32_FROM_E5M2_BYTE "v_cvt_f32_bf8_sdwa",
+        V_BELOW "v_cmp_lt_u32", V_NOT_ABOVE "v_cmp_le_u32", V_BELOW_U64 "v_cmp_lt_u64",
+        V_EQ_I64 "v_cmp_eq_i64", V_NE_I64 "v_cmp_ne_i64", V_LT_I64 "v_cmp_lt_i64", V_LE_I64 "v_cmp_le_i64",
         V_PERM "v_perm_b32", V_SELECT "v_cndmask_b32", V_MED3 "v_med3_i32",
         V_FMA_F32 "v_fma_f32", V_DIV_FIXUP_F32 "v_div_fixup_f32",
         V_MIN3_F32 "v_min3_f32" "v_min3_f32" "v_min3_num_f32",
@@ -184,11 +198,15 @@ opcodes! {
     }
     Valu, 1, UPDATES | PARTIAL => { V_PACK_E4M3 "v_cvt_pk_fp8_f32", V_PACK_E5M2 "v_cvt_pk_bf8_f32" }
     Valu, 2, UPDATES => { V_SWAP_16 "v_permlane16_swap_b32", V_SWAP_32 "v_permlane32_swap_b32" }
-    Valu, 2, 0 => { V_DIV_SCALE_F32 "v_div_scale_f32", V_DIV_SCALE_F64 "v_div_scale_f64" }
+    Valu, 2, 0 => {
+        V_DIV_SCALE_F32 "v_div_scale_f32", V_DIV_SCALE_F64 "v_div_scale_f64",
+        V_ADD_LOW "v_add_co_u32", V_ADD_HIGH "v_addc_co_u32" "v_add_co_ci_u32",
+        V_SUB_LOW "v_sub_co_u32", V_SUB_HIGH "v_subb_co_u32" "v_sub_co_ci_u32",
+    }
     Valu, 1, USES_VCC => { V_DIV_FMAS_F32 "v_div_fmas_f32", V_DIV_FMAS_F64 "v_div_fmas_f64" }
     Trans, 1, SHORT => {
         V_EXP2 "v_exp_f32", V_LOG2 "v_log_f32", V_RCP "v_rcp_f32", V_SQRT "v_sqrt_f32", V_RSQ "v_rsq_f32",
-        V_RCP_F64 "v_rcp_f64",
+        V_RCP_F64 "v_rcp_f64", V_SIN "v_sin_f32", V_COS "v_cos_f32",
     }
 
     LdsRead, 1, 0 => {
@@ -210,7 +228,15 @@ opcodes! {
         GLOBAL_LOAD_1 "global_load_ubyte" "global_load_u8", GLOBAL_LOAD_2 "global_load_ushort" "global_load_u16",
         GLOBAL_LOAD_4 "global_load_dword" "global_load_b32", GLOBAL_LOAD_8 "global_load_dwordx2" "global_load_b64",
         GLOBAL_LOAD_16 "global_load_dwordx4" "global_load_b128",
-        GLOBAL_COUNT_UP "global_atomic_inc" "global_atomic_inc_u32",
+    }
+    Load, 1, ATOMIC => { GLOBAL_COUNT_UP "global_atomic_inc" "global_atomic_inc_u32" }
+    Store, 0, ATOMIC => {
+        BUFFER_ADD "buffer_atomic_add" "buffer_atomic_add_u32", BUFFER_ADD_F32 "buffer_atomic_add_f32",
+        BUFFER_ADD_F16_PAIR "buffer_atomic_pk_add_f16", BUFFER_ADD_BF16_PAIR "buffer_atomic_pk_add_bf16",
+    }
+    Store, 0, ATOMIC | ADDRESS_FIRST => {
+        GLOBAL_ADD "global_atomic_add", GLOBAL_ADD_F32 "global_atomic_add_f32",
+        GLOBAL_ADD_F16_PAIR "global_atomic_pk_add_f16", GLOBAL_ADD_BF16_PAIR "global_atomic_pk_add_bf16",
     }
     Store, 0, 0 => {
         BUFFER_STORE_1 "buffer_store_byte" "buffer_store_b8", BUFFER_STORE_2 "buffer_store_short" "buffer_store_b16",

@@ -5,7 +5,7 @@ use super::values::{At, Elem, Form, Term};
 use crate::ir::{Binary, Element, Op, Unary, ValueId};
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::*;
-use crate::machine::{Reg, float};
+use crate::machine::{Inst, Reg, float};
 
 pub(super) const NAN: Operand = Imm(0x7fc0_0000);
 pub(super) const SIGN: Operand = Imm(0x8000_0000);
@@ -15,9 +15,9 @@ fn is_e4m3(element: Element) -> bool {
     matches!(element, Element::F8E4M3 | Element::F8E4M3Fnuz)
 }
 
-/// Some adjacent bytes of a word.
+/// Some adjacent bits of a word.
 #[derive(Clone, Copy)]
-struct Bytes {
+struct Bits {
     word: Operand,
     first: u32,
     count: u32,
@@ -33,8 +33,9 @@ impl Selector<'_> {
         let bits = if value.is_nan() { NAN } else { float(value as f32) };
         match element {
             _ if value.to_bits() == 0 => self.zero(element),
-            Element::Bool | Element::I32 => Elem::Word(Imm(value as i32 as u32)),
-            Element::I8 => Elem::Field(Imm(value as i32 as u32), 0),
+            Element::Bool | Element::I32 | Element::U32 => Elem::Word(Imm(value as i64 as u32)),
+            Element::I64 => Elem::Word(self.b.wide_constant(value as i64 as u64)),
+            _ if element.is_integer() => Elem::Field(Imm(value as i32 as u32), 0),
             Element::F32 => Elem::Word(bits),
             Element::F64 => Elem::Word(self.constant_f64(value)),
             _ => Elem::Unrounded { value: bits, short_nan: true },
@@ -42,22 +43,17 @@ impl Selector<'_> {
     }
 
     pub(super) fn constant_f64(&mut self, value: f64) -> Operand {
-        self.invariant(|this| {
-            let reg = this.b.sgprs(2);
-            this.b.copy(reg.word(0), Imm(value.to_bits() as u32));
-            this.b.copy(reg.word(1), Imm((value.to_bits() >> 32) as u32));
-            reg.into()
-        })
+        self.b.wide_constant(value.to_bits())
     }
 
     /// The result of a value's arithmetic, as an element of its type, which may be narrower.
     pub(super) fn narrowed(&self, id: ValueId, value: Operand, short_nan: bool) -> Elem {
         let element = self.kernel[id].element;
         match element {
-            Element::I8 => Elem::Field(value, 0),
+            _ if element.bytes() >= 4 => Elem::Word(value),
+            _ if element.is_integer() => Elem::Field(value, 0),
             Element::Bf16 if self.is_exact_in_bf16(id) => Elem::Field(value, 2),
-            _ if element.bytes() < 4 => Elem::Unrounded { value, short_nan },
-            _ => Elem::Word(value),
+            _ => Elem::Unrounded { value, short_nan },
         }
     }
 
@@ -71,11 +67,11 @@ impl Selector<'_> {
     }
 
     pub(super) fn widen(&mut self, elem: Elem, element: Element) -> Operand {
-        let Bytes { word, first, .. } = match elem {
+        let bits = match elem {
             Elem::Word(word) => return word,
             Elem::Mask(Imm(all)) => return Imm(all & 1),
             Elem::Mask(mask) => return self.b.valu(V_SELECT, &[Imm(0), Imm(1), mask]),
-            Elem::Field(Imm(0), _) => return Imm(0),
+            Elem::Field(Imm(0), _) if element != Element::E8M0 => return Imm(0),
             // Constants are rounded already.
             Elem::Unrounded { value: constant @ Imm(_), .. } => return constant,
             Elem::Unrounded { value, .. }
@@ -83,22 +79,42 @@ impl Selector<'_> {
             {
                 return self.b.valu(V_PACK_BF16, &[Imm(0), value]);
             }
-            _ => self.bytes(elem, element),
+            _ => self.field(elem, element),
         };
+        let Bits { word, first, count } = bits;
         match element {
             Element::Bf16 if first == 0 => self.b.valu(V_SHL, &[Imm(16), word]),
             Element::Bf16 => self.b.valu(V_AND, &[HIGH_HALF, word]),
-            Element::I8 => self.b.valu(V_BFE_SIGNED, &[word, Imm(8 * first), Imm(8)]),
-            _ => {
-                let low = self.lowest(word, first);
-                let from_fp8 = if is_e4m3(element) { V_F32_FROM_E4M3 } else { V_F32_FROM_E5M2 };
-                self.b.valu(if element == Element::F16 { V_F32_FROM_F16 } else { from_fp8 }, &[low])
+            Element::F16 => {
+                let low = self.lowest(bits);
+                self.b.valu(V_F32_FROM_F16, &[low])
             }
+            Element::F4E2M1 => self.b.f32_from_f4(word, first),
+            Element::E8M0 => self.b.f32_from_e8m0(word, first),
+            _ if element.is_fp8() => self.widen_fp8(bits, element),
+            _ if element.is_unsigned() => self.b.unsigned_field(word, first, count),
+            _ => self.b.signed_field(word, first, count),
         }
     }
 
-    fn lowest(&mut self, word: Operand, byte: u32) -> Operand {
-        if byte == 0 { word } else { self.b.valu(V_SHR, &[Imm(8 * byte), word]) }
+    fn widen_fp8(&mut self, bits: Bits, element: Element) -> Operand {
+        const BYTES: [&str; 4] =
+            ["src0_sel:BYTE_0", "src0_sel:BYTE_1", "src0_sel:BYTE_2", "src0_sel:BYTE_3"];
+        let format = usize::from(!is_e4m3(element));
+        if !self.b.chip.selects_bytes {
+            let low = self.lowest(bits);
+            return self.b.valu([V_F32_FROM_E4M3, V_F32_FROM_E5M2][format], &[low]);
+        }
+        // LLVM calls gfx942's plain form unreliable (`FeatureCvtFP8VOP1Bug`), even for byte 0.
+        let (result, word) = (self.b.vgprs(1), self.b.in_vgpr(bits.word));
+        let op = [V_F32_FROM_E4M3_BYTE, V_F32_FROM_E5M2_BYTE][format];
+        let convert = Inst::new(op, &[result.into(), word.into()]);
+        self.b.push(convert.modified(BYTES[bits.first as usize / 8]));
+        result.into()
+    }
+
+    fn lowest(&mut self, Bits { word, first, .. }: Bits) -> Operand {
+        if first == 0 { word } else { self.b.valu(V_SHR, &[Imm(first), word]) }
     }
 
     /// An element's bits, in the low part of a word.
@@ -106,30 +122,45 @@ impl Selector<'_> {
         if element.bytes() >= 4 {
             return self.widen(elem, element);
         }
-        let bytes = self.bytes(elem, element);
-        self.lowest(bytes.word, bytes.first)
+        let field = self.field(elem, element);
+        self.lowest(field)
     }
 
-    fn bytes(&mut self, elem: Elem, element: Element) -> Bytes {
+    fn field(&mut self, elem: Elem, element: Element) -> Bits {
         let (word, first) = match elem {
-            Elem::Field(word, first) => (word, first),
+            Elem::Field(word, byte) => (word, 8 * byte),
+            Elem::HighNibble(word, byte) => (word, 8 * byte + 4),
             Elem::Unrounded { value, short_nan } => match element {
                 Element::F16 => (self.b.valu(V_F16_FROM_F32, &[value]), 0),
                 Element::Bf16 if self.b.chip.packs_16_bit_floats => {
                     (self.b.valu(V_PACK_BF16, &[value, Imm(0)]), 0)
                 }
-                Element::Bf16 => (self.round_at(value, 16, short_nan), 2),
+                Element::Bf16 => (self.round_to_bf16(value, short_nan), 16),
+                Element::F4E2M1 => (self.b.f4_from_f32(value), 0),
+                Element::E8M0 => (self.b.e8m0_from_f32(value), 0),
                 _ => (self.pack_fp8([value, Imm(0)], element), 0),
             },
             _ => unreachable!("narrow elements are fields or unrounded"),
         };
-        Bytes { word, first, count: element.bytes() }
+        Bits { word, first, count: element.bits() }
     }
 
     /// Adds what makes dropping an f32's low `bits` round to nearest even.
-    fn round_at(&mut self, value: Operand, bits: u32, short_nan: bool) -> Operand {
+    fn round_at(&mut self, value: Operand, bits: u32) -> Operand {
         let odd = self.b.valu(V_BFE, &[value, Imm(bits), Imm(1)]);
-        let rounded = self.b.valu(V_ADD3, &[value, odd, Imm((1 << (bits - 1)) - 1)]);
+        self.b.valu(V_ADD3, &[value, odd, Imm((1 << (bits - 1)) - 1)])
+    }
+
+    /// Finite values stay finite. Adding a negligible share of the value brings back an infinity or a NaN.
+    fn round_to_tf32(&mut self, value: Operand) -> Operand {
+        const LARGEST: f32 = f32::from_bits(0x7f7f_e000);
+        let finite = self.b.valu(V_MED3_F32, &[value, float(-LARGEST), float(LARGEST)]);
+        let rounded = self.round_at(finite, 13);
+        self.b.valu(V_FMA_F32, &[value, float(f32::MIN_POSITIVE), rounded])
+    }
+
+    fn round_to_bf16(&mut self, value: Operand, short_nan: bool) -> Operand {
+        let rounded = self.round_at(value, 16);
         if short_nan { rounded } else { self.keeping_nan(value, rounded) }
     }
 
@@ -157,47 +188,58 @@ impl Selector<'_> {
         word.into()
     }
 
-    fn packed_bytes(&mut self, elems: &[Elem], element: Element) -> Bytes {
-        let count = elems.len() as u32 * element.bytes();
+    fn packed_bits(&mut self, elems: &[Elem], element: Element) -> Bits {
+        let count = elems.len() as u32 * element.bits();
         let (low, high) = match *elems {
-            [elem] => return self.bytes(elem, element),
+            [elem] => return self.field(elem, element),
             [Elem::Unrounded { value: x, .. }, Elem::Unrounded { value: y, .. }]
                 if element.is_fp8() =>
             {
-                return Bytes { word: self.pack_fp8([x, y], element), first: 0, count };
+                return Bits { word: self.pack_fp8([x, y], element), first: 0, count };
             }
             [Elem::Unrounded { value: x, .. }, Elem::Unrounded { value: y, .. }]
-                if self.b.chip.packs_16_bit_floats =>
+                if element.bits() == 16 && self.b.chip.packs_16_bit_floats =>
             {
                 let pack = if element == Element::F16 { V_PACK_F16 } else { V_PACK_BF16 };
-                return Bytes { word: self.b.valu(pack, &[x, y]), first: 0, count };
+                return Bits { word: self.b.valu(pack, &[x, y]), first: 0, count };
             }
             _ => elems.split_at(elems.len() / 2),
         };
-        let (low, high) = (self.packed_bytes(low, element), self.packed_bytes(high, element));
-        if low.word == high.word && (low.first + low.count == high.first || low.word == Imm(0)) {
-            return Bytes { count, ..low };
+        let (low, high) = (self.packed_bits(low, element), self.packed_bits(high, element));
+        let is_aligned = low.first.is_multiple_of(8);
+        if low.word == high.word
+            && (low.first + low.count == high.first && is_aligned || low.word == Imm(0))
+        {
+            return Bits { count, ..low };
+        }
+        if count == 8 {
+            let low = self.lowest(low);
+            let high = match high.first {
+                0 => self.b.valu(V_SHL, &[Imm(4), high.word]),
+                first => self.lowest(Bits { first: first - 4, ..high }),
+            };
+            return Bits { word: self.b.valu(V_BFI, &[Imm(0xf), low, high]), first: 0, count };
         }
         // A selector numbers the second word's bytes from 0, and the first's from 4.
-        if count == 2 && low.first == high.first {
+        let (low_byte, high_byte, bytes) = (low.first / 8, 4 + high.first / 8, low.count / 8);
+        if count == 16 && low.first == high.first {
             // In a transposition the neighbouring bytes are wanted next, so take them along.
-            let selector = 0x0501_0400 + 0x0101_0101 * (low.first & 2);
+            let selector = 0x0501_0400 + 0x0101_0101 * (low_byte & 2);
             let word = self.b.remembered(V_PERM, &[high.word, low.word, Imm(selector)]).into();
-            return Bytes { word, first: 2 * (low.first & 1), count };
+            return Bits { word, first: 16 * (low_byte & 1), count };
         }
-        let sources =
-            (low.first..low.first + low.count).chain(4 + high.first..4 + high.first + high.count);
+        let sources = (low_byte..low_byte + bytes).chain(high_byte..high_byte + high.count / 8);
         let selector = sources.rev().fold(0x0c0c_0c0c_u32, |selector, byte| selector << 8 | byte);
-        Bytes { word: self.b.valu(V_PERM, &[high.word, low.word, Imm(selector)]), first: 0, count }
+        Bits { word: self.b.valu(V_PERM, &[high.word, low.word, Imm(selector)]), first: 0, count }
     }
 
     /// The words that hold these elements as memory does.
     pub(super) fn pack(&mut self, elems: &[Elem], element: Element) -> Vec<Operand> {
         let mut words = Vec::with_capacity(elems.len());
-        for group in elems.chunks((4 / element.bytes()).max(1) as usize) {
+        for group in elems.chunks((32 / element.bits()).max(1) as usize) {
             if element.bytes() < 4 {
-                let bytes = self.packed_bytes(group, element);
-                words.push(self.lowest(bytes.word, bytes.first));
+                let bits = self.packed_bits(group, element);
+                words.push(self.lowest(bits));
             } else {
                 let value = self.widen(group[0], element);
                 words.extend((0..element.bytes() / 4).map(|word| value.word(word)));
@@ -215,12 +257,13 @@ impl Selector<'_> {
 
     /// Remembers that registers hold `count` elements along the second axis.
     pub(super) fn unpack(&mut self, term: Term, at: At, count: u32, reg: Reg) {
-        let bytes = self.element_type(term).bytes();
+        let bits = self.element_type(term).bits();
         for index in 0..count {
-            let byte = index * bytes;
-            let elem = match bytes {
-                1 | 2 => Elem::Field(reg.word(byte / 4).into(), byte % 4),
-                _ => Elem::Word(reg.part(byte / 4, bytes / 4).into()),
+            let (word, first) = (index * bits / 32, index * bits % 32);
+            let elem = match bits {
+                32.. => Elem::Word(reg.part(word, bits / 32).into()),
+                _ if first.is_multiple_of(8) => Elem::Field(reg.word(word).into(), first / 8),
+                _ => Elem::HighNibble(reg.word(word).into(), first / 8),
             };
             self.remember(term, at.step(index), elem);
         }
@@ -230,7 +273,9 @@ impl Selector<'_> {
         let Operand::Reg(mask) = mask else { return if mask == Imm(0) { no } else { yes } };
         let unrounded = |elem| match elem {
             Elem::Unrounded { value, short_nan } => Some((value, short_nan)),
-            Elem::Field(Imm(0), _) if element != Element::I8 => Some((Imm(0), true)),
+            Elem::Field(Imm(0), _) if !element.is_integer() && element != Element::E8M0 => {
+                Some((Imm(0), true))
+            }
             _ => None,
         };
         if let (Some(yes), Some(no)) = (unrounded(yes), unrounded(no)) {
@@ -241,10 +286,7 @@ impl Selector<'_> {
         }
         let (yes, no) = (self.bits(yes, element), self.bits(no, element));
         match element.bytes() {
-            8 => {
-                let words = [0, 1].map(|word| self.b.select(mask, yes.word(word), no.word(word)));
-                Elem::Word(self.b.gather(&words).into())
-            }
+            8 => Elem::Word(self.b.select_wide(mask, yes, no)),
             4 => Elem::Word(self.b.select(mask, yes, no)),
             _ => Elem::Field(self.b.select(mask, yes, no), 0),
         }
@@ -255,58 +297,29 @@ impl Selector<'_> {
         if source == to {
             return self.element(from.into(), at);
         }
-        let mut value = match source {
+        let (value, source) = match source {
             Element::Bool => {
                 let elem = self.element(from.into(), at);
-                self.widen(elem, source)
+                (self.widen(elem, source), Element::U4)
             }
-            _ => self.number(from, at),
+            _ => (self.number(from, at), source),
         };
-        let mut now = if source == Element::Bool { Element::I32 } else { source.widened() };
-        let narrow_float = to.bytes() < 4 && to != Element::I8;
-        // Going through f32 must not round twice.
-        if source == Element::I32 && narrow_float {
-            (value, now) = (self.b.valu_wide(V_F64_FROM_I32, 2, &[value]), Element::F64);
-        }
-        value = match (now, to.widened()) {
-            (Element::F64, Element::F32) if narrow_float => self.round_to_odd(value),
-            (Element::F64, Element::F32) => self.b.valu(V_F32_FROM_F64, &[value]),
-            (Element::I32, Element::F32) => self.b.valu(V_F32_FROM_I32, &[value]),
-            (Element::F32, Element::F64) => self.b.valu_wide(V_F64_FROM_F32, 2, &[value]),
-            (Element::I32, Element::F64) => self.b.valu_wide(V_F64_FROM_I32, 2, &[value]),
-            (Element::F32, Element::I32) => {
-                let whole = self.b.valu(V_ROUND_F32, &[value]);
-                self.b.valu(V_I32_FROM_F32, &[whole])
-            }
-            (Element::F64, Element::I32) => {
-                let whole = self.b.valu_wide(V_ROUND_F64, 2, &[value]);
-                self.b.valu(V_I32_FROM_F64, &[whole])
-            }
-            _ => value,
-        };
-        if to == Element::I8 {
-            value = self.b.valu(V_MED3, &[value, Imm(-128_i32 as u32), Imm(127)]);
-        }
+        let mut value = self.b.convert(value, source, to);
         // Only constants that the compiler rounded may stay immediate.
-        if narrow_float && matches!(value, Imm(_)) {
+        if to.bytes() < 4 && !to.is_integer() && matches!(value, Imm(_)) {
             value = self.b.in_vgpr(value).into();
         }
-        self.narrowed(id, value, self.facts.short_nans[from.0] && now != Element::F64)
+        self.narrowed(id, value, self.facts.short_nans[from.0] && source != Element::F64)
     }
 
-    /// Truncates an f64 to f32 and sets the last bit if that lost anything.
-    fn round_to_odd(&mut self, value: Operand) -> Operand {
-        let value = self.b.gather(&[value.word(0), value.word(1)]);
-        let nearest = self.b.valu(V_F32_FROM_F64, &[value.into()]);
-        let back = self.b.vgprs(2);
-        self.b.valu_into(V_F64_FROM_F32, &[back], &[nearest]);
-        let lost = self.b.valu_wide(V_ADD_F64, 2, &[value.into(), Operand::Negated(back)]);
-        let signs = self.b.valu(V_XOR, &[lost.word(1), value.word(1).into()]);
-        let overshoot = self.b.valu(V_SHR, &[Imm(31), signs]);
-        let truncated = self.b.valu(V_SUB, &[nearest, overshoot]);
-        let odd = self.b.valu(V_OR, &[Imm(1), truncated]);
-        let inexact = self.b.lanes_where(V_NE_F64, value.into(), back.into());
-        self.b.select(inexact, odd, nearest)
+    pub(super) fn reinterpret(&mut self, id: ValueId, from: ValueId, at: At) -> Elem {
+        let [to, source] = [id, from].map(|value| self.kernel[value].element);
+        let elem = self.element(from.into(), at);
+        let mut bits = self.bits(elem, source);
+        if source.bits() < to.bits() {
+            bits = self.b.unsigned_field(bits, 0, source.bits());
+        }
+        if to.bytes() < 4 { Elem::Field(bits, 0) } else { Elem::Word(bits) }
     }
 
     /// An f32 rounded to tf32, or one of its two bf16 parts.
@@ -314,7 +327,7 @@ impl Selector<'_> {
         let value = self.word(term.as_(Form::Plain), at);
         let native = self.b.chip.packs_16_bit_floats;
         match term.form {
-            Form::Tf32 => Elem::Word(self.round_at(value, 13, self.facts.short_nans[term.value.0])),
+            Form::Tf32 => Elem::Word(self.round_to_tf32(value)),
             Form::High if native => {
                 Elem::Unrounded { value: self.b.in_vgpr(value).into(), short_nan: false }
             }

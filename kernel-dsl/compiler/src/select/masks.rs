@@ -1,7 +1,7 @@
 //! Comparisons, the logic of lane masks, and selection by them.
 
 use super::Selector;
-use super::math::for_type;
+use super::math::comparison;
 use super::values::{At, Elem, Term};
 use crate::ir::{Binary, Compare, DimId, Element, Op, Unary, ValueId};
 use crate::machine::Operand::{self, Imm};
@@ -38,7 +38,11 @@ impl Selector<'_> {
             return self.mask(terms[1 - side], at);
         }
         let [x, y] = terms.map(|term| self.mask(term, at));
-        let forms = if how == Binary::And { [S_AND, S_AND_B64] } else { [S_OR, S_OR_B64] };
+        let forms = match how {
+            Binary::And => [S_AND, S_AND_B64],
+            Binary::Or => [S_OR, S_OR_B64],
+            _ => [S_XOR, S_XOR_B64],
+        };
         let mask = self.b.combine_masks(forms, x, y);
         if let Some(side) = (0..2).find(|&side| self.unmasked_value(terms[side]) == neutral) {
             self.b.unmasked_as(Unmasked::Operand(2 - side));
@@ -63,15 +67,9 @@ impl Selector<'_> {
 
     fn compare(&mut self, how: Compare, [x, y]: [ValueId; 2], at: At) -> Operand {
         let element = self.kernel[x].element;
-        let forms = match how {
-            Compare::Eq => [V_EQ, V_EQ_F32, V_EQ_F64],
-            Compare::Ne => [V_NE, V_NE_F32, V_NE_F64],
-            Compare::Lt | Compare::Gt => [V_LT, V_LT_F32, V_LT_F64],
-            Compare::Le | Compare::Ge => [V_LE, V_LE_F32, V_LE_F64],
-        };
         let mut sides = self.sides([x, y], at);
         sides.rotate_left(usize::from(matches!(how, Compare::Gt | Compare::Ge)));
-        self.b.lanes_where(for_type(element, forms), sides[0], sides[1]).into()
+        self.b.lanes_where(comparison(how, element), sides[0], sides[1]).into()
     }
 
     /// Two operands that compare as two values do.

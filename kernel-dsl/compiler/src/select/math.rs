@@ -1,23 +1,27 @@
 //! Elementwise arithmetic and functions.
 
 use super::Selector;
-use super::formats::SIGN;
 use super::values::{At, Elem, Form, Term};
-use crate::ir::{Binary, Element, Op, Unary, ValueId};
+use crate::ir::{Binary, Compare, Element, Op, Unary, ValueId};
 use crate::machine::Operand::{self, Imm, Negated};
 use crate::machine::opcode::{self, *};
 use crate::machine::{Reg, VCC, float};
 use crate::target::Input;
-use std::f32::consts::LOG2_E;
 
-const MAGNITUDE: Operand = Imm(0x7fff_ffff);
-
-/// The form of an operation for i32, f32 or f64.
-pub(super) fn for_type(element: Element, [integer, single, double]: [opcode::Op; 3]) -> opcode::Op {
-    match element.widened() {
-        Element::F64 => double,
-        Element::F32 => single,
-        _ => integer,
+/// The instruction for a comparison. For `>` and `>=` it takes its operands the other way round.
+pub(super) fn comparison(how: Compare, element: Element) -> opcode::Op {
+    let [equal, unequal, less, at_most] = match element.widened() {
+        Element::F64 => [V_EQ_F64, V_NE_F64, V_LT_F64, V_LE_F64],
+        Element::F32 => [V_EQ_F32, V_NE_F32, V_LT_F32, V_LE_F32],
+        Element::I64 => [V_EQ_I64, V_NE_I64, V_LT_I64, V_LE_I64],
+        Element::U32 => [V_EQ, V_NE, V_BELOW, V_NOT_ABOVE],
+        _ => [V_EQ, V_NE, V_LT, V_LE],
+    };
+    match how {
+        Compare::Eq => equal,
+        Compare::Ne => unequal,
+        Compare::Lt | Compare::Gt => less,
+        Compare::Le | Compare::Ge => at_most,
     }
 }
 
@@ -30,6 +34,7 @@ impl Selector<'_> {
         let element = self.kernel[id].element;
         let result = match self.kernel[id].op {
             Op::Cast(from) => return self.cast(id, from, at),
+            Op::Reinterpret(from) => return self.reinterpret(id, from, at),
             Op::Select(condition, yes, no) => {
                 return self.choose(condition, [yes.into(), no.into()], at);
             }
@@ -37,7 +42,11 @@ impl Selector<'_> {
             Op::Unary(Unary::Exp, x) if let Some(result) = self.exp_of_scaled(x, at) => result,
             Op::Unary(function, x) => {
                 let x = self.number(x, at);
-                self.function(function, x, element)
+                match element {
+                    Element::I64 => self.b.long_function(function, x),
+                    _ if element.is_integer() => self.b.integer_function(function, x, element),
+                    _ => self.b.float_function(function, x, element),
+                }
             }
             Op::Binary(how, x, y) => self.binary(id, how, [x, y], at),
             _ => unreachable!("the other operations are not elementwise"),
@@ -74,24 +83,78 @@ impl Selector<'_> {
             }
             return self.fma(terms, value.element);
         }
-        let fast_f64 = self.b.chip.matrix.iter().any(|mma| mma.input == Input::F64);
-        if how == Binary::Div
-            && value.element.widened() == Element::F32
-            && fast_f64
-            && self.kernel[y].dims.len() < value.dims.len()
+        if matches!(how, Binary::Div | Binary::Rem)
+            && let Some(result) = self.by_reciprocal(id, how, [x, y], at)
         {
-            // One reciprocal serves a whole row, and in f64 its product still rounds correctly.
-            let Elem::Word(reciprocal) = self.element(Term::from(y).as_(Form::Reciprocal), at)
-            else {
-                unreachable!("an f64 is a word")
-            };
-            let x = self.number(x, at);
-            let x = self.b.valu_wide(V_F64_FROM_F32, 2, &[x]);
-            let quotient = self.b.valu_wide(V_MUL_F64, 2, &[x, reciprocal]);
-            return self.b.valu(V_F32_FROM_F64, &[quotient]);
+            return result;
         }
         let (x, y) = (self.number(x, at), self.number(y, at));
         self.arithmetic(how, x, y, value.element)
+    }
+
+    /// Divides by way of a reciprocal that many elements, or many iterations, can share.
+    fn by_reciprocal(
+        &mut self,
+        id: ValueId,
+        how: Binary,
+        [x, y]: [ValueId; 2],
+        at: At,
+    ) -> Option<Operand> {
+        let element = self.kernel[id].element;
+        let is_power_of_two = self.is_power_of_two(y);
+        let is_shared = self.kernel[y].dims.len() < self.kernel[id].dims.len();
+        let fast_f64 = self.b.chip.matrix.iter().any(|mma| mma.input == Input::F64);
+        match element.widened() {
+            Element::I32 | Element::U32 => {}
+            Element::F32 if is_power_of_two || is_shared && fast_f64 => {}
+            _ => return None,
+        }
+        let Elem::Word(reciprocal) = self.element(Term::from(y).as_(Form::Reciprocal), at) else {
+            unreachable!("a reciprocal is a word")
+        };
+        let x = self.number(x, at);
+        if element.is_integer() {
+            let y = self.number(y, at);
+            return Some(self.b.integer_division(how, [x, y, reciprocal], element));
+        } else if is_power_of_two {
+            return Some(self.b.valu(V_MUL_F32, &[x, reciprocal]));
+        }
+        // The product is at most 4 units too large. A quotient is either halfway between two f32
+        // or 16 units away from that, so dropping three bits makes it round as it should.
+        let x = self.b.valu_wide(V_F64_FROM_F32, 2, &[x]);
+        let quotient = self.b.valu_wide(V_MUL_F64, 2, &[x, reciprocal]);
+        let low = self.b.valu(V_AND, &[Imm(!7), quotient.word(0)]);
+        let quotient = self.b.gather(&[low, quotient.word(1)]);
+        Some(self.b.valu(V_F32_FROM_F64, &[quotient.into()]))
+    }
+
+    /// Whether a float is NaN or a power of two whose reciprocal an f32 holds.
+    fn is_power_of_two(&self, id: ValueId) -> bool {
+        match self.kernel[id].op {
+            _ if self.kernel[id].element != Element::F32 => false,
+            Op::Broadcast(from) => self.is_power_of_two(from),
+            Op::Cast(from) => self.kernel[from].element == Element::E8M0,
+            _ => false,
+        }
+    }
+
+    /// What [`Self::by_reciprocal`] multiplies by.
+    pub(super) fn reciprocal(&mut self, id: ValueId, at: At) -> Operand {
+        let (value, element) = (self.number(id, at), self.kernel[id].element);
+        if element.is_integer() {
+            return self.b.integer_reciprocal(value, element);
+        } else if self.is_power_of_two(id) {
+            // 2^127 and 2^-127, which is subnormal, do not mirror each other's bits as the rest do.
+            let mirrored = self.b.sub(Imm(0x7f00_0000), value);
+            let mirrored = self.b.add(mirrored, Imm(0x0040_0000));
+            let mirrored = self.b.and(mirrored, Imm(0x7f80_0000));
+            let mirrored = self.b.max(mirrored, Imm(0x0040_0000));
+            return self.b.remembered(V_FMA_F32, &[value, Imm(0), mirrored]).into();
+        }
+        let (one, value) = (self.constant_f64(1.0), self.b.valu_wide(V_F64_FROM_F32, 2, &[value]));
+        let (nearest, excess) =
+            (self.quotient(one, value, Element::F64), self.constant_f64(1.0 + f64::EPSILON));
+        self.b.valu_wide(V_MUL_F64, 2, &[nearest, excess])
     }
 
     pub(super) fn arithmetic(
@@ -101,18 +164,21 @@ impl Selector<'_> {
         mut y: Operand,
         element: Element,
     ) -> Operand {
-        let forms = match how {
-            Binary::Add => [V_ADD, V_ADD_F32, V_ADD_F64],
-            Binary::Sub => [V_SUB, V_SUB_F32, V_ADD_F64],
-            Binary::Mul => [V_MUL, V_MUL_F32, V_MUL_F64],
-            Binary::Min => [V_MIN, V_MIN_F32, V_MIN_F64],
-            Binary::Max => [V_MAX, V_MAX_F32, V_MAX_F64],
+        let [single, double] = match how {
+            _ if element == Element::I64 => return self.b.long_arithmetic(how, x, y),
+            _ if element.is_integer() => return self.b.integer_arithmetic(how, x, y, element),
+            Binary::Add => [V_ADD_F32, V_ADD_F64],
+            Binary::Sub => [V_SUB_F32, V_ADD_F64],
+            Binary::Mul => [V_MUL_F32, V_MUL_F64],
+            Binary::Min => [V_MIN_F32, V_MIN_F64],
+            Binary::Max => [V_MAX_F32, V_MAX_F64],
             _ => return self.quotient(x, y, element),
         };
         if how == Binary::Sub && element == Element::F64 {
             y = self.negated(y, element);
         }
-        self.b.valu_wide(for_type(element, forms), words(element), &[x, y])
+        let op = if element == Element::F64 { double } else { single };
+        self.b.valu_wide(op, words(element), &[x, y])
     }
 
     pub(super) fn fma(&mut self, terms: [Operand; 3], element: Element) -> Operand {
@@ -135,11 +201,6 @@ impl Selector<'_> {
             Imm(bits) if element != Element::F64 => Imm(bits ^ 1 << 31),
             _ => Negated(self.in_vgprs(value, element)),
         }
-    }
-
-    pub(super) fn reciprocal_in_f64(&mut self, value: Operand) -> Operand {
-        let (one, value) = (self.constant_f64(1.0), self.b.valu_wide(V_F64_FROM_F32, 2, &[value]));
-        self.quotient(one, value, Element::F64)
     }
 
     /// The correctly rounded quotient, by the scale, refine and fix-up sequence of the ISA guide.
@@ -171,83 +232,5 @@ impl Selector<'_> {
         self.b.emit(if vcc.len == 2 { S_MOV_B64 } else { S_MOV }, &[vcc.into(), was_scaled.into()]);
         let quotient = self.b.valu_wide(last_step, width, &[error, inverse, quotient]);
         self.b.valu_wide(fix_up, width, &[quotient, y, x])
-    }
-
-    fn function(&mut self, function: Unary, x: Operand, element: Element) -> Operand {
-        match function {
-            Unary::Relu => self.arithmetic(Binary::Max, x, Imm(0), element),
-            Unary::Neg | Unary::Abs if element.is_integer() => {
-                let negative = self.b.valu(V_SUB, &[Imm(0), x]);
-                if function == Unary::Neg { negative } else { self.b.valu(V_MAX, &[x, negative]) }
-            }
-            Unary::Neg | Unary::Abs => {
-                let (op, bits) =
-                    if function == Unary::Neg { (V_XOR, SIGN) } else { (V_AND, MAGNITUDE) };
-                let top = self.b.valu(op, &[bits, x.word(words(element) - 1)]);
-                if element == Element::F64 { self.b.gather(&[x.word(0), top]).into() } else { top }
-            }
-            Unary::Exp2 => self.b.valu(V_EXP2, &[x]),
-            Unary::Exp => {
-                let power = self.b.valu(V_MUL_F32, &[float(LOG2_E), x]);
-                self.b.valu(V_EXP2, &[power])
-            }
-            Unary::Log2 => self.of_subnormals(V_LOG2, x, V_ADD_F32, -32.0),
-            Unary::Sqrt => self.of_subnormals(V_SQRT, x, V_MUL_F32, 1.0 / 65536.0),
-            Unary::Rsqrt => self.of_subnormals(V_RSQ, x, V_MUL_F32, 65536.0),
-            Unary::Sigmoid => self.logistic(x, float(-LOG2_E)),
-            Unary::Silu => {
-                let gate = self.logistic(x, float(-LOG2_E));
-                self.b.valu(V_MUL_F32, &[x, gate])
-            }
-            Unary::Gelu => {
-                // (1 + tanh(u)) / 2 is the logistic function of 2u.
-                let linear = -2.0 * LOG2_E * std::f32::consts::FRAC_2_PI.sqrt();
-                let square = self.b.valu(V_MUL_F32, &[x, x]);
-                let slope =
-                    self.b.valu(V_FMA_F32, &[square, float(linear * 0.044715), float(linear)]);
-                let gate = self.logistic(x, slope);
-                self.b.valu(V_MUL_F32, &[x, gate])
-            }
-            Unary::Tanh => self.tanh(x),
-            _ => unreachable!("`!` takes a bool"),
-        }
-    }
-
-    /// `1 / (1 + 2^(x · slope))`.
-    fn logistic(&mut self, x: Operand, slope: Operand) -> Operand {
-        let power = self.b.valu(V_MUL_F32, &[slope, x]);
-        let exponential = self.b.valu(V_EXP2, &[power]);
-        let sum = self.b.valu(V_ADD_F32, &[float(1.0), exponential]);
-        self.b.valu(V_RCP, &[sum])
-    }
-
-    /// A transcendental that flushes subnormal inputs: those are scaled by 2^32, and the result corrected.
-    fn of_subnormals(
-        &mut self,
-        op: opcode::Op,
-        x: Operand,
-        correct: opcode::Op,
-        by: f32,
-    ) -> Operand {
-        let scaled = self.b.valu(V_MUL_F32, &[float(4_294_967_296.0), x]);
-        let tiny = self.b.lanes_where(V_LT_F32, x, float(f32::MIN_POSITIVE));
-        let input = self.b.select(tiny, scaled, x);
-        let result = self.b.valu(op, &[input]);
-        let corrected = self.b.valu(correct, &[float(by), result]);
-        self.b.select(tiny, corrected, result)
-    }
-
-    fn tanh(&mut self, x: Operand) -> Operand {
-        let gate = self.logistic(x, float(-2.0 * LOG2_E));
-        let far = self.b.valu(V_FMA_F32, &[gate, float(2.0), float(-1.0)]);
-        // That cancels near zero, where the Taylor series converges quickly.
-        let square = self.b.valu(V_MUL_F32, &[x, x]);
-        let horner = |sum, coefficient| self.b.valu(V_FMA_F32, &[sum, square, float(coefficient)]);
-        let series = [-17.0 / 315.0, 2.0 / 15.0, -1.0 / 3.0, 1.0]
-            .into_iter()
-            .fold(float(62.0 / 2835.0), horner);
-        let near = self.b.valu(V_MUL_F32, &[x, series]);
-        let small = self.b.lanes_where(V_LT_F32, square, float(0.125));
-        self.b.select(small, near, far)
     }
 }

@@ -155,17 +155,12 @@ impl Selector<'_> {
         offset: Operand,
         descriptor: Reg,
     ) -> Inst {
-        let (offset, no_offset) = (self.b.in_vgpr(offset).into(), self.no_scalar_offset());
+        let (offset, no_offset) = (self.b.in_vgpr(offset).into(), self.b.no_scalar_offset());
         match data {
             Some(data) => Inst::new(op, &[data.into(), offset, descriptor.into(), no_offset])
                 .modified("offen"),
             None => Inst::new(op, &[offset, descriptor.into(), no_offset]).modified("offen lds"),
         }
-    }
-
-    /// Sources disagree on whether a scalar offset is range-checked, so none is ever used.
-    fn no_scalar_offset(&self) -> Operand {
-        if self.b.chip.buffer.offset_is_register { Operand::Text("null") } else { Imm(0) }
     }
 
     /// A scalar that is not zero if accesses of `bytes` each would not be aligned to their words.

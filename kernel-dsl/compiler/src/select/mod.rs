@@ -6,16 +6,21 @@
 
 mod arguments;
 mod assume;
+mod casts;
 mod copies;
 mod dot;
 mod edges;
 mod exact;
 mod formats;
+mod functions;
 mod grid;
+mod integers;
 mod lds;
+mod long;
 mod masks;
 mod math;
 mod memory;
+mod narrow;
 mod partials;
 mod passes;
 mod reduce;

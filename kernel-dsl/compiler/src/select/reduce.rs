@@ -74,6 +74,7 @@ impl Selector<'_> {
         let extreme = if narrow.is_integer() { narrow.largest() } else { f64::INFINITY };
         let value = match fold.how {
             Reduce::Sum => 0.0,
+            Reduce::Max if narrow.is_unsigned() => 0.0,
             Reduce::Max => -extreme - f64::from(narrow.is_integer()),
             Reduce::Min => extreme,
         };

@@ -14,6 +14,8 @@ pub(super) enum Elem {
     Word(Operand),
     /// A narrower value that starts at this byte of a word.
     Field(Operand, u32),
+    /// A 4-bit value in the high half of this byte of a word.
+    HighNibble(Operand, u32),
     /// An f32 that has yet to be rounded to the narrower type, which is cheaper in pairs.
     Unrounded { value: Operand, short_nan: bool },
     /// A `bool` as a bit for each lane.
@@ -50,7 +52,7 @@ pub(super) enum Form {
     Plain,
     /// In the type that arithmetic is done in.
     Widened,
-    /// An f32's reciprocal, in f64.
+    /// What a division by it multiplies by.
     Reciprocal,
     /// Without the factor of its [scaling](super::scaling).
     Unscaled,
@@ -218,10 +220,7 @@ impl Selector<'_> {
                 let elem = self.element(term.as_(Form::Plain), at);
                 Elem::Word(self.widen(elem, element))
             }
-            (Form::Reciprocal, ..) => {
-                let value = self.number(id, at);
-                Elem::Word(self.reciprocal_in_f64(value))
-            }
+            (Form::Reciprocal, ..) => Elem::Word(self.reciprocal(id, at)),
             (Form::Unscaled, ..) => self.unscaled(id, at),
             (Form::InBase2, ..) => {
                 let value = self.number(id, at);

@@ -9,6 +9,10 @@ use crate::ir::Element;
 const S_NOP: u32 = 0xbf80_0000;
 const S_CODE_END: u32 = 0xbf9f_0000;
 
+const ADDS: &[Element] = &[Element::I32, Element::U32, Element::F32, Element::F16, Element::Bf16];
+const ADDS_BUT_BF16: &[Element] = ADDS.split_at(4).0;
+const ADDS_OF_WORDS: &[Element] = ADDS.split_at(3).0;
+
 const OCP: &[Element] = &[Element::F8E4M3, Element::F8E5M2];
 
 pub(super) static GFX90A: Chip = Chip {
@@ -29,6 +33,9 @@ pub(super) static GFX90A: Chip = Chip {
     matrix: matrix::GFX90A,
     fp8: &[],
     packs_16_bit_floats: false,
+    selects_bytes: true,
+    atomic_adds: ADDS_BUT_BF16,
+    buffer_atomic_adds: ADDS_BUT_BF16,
     swaps_lanes: false,
     buffer: BufferFormat { size_shift: 0, word3: 0x0002_7000, offset_is_register: false },
     signed_global_offsets: false,
@@ -54,6 +61,7 @@ pub(super) static GFX90A: Chip = Chip {
         acquire: &["buffer_wbinvl1_vol"],
         workgroup_acquire: &[],
         returning_atomic: "glc",
+        buffer_atomic: "offen",
     },
     hazards: Hazards::WaitStates {
         after_mfma: 3,
@@ -73,6 +81,7 @@ pub(super) static GFX90A: Chip = Chip {
 pub(super) static GFX942: Chip = Chip {
     dies: 8,
     matrix: matrix::GFX942,
+    atomic_adds: ADDS,
     fp8: &[Element::F8E4M3Fnuz, Element::F8E5M2Fnuz],
     coherence: Coherence {
         store: "offen sc1",
@@ -80,6 +89,7 @@ pub(super) static GFX942: Chip = Chip {
         acquire: &["buffer_inv sc1"],
         workgroup_acquire: &[],
         returning_atomic: "sc0",
+        buffer_atomic: "offen",
     },
     hazards: Hazards::WaitStates {
         after_mfma: 3,
@@ -100,6 +110,8 @@ pub(super) static GFX950: Chip = Chip {
     direct_to_lds_bytes: 16,
     swaps_lanes: true,
     matrix: matrix::GFX950,
+    // Those that are out of range are reported to fault in a large buffer (Triton PR 9855).
+    buffer_atomic_adds: &[],
     fp8: OCP,
     packs_16_bit_floats: true,
     hazards: Hazards::WaitStates {
@@ -128,6 +140,9 @@ pub(super) static GFX1100: Chip = Chip {
     even_tuples: false,
     direct_to_lds_bytes: 0,
     matrix: matrix::GFX1100,
+    selects_bytes: false,
+    atomic_adds: ADDS_OF_WORDS,
+    buffer_atomic_adds: ADDS_OF_WORDS,
     buffer: BufferFormat { word3: 0x3102_7000, ..GFX90A.buffer },
     replays_clauses: false,
     counters: Counters {
@@ -147,6 +162,7 @@ pub(super) static GFX1100: Chip = Chip {
         acquire: &["buffer_gl1_inv", "buffer_gl0_inv"],
         workgroup_acquire: &["buffer_gl0_inv"],
         returning_atomic: "glc",
+        buffer_atomic: "offen",
     },
     hazards: Hazards::ValuGaps {
         overlapping_wmma: false,
@@ -172,6 +188,8 @@ pub(super) static GFX1201: Chip = Chip {
     has_ieee_mode: false,
     memory_instruction_bytes: 12,
     matrix: matrix::GFX1201,
+    atomic_adds: ADDS,
+    buffer_atomic_adds: ADDS,
     fp8: OCP,
     coherence: Coherence {
         store: "offen",
@@ -179,6 +197,7 @@ pub(super) static GFX1201: Chip = Chip {
         acquire: &["global_inv scope:SCOPE_DEV"],
         workgroup_acquire: &["global_inv scope:SCOPE_SE"],
         returning_atomic: "th:TH_ATOMIC_RETURN scope:SCOPE_DEV",
+        buffer_atomic: "offen scope:SCOPE_DEV",
     },
     hazards: Hazards::ValuGaps {
         overlapping_wmma: false,

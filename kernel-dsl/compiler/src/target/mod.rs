@@ -127,6 +127,12 @@ pub(crate) struct Chip {
     pub fp8: &'static [Element],
     /// One instruction rounds two f32 to f16 or to bf16.
     pub packs_16_bit_floats: bool,
+    /// A conversion from fp8 can take any byte of its operand (SDWA).
+    pub selects_bytes: bool,
+    /// The types that memory can add atomically; 16-bit ones in aligned pairs.
+    pub atomic_adds: &'static [Element],
+    /// Those of them that are safe through a buffer descriptor.
+    pub buffer_atomic_adds: &'static [Element],
     /// VALU can swap halves and quarters of a wave between two registers.
     pub swaps_lanes: bool,
     pub buffer: BufferFormat,
@@ -196,6 +202,7 @@ pub(crate) struct Coherence {
     /// The same between the waves of one workgroup.
     pub workgroup_acquire: &'static [&'static str],
     pub returning_atomic: &'static str,
+    pub buffer_atomic: &'static str,
 }
 
 /// The dependences that hardware leaves to software.
