@@ -7,6 +7,8 @@
 mod assign;
 mod coalesce;
 mod liveness;
+#[cfg(test)]
+mod tests;
 
 use crate::error::Result;
 use crate::machine::opcode::{S_MOV, V_ACC_MOV, V_ACC_READ, V_ACC_WRITE, V_MOV};

@@ -5,6 +5,8 @@
 //! elsewhere the longest path to the end of the block goes first.
 
 mod graph;
+#[cfg(test)]
+mod tests;
 mod wave;
 
 use crate::machine::{Block, Inst, Reg, Unit};

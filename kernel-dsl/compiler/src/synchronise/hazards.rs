@@ -1,7 +1,7 @@
 //! The dependences that hardware does not interlock. The counts are those of LLVM 22's hazard pass.
 
 use super::{InFlight, Insertions};
-use crate::machine::opcode::{PARTIAL, V_READ_FIRST_LANE, V_SWAP_16, V_SWAP_32};
+use crate::machine::opcode::{ATOMIC, PARTIAL, V_FMA_F64, V_READ_FIRST_LANE, V_SWAP_16, V_SWAP_32};
 use crate::machine::{Block, Inst, M0, Reg, SGPR0, Unit, VCC};
 use crate::target::{Chip, Hazards, Input};
 
@@ -62,7 +62,8 @@ fn after_mfma(chip: &Chip, first: &Inst, second: &Inst) -> u32 {
     };
     let (result, passes) = (first.writes()[0], product.mma.cycles / 4);
     if !touches(second.regs(), result) {
-        return 0;
+        // This pair needs distance whatever its registers are.
+        return if product.mma.input == Input::F64 && second.op == V_FMA_F64 { 2 } else { 0 };
     }
     let [any, accumulation] = match product.mma.input {
         Input::F64 if second.unit().is_valu() || second.unit() == Unit::Matrix => after_f64,
@@ -173,6 +174,8 @@ pub(super) struct Recent<'f> {
     insts: Vec<(&'f Inst, u32)>,
     /// The sources of the run of memory instructions just before. A page fault replays the whole run.
     clause: Vec<Reg>,
+    /// That run writes a register, so nothing that writes memory or LDS may join it.
+    clause_has_result: bool,
     /// Sets of SGPRs: read by VALU at some time; and of those, rewritten by SALU and by VALU.
     sgprs: [u128; 3],
 }
@@ -180,7 +183,8 @@ pub(super) struct Recent<'f> {
 impl InFlight for Recent<'_> {
     fn merge(&mut self, other: &Self) -> bool {
         let before = (self.clause.len(), self.sgprs);
-        let mut changed = false;
+        let mut changed = other.clause_has_result && !self.clause_has_result;
+        self.clause_has_result |= other.clause_has_result;
         for &(inst, age) in &other.insts {
             match self.insts.iter_mut().find(|known| std::ptr::eq(known.0, inst)) {
                 Some(known) if known.1 <= age => continue,
@@ -233,18 +237,26 @@ impl<'f> Recent<'f> {
         (!fields.is_empty()).then(|| format!("s_wait_alu{fields}"))
     }
 
-    /// The wait state that ends a clause before a load overwrites one of its sources.
+    /// The wait state that ends a clause before an access that could not be replayed with it.
     fn clause_break(&mut self, inst: &Inst) -> u32 {
         if !matches!(inst.unit(), Unit::Load | Unit::ScalarLoad | Unit::Store | Unit::DirectToLds) {
-            self.clause.clear();
+            self.end_clause();
             return 0;
         }
-        let clashes = inst.writes().iter().any(|&result| touches(&self.clause, result));
+        let stores = matches!(inst.unit(), Unit::Store | Unit::DirectToLds) || inst.op.has(ATOMIC);
+        let clashes = stores && self.clause_has_result
+            || inst.writes().iter().any(|&result| touches(&self.clause, result));
         if clashes {
-            self.clause.clear();
+            self.end_clause();
         }
         self.clause.extend(inst.reads());
+        self.clause_has_result |= !inst.writes().is_empty();
         clashes.into()
+    }
+
+    fn end_clause(&mut self) {
+        self.clause.clear();
+        self.clause_has_result = false;
     }
 }
 
@@ -257,7 +269,7 @@ pub(super) fn insertions<'f>(chip: &Chip, block: &'f Block, recent: &mut Recent<
             && std::mem::replace(&mut lanes, inst.mask()) != lanes
         {
             recent.age(chip, 1);
-            recent.clause.clear();
+            recent.end_clause();
         }
         let mut add = |text: String| insertions.push((position, Inst::control(text)));
         let mut missing = if chip.replays_clauses { recent.clause_break(inst) } else { 0 };

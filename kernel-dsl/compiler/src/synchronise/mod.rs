@@ -1,6 +1,8 @@
 //! Makes a scheduled function safe: the weakest waits that will do, barriers, and hazard no-ops.
 
 pub(crate) mod hazards;
+#[cfg(test)]
+mod tests;
 mod vgpr_msb;
 mod waits;
 

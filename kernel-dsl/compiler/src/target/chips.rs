@@ -233,6 +233,8 @@ pub(super) static GFX1250: Chip = Chip {
     ],
     coherence: Coherence {
         release: &["global_wb scope:SCOPE_DEV"],
+        // Later loads may overtake the invalidation (llvm/llvm-project PR 175865).
+        acquire: &["global_inv scope:SCOPE_DEV", "s_wait_loadcnt 0"],
         workgroup_acquire: &[],
         ..GFX1201.coherence
     },

@@ -258,6 +258,8 @@ impl Costs {
 
 impl Chip {
     pub const SIMDS: u32 = 4;
+    /// The most TDM copies that a wave may have in flight (llvm/llvm-project PR 214885).
+    pub const TENSOR_COPIES: u32 = 11;
 
     /// The vector registers that each wave of a workgroup may have.
     pub fn register_budget(&self, waves: u32) -> u32 {

@@ -1,25 +1,12 @@
-//! Counted waits. Accesses of one kind complete in order, so waiting until at most `n` are
-//! outstanding guarantees all but the youngest `n`.
+//! Which accesses are in flight, and which of them an instruction must wait for.
 
-use super::{InFlight, Insertions};
-use crate::machine::opcode::{AWAIT_ALL, S_ENDPGM};
-use crate::machine::{Block, Drain, Inst, PHYSICAL, Reg, Region, Unit};
-use crate::target::{Chip, Workgroup};
+use super::{COUNTERS, Counter, LDS, Wait};
+use crate::machine::opcode::{ATOMIC, AWAIT_ALL, S_ENDPGM};
+use crate::machine::{Drain, Inst, PHYSICAL, Reg, Region, Unit};
+use crate::synchronise::InFlight;
+use crate::target::Chip;
 use std::collections::BTreeMap;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Counter {
-    Load,
-    Store,
-    Lds,
-    /// These complete in any order.
-    Scalar,
-    Async,
-    Tensor,
-}
-
-const COUNTERS: [Counter; 6] =
-    [Counter::Load, Counter::Store, Counter::Lds, Counter::Scalar, Counter::Async, Counter::Tensor];
 /// No counter tells more accesses than this apart.
 const FAR: u32 = 64;
 /// The most copies to one region that are told apart.
@@ -54,15 +41,20 @@ enum Holds {
     Anything,
 }
 
-/// For all that is held, how many younger accesses its counter has.
+/// What is in flight between two blocks.
 #[derive(Clone, Default)]
-pub(super) struct Pending(BTreeMap<(Holds, Counter), u32>);
+pub(in crate::synchronise) struct Pending {
+    /// For all that is held, how many younger accesses its counter has.
+    holds: BTreeMap<(Holds, Counter), u32>,
+    tensor_copies: u32,
+}
 
 impl InFlight for Pending {
     fn merge(&mut self, other: &Self) -> bool {
-        let mut changed = false;
-        for (&key, &younger) in &other.0 {
-            let known = self.0.entry(key).or_insert(u32::MAX);
+        let mut changed = other.tensor_copies > self.tensor_copies;
+        self.tensor_copies = self.tensor_copies.max(other.tensor_copies);
+        for (&key, &younger) in &other.holds {
+            let known = self.holds.entry(key).or_insert(u32::MAX);
             changed |= younger < *known;
             *known = younger.min(*known);
         }
@@ -71,9 +63,9 @@ impl InFlight for Pending {
 }
 
 /// The accesses in flight within a block, numbered by counter.
-struct Scoreboard<'a> {
+pub(super) struct Scoreboard<'a> {
     chip: &'a Chip,
-    issued: [u32; 6],
+    pub issued: [u32; 6],
     done: [u32; 6],
     /// By slot: the number of the access, on each counter, that will write it.
     results: Vec<[u32; 4]>,
@@ -86,83 +78,12 @@ struct Scoreboard<'a> {
     needs_sources: bool,
     /// The mask in EXEC, unless all lanes are on.
     lanes: Option<Reg>,
-}
-
-/// What a wait asks of each counter.
-type Counts = [Option<u32>; 6];
-
-const LDS: usize = Counter::Lds as usize;
-/// An LDS access that was issued this long ago has surely finished.
-const LDS_SETTLED: i32 = 112;
-
-struct Wait {
-    position: usize,
-    counts: Counts,
-    /// It waits for replays too.
-    sources: bool,
-    /// The accesses issued before it.
-    issued: [u32; 6],
-}
-
-pub(super) fn insertions(workgroup: Workgroup, block: &Block, pending: &mut Pending) -> Insertions {
-    let mut board = Scoreboard::new(workgroup.chip(), pending);
-    let (mut waits, mut last_wait) = (Vec::<Wait>::new(), 0);
-    // When each of the block's own LDS accesses is issued.
-    let (before, mut lds_times) = (board.issued, Vec::new());
-    let settled = LDS_SETTLED / workgroup.waves_per_simd.min(2) as i32;
-    // EXEC is restored at the end of a block.
-    let end = Inst::control(String::new());
-    for (position, inst) in block.insts.iter().chain([&end]).enumerate() {
-        board.require_for(inst);
-        let reads_pending =
-            !block.is_pipelined() && board.needed != [0; 6] && board.reads_pending(inst);
-        if let Some(mut wait) = board.wait(position) {
-            let follows_wait = std::mem::replace(&mut last_wait, position) + 1 == position
-                && inst.unit().is_valu();
-            // Every wait takes an issue slot, so an earlier one takes over if that cannot stall it.
-            for counter in [Counter::Load as usize, LDS] {
-                let earlier =
-                    waits.iter_mut().rev().find(|earlier| earlier.counts[counter].is_some());
-                let (Some(count), Some(earlier)) = (wait.counts[counter], earlier) else {
-                    continue;
-                };
-                let number = wait.issued[counter] - count;
-                let is_old = match number.checked_sub(before[counter] + 1) {
-                    // Prefetches that a loop left behind, which only stand in the way of a new value.
-                    // Or the next of a run of uses, each of which would have a wait.
-                    own if !block.is_pipelined() => own.is_none() && !reads_pending || follows_wait,
-                    own => {
-                        counter == LDS
-                            && block.insts[earlier.position].time
-                                - own.map_or(0, |own| lds_times[own as usize])
-                                >= settled
-                    }
-                };
-                if is_old
-                    && number <= earlier.issued[counter]
-                    && wait.counts[Counter::Scalar as usize].is_none()
-                {
-                    (earlier.counts[counter], wait.counts[counter]) =
-                        (Some(earlier.issued[counter] - number), None);
-                }
-            }
-            waits.extend((wait.sources || wait.counts != [None; 6]).then_some(wait));
-        }
-        lds_times.extend(inst.unit().is_lds().then_some(inst.time));
-        board.issue(inst);
-    }
-    *pending = board.pending();
-    let spelled = |wait: Wait| {
-        spell(workgroup.chip(), wait.counts)
-            .into_iter()
-            .chain(wait.sources.then(|| "s_wait_xcnt 0".into()))
-            .map(move |text| (wait.position, Inst::control(text)))
-    };
-    waits.into_iter().flat_map(spelled).collect()
+    /// The most TDM copies that may be in flight.
+    tensor_copies: u32,
 }
 
 impl<'a> Scoreboard<'a> {
-    fn new(chip: &'a Chip, pending: &Pending) -> Self {
+    pub fn new(chip: &'a Chip, pending: &Pending) -> Self {
         let start = FAR + 1;
         let results = vec![[0; 4]; PHYSICAL as usize];
         let (written, sources, lds) = (Vec::new(), Vec::new(), Vec::new());
@@ -177,8 +98,9 @@ impl<'a> Scoreboard<'a> {
             needed: [0; 6],
             needs_sources: false,
             lanes: None,
+            tensor_copies: pending.tensor_copies,
         };
-        for (&(holds, counter), &younger) in pending.0.iter().rev() {
+        for (&(holds, counter), &younger) in pending.holds.iter().rev() {
             let number = start - younger;
             board.done[counter as usize] = board.done[counter as usize].min(number - 1);
             match holds {
@@ -196,7 +118,7 @@ impl<'a> Scoreboard<'a> {
         board
     }
 
-    fn pending(&self) -> Pending {
+    pub fn pending(&self) -> Pending {
         let mut pending = BTreeMap::new();
         let mut add = |holds, counter: Counter, number: u32| {
             if number > self.done[counter as usize] {
@@ -222,7 +144,7 @@ impl<'a> Scoreboard<'a> {
         COUNTERS
             .into_iter()
             .for_each(|counter| add(Holds::Anything, counter, self.issued[counter as usize]));
-        Pending(pending)
+        Pending { holds: pending, tensor_copies: self.tensor_copies }
     }
 
     fn require(&mut self, counter: Counter, number: u32) {
@@ -282,9 +204,9 @@ impl<'a> Scoreboard<'a> {
             let overwritten = |source: &(u32, Counter, u32)| {
                 inst.writes().iter().any(|reg| reg.slots().contains(&(source.0 as usize)))
             };
-            // EXEC is a source too.
-            self.needs_sources =
-                self.sources.iter().any(|source| changes_exec || overwritten(source));
+            // EXEC is a source too, and an atomic must not be replayed along with earlier accesses.
+            let needs_all = changes_exec || inst.op.has(ATOMIC);
+            self.needs_sources = self.sources.iter().any(|source| needs_all || overwritten(source));
         }
         for &drain in inst.drains() {
             match drain {
@@ -309,8 +231,9 @@ impl<'a> Scoreboard<'a> {
         }
     }
 
-    /// The wait that the requirements call for.
-    fn wait(&mut self, position: usize) -> Option<Wait> {
+    /// The wait that an instruction needs, which is then taken as done.
+    pub fn wait_for(&mut self, inst: &Inst, position: usize) -> Option<Wait> {
+        self.require_for(inst);
         let mut counts = [None; 6];
         let (lds, scalar) = (LDS, Counter::Scalar as usize);
         let needed = std::mem::take(&mut self.needed);
@@ -327,9 +250,17 @@ impl<'a> Scoreboard<'a> {
             }
             index += 1;
         }
+        let copies = &mut counts[Counter::Tensor as usize];
+        if counter(self.chip, inst.unit()) == Some(Counter::Tensor)
+            && self.tensor_copies >= Chip::TENSOR_COPIES
+        {
+            *copies = Some(copies.unwrap_or(u32::MAX).min(Chip::TENSOR_COPIES - 1));
+        }
+        self.tensor_copies = self.tensor_copies.min(copies.unwrap_or(u32::MAX));
         if counts == [None; 6] && !self.needs_sources {
             return None;
         }
+        let is_for_operand = self.reads_pending(inst);
         // Where LDS and scalar loads share a counter, a scalar load in flight makes only zero count.
         if !self.chip.counters.are_separate
             && (counts[scalar].is_some()
@@ -347,12 +278,13 @@ impl<'a> Scoreboard<'a> {
         if sources {
             self.sources.clear();
         }
-        Some(Wait { position, counts, sources, issued: self.issued })
+        Some(Wait { position, counts, sources, issued: self.issued, is_for_operand })
     }
 
-    fn issue(&mut self, inst: &Inst) {
+    pub fn issue(&mut self, inst: &Inst) {
         let Some(counter) = counter(self.chip, inst.unit()) else { return };
         self.issued[counter as usize] += 1;
+        self.tensor_copies += u32::from(counter == Counter::Tensor);
         let number = self.issued[counter as usize];
         for slot in inst.writes().iter().flat_map(|reg| reg.slots()) {
             self.results[slot][counter as usize] = number;
@@ -376,22 +308,4 @@ impl<'a> Scoreboard<'a> {
             self.lds.push((region, write, counter, number));
         }
     }
-}
-
-fn spell(chip: &Chip, counts: Counts) -> Vec<String> {
-    if chip.counters.are_separate {
-        let names = ["loadcnt", "storecnt", "dscnt", "kmcnt", "asynccnt", "tensorcnt"];
-        return names
-            .iter()
-            .zip(counts)
-            .filter_map(|(name, count)| Some(format!("s_wait_{name} {}", count?)))
-            .collect();
-    }
-    let field = |name, counter: Counter| {
-        counts[counter as usize].map(|count| format!(" {name}({count})")).unwrap_or_default()
-    };
-    let fields = field("vmcnt", Counter::Load) + &field("lgkmcnt", Counter::Lds);
-    let stores =
-        counts[Counter::Store as usize].map(|count| format!("s_waitcnt_vscnt null, {count}"));
-    (!fields.is_empty()).then(|| format!("s_waitcnt{fields}")).into_iter().chain(stores).collect()
 }
