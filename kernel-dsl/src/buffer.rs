@@ -3,9 +3,10 @@
 use crate::device::Allocation;
 use crate::error::invalid;
 use crate::ir::Element;
-use crate::number::dtype;
+use crate::number::{bits_at, bytes_for, dtype, set_bits};
 use crate::strides::{Footprint, Layout};
 use crate::{Device, Number, Result};
+use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use zerocopy::IntoBytes;
@@ -46,6 +47,26 @@ impl Device {
         Ok(buffer)
     }
 
+    /// A new dense buffer from little-endian bytes, as a model's file holds them. A 4-bit type has
+    /// two elements in a byte, the even one in the low half, and each of its rows starts on a byte.
+    ///
+    /// ```
+    /// # use kernel_dsl::prelude::*;
+    /// let weights = Device::simulator(Target::Gfx950).upload_bytes::<u4>(&[0x21, 0x43], [1, 4])?;
+    /// assert_eq!(weights.to_vec()?, [1, 2, 3, 4].map(u4::from_bits));
+    /// # Ok::<(), kernel_dsl::Error>(())
+    /// ```
+    pub fn upload_bytes<T: Number>(
+        &self,
+        bytes: &[u8],
+        shape: impl AsRef<[usize]>,
+    ) -> Result<Buffer<T>> {
+        check_bytes(bytes.len(), T::ELEMENT, &Layout::of(T::ELEMENT, shape.as_ref(), 0)?)?;
+        let mut buffer = self.zeros(shape)?;
+        buffer.write_bytes(bytes)?;
+        Ok(buffer)
+    }
+
     /// A new dense buffer of zeros. The simulator spends host memory only on what is written, so
     /// there it may be as large as 1 TiB.
     pub fn zeros<T: Number>(&self, shape: impl AsRef<[usize]>) -> Result<Buffer<T>> {
@@ -54,8 +75,8 @@ impl Device {
 
     /// As [`Device::zeros`], for a type chosen at run time.
     pub fn zeros_of(&self, element: Element, shape: impl AsRef<[usize]>) -> Result<AnyBuffer> {
-        let layout = Layout::dense(shape.as_ref())?;
-        let allocation = self.allocate(layout.span() as u64 * u64::from(element.bytes()))?;
+        let layout = Layout::of(element, shape.as_ref(), 0)?;
+        let allocation = self.allocate(bytes_for(element, layout.span()) as u64)?;
         Ok(AnyBuffer::new(allocation, element, layout))
     }
 }
@@ -70,13 +91,29 @@ fn check_length(length: usize, layout: &Layout) -> Result<()> {
     Ok(())
 }
 
+/// The bytes of the elements, with nothing between the rows.
+fn packed_bytes(element: Element, layout: &Layout) -> usize {
+    layout.in_units(element).len() * element.bytes() as usize
+}
+
+fn check_bytes(given: usize, element: Element, layout: &Layout) -> Result<()> {
+    let (shape, needed) = (&layout.shape, packed_bytes(element, layout));
+    if given != needed {
+        return invalid(format!(
+            "shape {shape:?} of `{element}` takes {needed} bytes, but {given} were given"
+        ));
+    }
+    Ok(())
+}
+
 impl<T: Number> Buffer<T> {
     pub(crate) fn new(any: AnyBuffer) -> Self {
         Self { any, element: PhantomData }
     }
 
     /// Another tensor in the same memory, `offset` elements after this one's first. Strides count
-    /// elements. It keeps the memory alive, and must lie within it.
+    /// elements. It keeps the memory alive, and must lie within it. For a 4-bit type, the offset and
+    /// the strides of rows must be even.
     pub fn view(
         &self,
         offset: usize,
@@ -89,14 +126,33 @@ impl<T: Number> Buffer<T> {
     /// The elements, last dimension fastest, once earlier launches have finished.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let mut data = zeroed(self.len())?;
-        self.any.read(data.as_mut_bytes())?;
+        if T::ELEMENT.bits() == 4 {
+            data.as_mut_bytes()
+                .iter_mut()
+                .zip(self.any.bits()?)
+                .for_each(|(byte, bits)| *byte = bits as u8);
+        } else {
+            self.any.read(data.as_mut_bytes())?;
+        }
         Ok(data)
     }
 
     /// Overwrites the elements, last dimension fastest, and leaves what lies between them.
     pub fn write(&mut self, data: &[T]) -> Result<()> {
         check_length(data.len(), &self.any.layout)?;
-        self.any.write_bytes(data.as_bytes())
+        if T::ELEMENT.bits() != 4 {
+            return self.any.write_bytes(data.as_bytes());
+        }
+        let mut bytes = zeroed(self.any.packed_bytes())?;
+        for (position, &bits) in self.any.packed_positions().zip(data.as_bytes()) {
+            set_bits(T::ELEMENT, &mut bytes, position, bits.into());
+        }
+        self.any.write_bytes(&bytes)
+    }
+
+    /// As [`AnyBuffer::write_bytes`].
+    pub fn write_bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        self.any.write_bytes(bytes)
     }
 }
 
@@ -156,8 +212,10 @@ impl AnyBuffer {
         strides: impl AsRef<[usize]>,
     ) -> Result<Self> {
         let layout = Layout::new(shape.as_ref(), strides.as_ref())?;
+        layout.check_rows(self.element, offset)?;
         let room = self.allocation.address + self.allocation.bytes - self.address;
-        let (needed, room) = (offset.saturating_add(layout.span()), room as usize / self.size());
+        let needed = offset.saturating_add(layout.span());
+        let room = room as usize * 8 / self.element.bits() as usize;
         if needed > room {
             let Layout { shape, strides } = layout;
             return invalid(format!(
@@ -165,23 +223,55 @@ impl AnyBuffer {
                  needs {needed} elements, but the buffer has {room}"
             ));
         }
-        let address = self.address + (offset * self.size()) as u64;
+        let address = self.address + bytes_for(self.element, offset) as u64;
         Ok(Self { allocation: self.allocation.clone(), address, element: self.element, layout })
     }
 
     /// The value of each element, last dimension fastest.
     pub fn values(&self) -> Result<Vec<f64>> {
-        let mut bytes: Vec<i8> = zeroed(self.len() * self.size())?;
-        self.read(bytes.as_mut_bytes())?;
         let dtype = dtype(self.element);
-        Ok(bytes.as_bytes().chunks(self.size()).map(|element| dtype.decode(element)).collect())
+        Ok(self.bits()?.map(|bits| dtype.decode(&bits.to_le_bytes())).collect())
     }
 
-    /// Overwrites the elements with little-endian bytes, last dimension fastest.
+    /// The elements as little-endian bytes, in the form that [`Device::upload_bytes`] takes.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut bytes = zeroed(self.packed_bytes())?;
+        self.read(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// The bits of each element, last dimension fastest.
+    pub(crate) fn bits(&self) -> Result<impl Iterator<Item = u64>> {
+        let (element, bytes) = (self.element, self.to_bytes()?);
+        Ok(self.packed_positions().map(move |position| bits_at(element, &bytes, position)))
+    }
+
+    fn packed_bytes(&self) -> usize {
+        packed_bytes(self.element, &self.layout)
+    }
+
+    /// The length of the rows, if each ends in the middle of a byte.
+    fn odd_row(&self) -> Option<usize> {
+        Some(*self.shape().last().unwrap_or(&1))
+            .filter(|row| self.element.bits() == 4 && row % 2 == 1)
+    }
+
+    /// Where each element lies in [`Self::to_bytes`].
+    fn packed_positions(&self) -> impl Iterator<Item = usize> + use<> {
+        let odd_row = self.odd_row();
+        (0..self.len()).map(move |index| index + odd_row.map_or(0, |row| index / row))
+    }
+
+    /// Overwrites the elements with little-endian bytes, in the form that [`Device::upload_bytes`] takes.
     pub fn write_bytes(&mut self, bytes: &[u8]) -> Result<()> {
-        let (given, needed) = (bytes.len(), self.len() * self.size());
-        if given != needed {
-            return invalid(format!("the buffer takes {needed} bytes, but {given} were given"));
+        check_bytes(bytes.len(), self.element, &self.layout)?;
+        let mut bytes = Cow::Borrowed(bytes);
+        if let Some(row) = self.odd_row() {
+            // The other half of a row's last byte may be an element of another view.
+            let (old, bytes) = (self.to_bytes()?, bytes.to_mut());
+            for last in (row / 2..bytes.len()).step_by(row.div_ceil(2)) {
+                bytes[last] = bytes[last] & 0x0f | old[last] & 0xf0;
+            }
         }
         let (run, addresses) = self.runs();
         let mut runs = addresses.zip(bytes.chunks(run));
@@ -196,14 +286,14 @@ impl AnyBuffer {
 
     /// Every byte from the first element to the last.
     pub(crate) fn read_span(&self) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; self.layout.span() * self.size()];
+        let mut bytes = vec![0; bytes_for(self.element, self.layout.span())];
         self.allocation.device.read(self.address, &mut bytes)?;
         Ok(bytes)
     }
 
     /// The bytes in a contiguous run, and the address of each.
     fn runs(&self) -> (usize, impl Iterator<Item = u64>) {
-        let (run, starts) = self.layout.runs();
+        let (run, starts) = self.layout.in_units(self.element).runs();
         let addresses = starts.into_iter().map(|start| self.address + (start * self.size()) as u64);
         (run.max(1) * self.size(), addresses)
     }
@@ -213,6 +303,10 @@ impl AnyBuffer {
     }
 
     pub(crate) fn footprint(&self) -> Footprint<'_> {
-        Footprint { address: self.address, element_bytes: self.size() as u64, layout: &self.layout }
+        Footprint {
+            address: self.address,
+            element_bytes: self.size() as u64,
+            layout: self.layout.in_units(self.element),
+        }
     }
 }

@@ -4,7 +4,7 @@ use crate::abi::Source;
 use crate::error::invalid;
 use crate::ir::{Element, ParamId};
 use crate::launch::{Call, GARBAGE};
-use crate::number::{dtype, scatter};
+use crate::number::{bytes_for, dtype, scatter};
 use crate::{AnyBuffer, Argument, Device, Error, Expected, Kernel, Result};
 use kernel_dsl_sim::Capture;
 use kernel_dsl_sim::capture::{Buffer, Expect};
@@ -39,7 +39,7 @@ impl Call<'_> {
                 Source::Pointer(tensor) => {
                     let (element, span) =
                         (self.ir[*tensor].element, self.layout(*tensor).map_or(0, |l| l.span()));
-                    (element, span as u64 * u64::from(element.bytes()))
+                    (element, bytes_for(element, span) as u64)
                 }
                 Source::Workspace { bytes, .. } => (Element::I8, self.evaluate(bytes)),
                 Source::Scalar(_) | Source::Computed(_) => continue,

@@ -3,7 +3,7 @@
 use crate::error::invalid;
 use crate::ir::{Element, Op, ParamId, ParamKind};
 use crate::launch::{Call, Shaped};
-use crate::number::{encode, scatter};
+use crate::number::{bytes_for, encode, scatter};
 use crate::strides::Layout;
 use crate::{AnyBuffer, Argument, Device, Error, Expected, Kernel, Problem, Result};
 use fastrand::Rng;
@@ -64,6 +64,7 @@ pub(crate) struct Seeded(Vec<Made>);
 
 enum Made {
     Scalar(Element, f64),
+    Integer(i64),
     Tensor { view: AnyBuffer, whole: AnyBuffer },
 }
 
@@ -76,7 +77,7 @@ impl Seeded {
     ) -> Result<Self> {
         let (ir, mut random) = (&kernel.source().kernel, Rng::with_seed(inputs.seed));
         let shaped = problem.arguments(ir, inputs.padding, |param| match param.element {
-            Element::I32 => random.i32(1..100).into(),
+            integer if integer.is_integer() => random.i32(1..100).into(),
             _ => 0.1 + random.f64() / 2.0,
         })?;
         let call = Call::new(ir, kernel.family(device.target())?, shaped)?;
@@ -85,6 +86,7 @@ impl Seeded {
             let element = param.element;
             made.push(match shaped {
                 Shaped::Scalar(value) => Made::Scalar(element, *value),
+                Shaped::Integer(value) => Made::Integer(*value),
                 Shaped::Tensor { layout, .. } if layout.span() > MAX_ELEMENTS => {
                     let name = &param.name;
                     return invalid(format!(
@@ -96,7 +98,9 @@ impl Seeded {
                         |value| matches!(value.op, Op::Load(tensor, _) if tensor == ParamId(index)),
                     );
                     let random = (loaded || param.kind == ParamKind::Input).then_some(&mut random);
-                    tensor(device, element, layout, usize::from(inputs.misalign), random)?
+                    let offset =
+                        if inputs.misalign { 8_usize.div_ceil(element.bits() as usize) } else { 0 };
+                    tensor(device, element, layout, offset, random)?
                 }
             });
         }
@@ -106,6 +110,7 @@ impl Seeded {
     pub fn arguments(&self) -> Vec<Argument<'_>> {
         let arguments = self.0.iter().map(|made| match made {
             Made::Scalar(element, value) => Argument::Scalar(*element, *value),
+            Made::Integer(value) => Argument::Integer(*value),
             Made::Tensor { view, .. } => Argument::Tensor(view),
         });
         arguments.collect()
@@ -114,8 +119,12 @@ impl Seeded {
 
 /// NaN, or for integers a number that a kernel is unlikely to write.
 fn poison(element: Element) -> Vec<u8> {
-    let value = if element.is_integer() { -77.0 } else { f64::NAN };
-    encode(element, value).to_le_bytes()[..element.bytes() as usize].to_vec()
+    let bits = match element {
+        _ if element.bits() == 4 => 0x77,
+        _ if element.is_integer() => -77_i64 as u64,
+        _ => encode(element, f64::NAN),
+    };
+    bits.to_le_bytes()[..element.bytes() as usize].to_vec()
 }
 
 /// A tensor that ends where its allocation does, poisoned wherever it has no random data.
@@ -126,16 +135,21 @@ fn tensor(
     offset: usize,
     random: Option<&mut Rng>,
 ) -> Result<Made> {
-    let mut bytes = poison(element).repeat(offset + layout.span());
+    let mut bytes = poison(element)
+        .repeat(bytes_for(element, offset + layout.span()) / element.bytes() as usize);
     if let Some(random) = random {
         let sample = |_| match element {
             Element::I8 => random.i8(..).into(),
-            Element::I32 => random.i32(-1000..=1000).into(),
+            Element::U8 => random.u8(..).into(),
+            Element::I4 => random.i8(-8..8).into(),
+            Element::U4 => random.u8(..16).into(),
+            Element::U32 => random.u32(..).into(),
+            Element::I32 | Element::I64 => random.i32(-1000..=1000).into(),
             // Bell-shaped, with a variance of 1.
             _ => 2.0 * (random.f64() + random.f64() + random.f64()) - 3.0,
         };
         let values: Vec<f64> = (0..layout.len()).map(sample).collect();
-        let start = offset * element.bytes() as usize;
+        let start = bytes_for(element, offset);
         scatter(element, &values, &layout.positions(), &mut bytes[start..]);
     }
     let mut whole = device.zeros_of(element, [offset + layout.span()])?;
@@ -158,7 +172,7 @@ impl Kernel {
         let tensors: Vec<_> = (params.zip(&seeded.0))
             .filter_map(|(param, made)| match made {
                 Made::Tensor { view, whole } => Some((param, view, whole)),
-                Made::Scalar(..) => None,
+                Made::Scalar(..) | Made::Integer(_) => None,
             })
             .collect();
         let before = tensors.iter().map(|(.., whole)| whole.read_span());
@@ -167,8 +181,8 @@ impl Kernel {
         for ((param, view, whole), mut before) in tensors.into_iter().zip(before) {
             let (after, size) = (whole.read_span()?, view.size());
             if param.kind == ParamKind::Output {
-                let ((run, starts), offset) =
-                    (view.layout.runs(), whole.len() - view.layout.span());
+                let (run, starts) = view.layout.in_units(view.element).runs();
+                let offset = (view.address - whole.address) as usize / size;
                 for start in starts {
                     let range = (offset + start) * size..(offset + start + run) * size;
                     before[range.clone()].copy_from_slice(&after[range]);

@@ -1,11 +1,11 @@
 //! Checks a launch's arguments against the kernel, and packs them.
 
-use crate::abi::{Formula, MAX_EXTENT, Source};
+use crate::abi::{Formula, Source};
 use crate::device::{Pointee, Pointer, Request};
 use crate::family::{Build, Family};
 use crate::ir::{self, DimId, Element, Param, ParamId, ParamKind};
 use crate::kernel::listed;
-use crate::number::encode;
+use crate::number::{bits_at, encode};
 use crate::strides::Layout;
 use crate::{AnyBuffer, Buffer, Device, Error, Kernel, Number, Result};
 use kernel_dsl_sim::Launch;
@@ -18,13 +18,24 @@ pub(crate) const GARBAGE: u8 = 0xff;
 pub enum Argument<'a> {
     /// A scalar of this type, nearest to this value.
     Scalar(Element, f64),
+    /// An `i64` scalar, or an `Extent`.
+    Integer(i64),
     /// A `&Tensor` or a `&mut Tensor`.
     Tensor(&'a AnyBuffer),
 }
 
 impl<T: Number> From<T> for Argument<'_> {
     fn from(number: T) -> Self {
-        Self::Scalar(T::ELEMENT, number.value())
+        match T::ELEMENT {
+            Element::I64 => Self::Integer(bits_at(T::ELEMENT, number.as_bytes(), 0) as i64),
+            element => Self::Scalar(element, number.value()),
+        }
+    }
+}
+
+impl From<usize> for Argument<'_> {
+    fn from(extent: usize) -> Self {
+        Self::Integer(extent.try_into().unwrap_or(i64::MAX))
     }
 }
 
@@ -44,6 +55,7 @@ impl<'a, T> From<&'a mut Buffer<T>> for Argument<'a> {
 #[derive(Clone, Debug)]
 pub(crate) enum Shaped {
     Scalar(f64),
+    Integer(i64),
     Tensor { layout: Layout, address: u64 },
 }
 
@@ -66,38 +78,33 @@ impl Kernel {
         if let Some(folder) = std::env::var_os("KERNEL_DSL_CAPTURE").filter(|dir| !dir.is_empty()) {
             crate::capture::save_numbered(&call, arguments, folder.as_ref())?;
         }
+        if device.is_simulator() {
+            call.print_debug_tiles(arguments)?;
+        }
         device.launch(request)
     }
 
     pub(crate) fn bind(&self, device: &Device, arguments: &[Argument]) -> Result<Call<'_>> {
         let (ir, family) = (&self.source().kernel, self.family(device.target())?);
-        if arguments.len() != ir.params.len() {
-            let (names, given) = (listed(ir.params.iter().map(|p| &p.name)), arguments.len());
-            return Err(over_limit(
-                ir,
-                format!("its parameters are ({names}), but {given} were given"),
-            ));
-        }
+        let call = Call::new(ir, family, shapes(ir, device, arguments)?)?;
         let pairs = || ir.params.iter().zip(arguments.iter().copied());
-        let shaped = pairs().map(|(param, argument)| {
-            shape(param, argument, device).map_err(|reason| unfit(ir, param, reason))
-        });
-        let call = Call::new(ir, family, shaped.collect::<Result<_>>()?)?;
         let tensors = || {
             pairs().filter_map(|(param, argument)| match argument {
-                Argument::Tensor(buffer) => Some((param, buffer.footprint())),
-                Argument::Scalar(..) => None,
+                Argument::Tensor(buffer) => Some((param, buffer)),
+                Argument::Scalar(..) | Argument::Integer(_) => None,
             })
         };
         for (output, written) in tensors().filter(|(param, _)| param.kind == ParamKind::Output) {
             if written.layout.may_overlap_itself() {
-                let Layout { shape, strides } = written.layout;
+                let Layout { shape, strides } = &written.layout;
                 let reason =
                     format!("overlaps itself: it has shape {shape:?} and strides {strides:?}");
                 return Err(unfit(ir, output, reason));
             }
             let mut others = tensors().filter(|(other, _)| other.name != output.name);
-            if let Some((other, _)) = others.find(|&(_, other)| written.may_overlap(other)) {
+            if let Some((other, _)) =
+                others.find(|&(_, other)| written.footprint().may_overlap(&other.footprint()))
+            {
                 let reason = format!("is an output, but overlaps `{}` in memory", other.name);
                 return Err(unfit(ir, output, reason));
             }
@@ -106,12 +113,41 @@ impl Kernel {
     }
 }
 
+/// Checks the number and the types of the arguments.
+pub(crate) fn shapes(
+    ir: &ir::Kernel,
+    device: &Device,
+    arguments: &[Argument],
+) -> Result<Vec<Shaped>> {
+    if arguments.len() != ir.params.len() {
+        let (names, given) = (listed(ir.params.iter().map(|p| &p.name)), arguments.len());
+        return Err(over_limit(
+            ir,
+            format!("its parameters are ({names}), but {given} were given"),
+        ));
+    }
+    let shaped = ir.params.iter().zip(arguments).map(|(param, &argument)| {
+        shape(param, argument, device).map_err(|reason| unfit(ir, param, reason))
+    });
+    shaped.collect()
+}
+
 fn shape(param: &Param, argument: Argument, device: &Device) -> Result<Shaped, String> {
     let describe =
         |scalar, element| format!("a {} of `{element}`", if scalar { "scalar" } else { "tensor" });
+    if param.kind == ParamKind::Extent {
+        return match argument {
+            Argument::Integer(extent) => Ok(Shaped::Integer(extent)),
+            Argument::Scalar(element, extent) if element.is_integer() => {
+                Ok(Shaped::Integer(extent as i64))
+            }
+            _ => Err("must be an extent, a `usize`".into()),
+        };
+    }
     let wanted = (param.kind == ParamKind::Scalar, param.element);
     let given = match argument {
         Argument::Scalar(element, _) => (true, element),
+        Argument::Integer(_) => (true, Element::I64),
         Argument::Tensor(buffer) => (false, buffer.element),
     };
     if given != wanted {
@@ -120,6 +156,7 @@ fn shape(param: &Param, argument: Argument, device: &Device) -> Result<Shaped, S
     }
     match argument {
         Argument::Scalar(element, value) => Ok(Shaped::Scalar(element.round(value))),
+        Argument::Integer(value) => Ok(Shaped::Integer(value)),
         Argument::Tensor(buffer) if buffer.allocation.device.shares_memory_with(device) => {
             Ok(Shaped::Tensor { layout: buffer.layout.clone(), address: buffer.address })
         }
@@ -129,7 +166,7 @@ fn shape(param: &Param, argument: Argument, device: &Device) -> Result<Shaped, S
     }
 }
 
-fn unfit(ir: &ir::Kernel, param: &Param, reason: String) -> Error {
+pub(crate) fn unfit(ir: &ir::Kernel, param: &Param, reason: String) -> Error {
     Error::Argument { kernel: ir.name.clone(), argument: param.name.clone(), reason }
 }
 
@@ -140,27 +177,7 @@ fn over_limit(ir: &ir::Kernel, reason: String) -> Error {
 impl<'a> Call<'a> {
     /// Takes the extents from the shapes, and checks them against each other, and picks a member.
     pub fn new(ir: &'a ir::Kernel, family: &'a Family, arguments: Vec<Shaped>) -> Result<Self> {
-        let mut found: Vec<Option<(usize, &str)>> = vec![None; ir.dims.len()];
-        for (param, argument) in ir.params.iter().zip(&arguments) {
-            let Shaped::Tensor { layout: Layout { shape, .. }, .. } = argument else { continue };
-            let refuse = |why: String| {
-                let dims = listed(param.dims.iter().map(|&dim| &ir[dim].name));
-                Err(unfit(ir, param, format!("has shape {shape:?} for ({dims}), {why}")))
-            };
-            if shape.len() != param.dims.len() {
-                return refuse(format!("which has {} dimensions", param.dims.len()));
-            }
-            for (&dim, &extent) in param.dims.iter().zip(shape) {
-                let (first, giver) = *found[dim.0].get_or_insert((extent, &param.name));
-                if first != extent {
-                    return refuse(format!("but `{giver}` makes {} = {first}", ir[dim].name));
-                }
-                if extent as u64 > MAX_EXTENT {
-                    return refuse(format!("but no extent may be over {MAX_EXTENT}"));
-                }
-            }
-        }
-        let extents = found.iter().map(|found| found.map_or(0, |(n, _)| n as u64)).collect();
+        let extents = crate::extents::of(ir, &arguments)?;
         let call = Self { ir, build: &family.members[0], arguments, extents };
         match family.choose(|formula| call.evaluate(formula)) {
             Ok(build) => Ok(Self { build, ..call }),
@@ -174,7 +191,7 @@ impl<'a> Call<'a> {
     pub fn layout(&self, tensor: ParamId) -> Option<&Layout> {
         match &self.arguments[tensor.0] {
             Shaped::Tensor { layout, .. } => Some(layout),
-            Shaped::Scalar(_) => None,
+            Shaped::Scalar(_) | Shaped::Integer(_) => None,
         }
     }
 
@@ -186,18 +203,25 @@ impl<'a> Call<'a> {
         formula.evaluate(&self.extents, &stride)
     }
 
-    /// What to ask of a device, unless every output is empty.
+    /// What to ask of a device, unless there is nothing to do.
     pub fn request(&self) -> Result<Option<Request<'a>>> {
         let abi = &self.build.compiled.abi;
+        let is_empty = |dim: &DimId| self.extents[dim.0] == 0;
+        let has_elements = |tensor: &Param| !tensor.dims.iter().any(is_empty);
         let mut outputs = self.ir.params.iter().filter(|param| param.kind == ParamKind::Output);
-        let Some(output) = outputs.find(|out| out.dims.iter().all(|dim| self.extents[dim.0] > 0))
-        else {
+        if !outputs.any(has_elements) {
             return Ok(None);
-        };
+        }
         let grid = abi.grid.each_ref().map(|formula| self.evaluate(formula));
         if grid.contains(&0) {
+            // No tokens to scatter, or no shares to add, is no work. A store that is left to the
+            // first workgroup along the empty dimension would be lost.
+            let is_lost = |store: &&ir::Store| {
+                has_elements(&self.ir[store.tensor]) && store.repeats.iter().any(is_empty)
+            };
+            let Some(lost) = self.ir.stores().into_iter().find(is_lost) else { return Ok(None) };
             let reason = "has elements, but an empty dimension of another output leaves no workgroup to write them";
-            return Err(unfit(self.ir, output, reason.into()));
+            return Err(unfit(self.ir, &self.ir[lost.tensor], reason.into()));
         }
         // A dispatch packet counts each axis in work-items, in 32 bits.
         if [grid[0].saturating_mul(abi.block.into()), grid[1], grid[2]].iter().any(|&n| n >> 32 > 0)
@@ -217,6 +241,7 @@ impl<'a> Call<'a> {
             let bits = match &field.source {
                 Source::Pointer(param) | Source::Scalar(param) => match self.arguments[param.0] {
                     Shaped::Scalar(value) => encode(self.ir[*param].element, value),
+                    Shaped::Integer(value) => value as u64,
                     Shaped::Tensor { address, .. } => point(Pointee::Address(address)),
                 },
                 Source::Computed(formula) => self.evaluate(formula),

@@ -47,6 +47,7 @@ mod code;
 mod device;
 mod error;
 mod export;
+mod extents;
 mod family;
 #[cfg(feature = "import")]
 pub mod import;
@@ -78,7 +79,7 @@ pub use kernel_dsl_sim as sim;
 pub use kernel_dsl_sim::formats::{bf16, f16};
 pub use kernel_dsl_syntax::{Definition, GenericValue, Instance, SourceError};
 pub use launch::Argument;
-pub use number::{Number, f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz};
+pub use number::{Number, e8m0, f4e2m1, f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, i4, u4};
 pub use problem::Problem;
 pub use source_file::Instances;
 pub use tune::{Candidate, Tuner, Tuning};
@@ -86,5 +87,5 @@ pub use tune::{Candidate, Tuner, Tuning};
 /// What a crate that writes and launches kernels needs.
 pub mod prelude {
     pub use crate::{Buffer, Device, Number, Target, gemm_kernel, kernels};
-    pub use crate::{bf16, f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, f16};
+    pub use crate::{bf16, e8m0, f4e2m1, f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, f16, i4, u4};
 }

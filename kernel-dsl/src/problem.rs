@@ -95,9 +95,10 @@ impl Problem {
 
     /// The extent of each of the kernel's dimensions.
     pub(crate) fn extents(&self, kernel: &ir::Kernel) -> Result<Vec<usize>> {
-        let dims = || kernel.dims.iter().map(|dim| &dim.name);
-        let is_table =
-            |param: &&Param| param.kind != ParamKind::Scalar && param.element.is_integer();
+        let dims = || kernel.dims.iter().filter(|dim| dim.per.is_none()).map(|dim| &dim.name);
+        let is_table = |param: &&Param| {
+            matches!(param.kind, ParamKind::Input | ParamKind::Output) && param.element.is_integer()
+        };
         let is_named = |param: &&Param| param.kind == ParamKind::Scalar || is_table(param);
         let params = kernel.params.iter().filter(is_named);
         let names: Vec<&String> = dims().chain(params.map(|param| &param.name)).collect();
@@ -120,7 +121,11 @@ impl Problem {
                 listed(dims())
             )),
         };
-        dims().map(extent).collect()
+        let of_any = |dim: &ir::Dim| match dim.per {
+            Some(per) => Ok(extent(&kernel[per.of].name)?.div_ceil(per.block as usize)),
+            None => extent(&dim.name),
+        };
+        kernel.dims.iter().map(of_any).collect()
     }
 
     /// The same, with each scalar that it leaves out set so that no work is skipped.
@@ -146,7 +151,10 @@ impl Problem {
                 return Ok(Shaped::Scalar(self.get(&param.name).unwrap_or_else(|| scalar(param))));
             }
             let shape: Vec<usize> = param.dims.iter().map(|dim| extents[dim.0]).collect();
-            Ok(Shaped::Tensor { layout: Layout::padded(&shape, padding)?, address: 0 })
+            if param.kind == ParamKind::Extent {
+                return Ok(Shaped::Integer(shape[0].try_into().unwrap_or(i64::MAX)));
+            }
+            Ok(Shaped::Tensor { layout: Layout::of(param.element, &shape, padding)?, address: 0 })
         };
         kernel.params.iter().map(argument).collect()
     }

@@ -2,6 +2,8 @@
 
 use crate::Result;
 use crate::error::invalid;
+use crate::ir::Element;
+use std::borrow::Cow;
 
 /// Extents and strides, in elements. The last dimension is contiguous.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,6 +45,38 @@ impl Layout {
             strides[axis - 1] = strides[axis].saturating_mul(shape[axis].saturating_add(gap));
         }
         Self::new(shape, &strides)
+    }
+
+    /// As [`Layout::padded`], with one more element where a row would start in the middle of a byte.
+    pub fn of(element: Element, shape: &[usize], padding: usize) -> Result<Self> {
+        let is_odd = shape.last().is_some_and(|row| (row ^ padding) % 2 == 1);
+        Self::padded(shape, padding.saturating_add((element.bits() == 4 && is_odd).into()))
+    }
+
+    /// Refuses a layout in which a row of 4-bit elements starts in the middle of a byte.
+    pub fn check_rows(&self, element: Element, offset: usize) -> Result<()> {
+        let strides = self.shape.iter().zip(&self.strides).rev().skip(1);
+        let odd = strides.filter(|(extent, _)| **extent > 1).find(|(_, stride)| *stride % 2 == 1);
+        let culprit = match odd {
+            _ if element.bits() != 4 => return Ok(()),
+            _ if offset % 2 == 1 => format!("the offset {offset}"),
+            Some((_, stride)) => format!("the stride {stride}"),
+            None => return Ok(()),
+        };
+        invalid(format!(
+            "{culprit} is odd, but `{element}` has two elements in a byte, and each row starts on one"
+        ))
+    }
+
+    /// The same memory in whole units: for a 4-bit type in bytes, and otherwise in elements.
+    pub fn in_units(&self, element: Element) -> Cow<'_, Self> {
+        let mut units = Cow::Borrowed(self);
+        if element.bits() == 4 && !self.shape.is_empty() {
+            let (Self { shape, strides }, last) = (units.to_mut(), self.shape.len() - 1);
+            shape[last] = shape[last].div_ceil(2);
+            strides[..last].iter_mut().for_each(|stride| *stride /= 2);
+        }
+        units
     }
 
     pub fn len(&self) -> usize {
@@ -103,17 +137,16 @@ pub(crate) fn positions(
 }
 
 /// A layout at an address.
-#[derive(Clone, Copy)]
 pub(crate) struct Footprint<'a> {
     pub address: u64,
     pub element_bytes: u64,
-    pub layout: &'a Layout,
+    pub layout: Cow<'a, Layout>,
 }
 
 impl Footprint<'_> {
     /// False only if the two share no byte. Column blocks of one matrix are told apart.
-    pub fn may_overlap(self, other: Self) -> bool {
-        let end = |x: Self| x.address.saturating_add(x.layout.span() as u64 * x.element_bytes);
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let end = |x: &Self| x.address.saturating_add(x.layout.span() as u64 * x.element_bytes);
         if self.address.max(other.address) >= end(self).min(end(other)) {
             return false;
         }
@@ -124,12 +157,12 @@ impl Footprint<'_> {
         !self.steps().chain(other.steps()).any(|(_, period)| period > 0 && apart(period))
     }
 
-    fn steps(self) -> impl Iterator<Item = (u64, u64)> {
+    fn steps(&self) -> impl Iterator<Item = (u64, u64)> {
         self.layout.steps().map(move |(n, stride)| (n as u64, stride as u64 * self.element_bytes))
     }
 
     /// How many bytes it covers once addresses are taken modulo `period`.
-    fn width(self, period: u64) -> u64 {
+    fn width(&self, period: u64) -> u64 {
         self.steps().map(|(n, stride)| (n - 1) * (stride % period)).sum::<u64>()
             + self.element_bytes
     }
@@ -153,10 +186,13 @@ mod tests {
             let cells = |first, layout: &Layout| -> HashSet<usize> {
                 layout.positions().iter().map(|position| first + position).collect()
             };
-            let at =
-                |first, layout| Footprint { address: 2 * first as u64, element_bytes: 2, layout };
+            let at = |first, layout| Footprint {
+                address: 2 * first as u64,
+                element_bytes: 2,
+                layout: Cow::Borrowed(layout),
+            };
             assert!(x.may_overlap_itself() || cells(a, &x).len() == x.len());
-            if !at(a, &x).may_overlap(at(b, &y)) {
+            if !at(a, &x).may_overlap(&at(b, &y)) {
                 assert!(cells(a, &x).is_disjoint(&cells(b, &y)));
                 told_apart += usize::from(a.max(b) < (a + x.span()).min(b + y.span()));
             }

@@ -52,6 +52,7 @@ impl Kernel {
         let mut small = problem.clone();
         for (index, (each, extent)) in exact.dims.iter().zip(problem.extents(exact)?).enumerate() {
             let extent = match each.role {
+                _ if each.per.is_some() => continue,
                 _ if DimId(index) == dim => 2 * tile as usize + SMALL_EXTENT,
                 Role::Batch => extent.clamp(1, 2),
                 Role::Whole => extent,

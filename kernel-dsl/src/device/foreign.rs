@@ -22,10 +22,12 @@ impl Device {
         strides: impl AsRef<[usize]>,
     ) -> Result<Buffer<T>> {
         let layout = Layout::new(shape.as_ref(), strides.as_ref())?;
+        layout.check_rows(T::ELEMENT, 0)?;
         if !pointer.is_aligned() || pointer.is_null() && layout.len() > 0 {
             return invalid(format!("{pointer:?} is not the address of a `{}`", T::ELEMENT));
         }
-        let (address, bytes) = (pointer as u64, (layout.span() * size_of::<T>()) as u64);
+        let (address, bytes) =
+            (pointer as u64, crate::number::bytes_for(T::ELEMENT, layout.span()) as u64);
         let owner = match &*self.backend {
             Backend::Simulator(simulator) => simulator.adopt(address, bytes)?,
             Backend::Hip(_) => Owner::Other,

@@ -78,7 +78,7 @@ impl Bounded {
     }
 
     /// Applies a function whose extremes over the two intervals lie at their ends.
-    fn map2(self, other: Self, function: impl Fn(f64, f64) -> f64) -> Self {
+    pub fn map2(self, other: Self, function: impl Fn(f64, f64) -> f64) -> Self {
         let value = function(self.value, other.value);
         match self.radius + other.radius {
             radius @ (0.0 | f64::INFINITY) => Self { value, radius },
@@ -93,15 +93,10 @@ impl Bounded {
     /// An operation's result, with its own `error`, in the widened type and then in `element`.
     pub fn rounded(self, element: Element, error: f64) -> Self {
         if element.is_integer() {
-            let wrap = |x: f64| match element {
-                Element::I8 => f64::from(x as i64 as i8),
-                _ => f64::from(x as i64 as i32),
-            };
-            let steady = self.radius == 0.0 || self.value.abs() + self.radius <= element.largest();
-            return Self {
-                value: wrap(self.value),
-                ..if steady { self } else { self.unbounded() }
-            };
+            let value = Self::from_integer(self.value as i64, element).value;
+            let steady = self.radius == 0.0
+                || self.ends().iter().all(|&end| element.round(end) == end.round_ties_even());
+            return Self { value, ..if steady { self } else { self.unbounded() } };
         }
         let wide = element.widened();
         let value = wide.round(self.value);
@@ -120,7 +115,28 @@ impl Bounded {
         self.map(|x| element.round(x))
     }
 
+    /// A cast of something that another split of the walk would scale, such as a softmax's weight.
+    /// It may then round either way.
+    pub fn rounded_at_any_scale(self, element: Element) -> Self {
+        match element.format() {
+            Some(format)
+                if self.value.abs() < element.largest()
+                    && element != Element::E8M0
+                    && self.value != 0.0 =>
+            {
+                let size = (self.value.abs() + self.radius).max(format.min_positive());
+                Self { radius: self.radius + size * format.epsilon() / 2.0, ..self }
+            }
+            _ => self.converted(Element::F64, element),
+        }
+    }
+
     pub fn unary(self, op: Unary, element: Element) -> Self {
+        if element.is_integer()
+            && let Some(result) = self.integer_unary(op, element)
+        {
+            return result;
+        }
         let (x, size) = (self.value, self.value.abs() + self.radius);
         let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
         let gate = |x: f64| (8.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x * x * x);
@@ -141,7 +157,13 @@ impl Bounded {
             Unary::Sigmoid => (self.map(sigmoid), 4.0 + 2.0 * size.min(1e3), 0.0),
             Unary::Silu => (gated(x * sigmoid(x)), 5.0 + 2.0 * size.min(1e3), tiny(element)),
             Unary::Gelu => (gated(x * sigmoid(gate(x))), 8.0, 4.0 * size),
-            _ => unreachable!("the front end writes no other function"),
+            Unary::Floor => return self.map(f64::floor),
+            Unary::Round => return self.map(f64::round),
+            Unary::Ln => (self.map(f64::ln), 3.0, 1.0),
+            Unary::Erf => (self.map(libm::erf), 4.0, 4.0),
+            // Their slope is at most 1, and reducing the argument rounds it.
+            Unary::Sin => (Self { value: x.sin(), ..self }, 2.0, 8.0 + size),
+            Unary::Cos => (Self { value: x.cos(), ..self }, 2.0, 8.0 + size),
         };
         if relative == 0.0 || x.is_infinite() && result.value == 0.0 {
             return result.rounded(element, 0.0);
@@ -153,23 +175,39 @@ impl Bounded {
 
     /// `terms` is the length of the sum that gave an operand, if one did.
     pub fn binary(self, op: Binary, other: Self, element: Element, terms: usize) -> Self {
+        if element.is_integer()
+            && let Some(result) = self.integer_binary(op, other, element)
+        {
+            return result;
+        }
         let result = match op {
+            Binary::Xor => {
+                return Self {
+                    value: (self.value != other.value).into(),
+                    radius: self.radius.max(other.radius),
+                };
+            }
             Binary::Min | Binary::And => return self.extreme(other, f64::min),
             Binary::Max | Binary::Or => return self.extreme(other, f64::max),
             Binary::Add => self.map2(other, |x, y| x + y),
             Binary::Sub => self.map2(other, |x, y| x - y),
-            Binary::Mul if element.is_integer() && self.radius + other.radius == 0.0 => {
-                Self::exact((self.value as i32).wrapping_mul(other.value as i32).into())
-            }
             Binary::Mul => self.map2(other, |x, y| x * y),
             Binary::Div if other.radius > 0.0 && other.radius >= other.value.abs() => {
                 Self::exact(self.value / other.value).unbounded()
             }
             Binary::Div => self.map2(other, |x, y| x / y),
-            _ => unreachable!("the front end writes no other operator"),
+            Binary::Rem | Binary::Shl | Binary::Shr => unreachable!("{op:?} takes integers"),
         };
         let size = result.value.abs();
         let ulps = match op {
+            // A correctly rounded quotient is exact if it can be, as it is for a power of two.
+            Binary::Div
+                if result.radius == 0.0
+                    && element.widened() == Element::F32
+                    && element.round(size) == size =>
+            {
+                0.0
+            }
             Binary::Div => 4.0 * size,
             Binary::Add | Binary::Sub if terms > 0 => {
                 terms as f64 * (self.value.abs() + other.value.abs())
@@ -182,7 +220,15 @@ impl Bounded {
         result.rounded(element, ulp(element) * ulps + underflow)
     }
 
-    pub fn compare(self, op: Compare, other: Self) -> Self {
+    pub fn compare(self, op: Compare, other: Self, element: Element) -> Self {
+        if element == Element::I64 {
+            let order = self.integer(element).cmp(&other.integer(element)) as i8;
+            return Self::exact(order.into()).given(&[self, other]).compare(
+                op,
+                Self::default(),
+                Element::I32,
+            );
+        }
         let (x, y, slack) = (self.value, other.value, self.radius + other.radius);
         let holds = match op {
             Compare::Eq => x == y,
@@ -195,10 +241,17 @@ impl Bounded {
         Self { value: holds.into(), radius: (slack > 0.0 && distance(x, y) <= slack).into() }
     }
 
-    pub fn select(self, x: Self, y: Self) -> Self {
+    pub fn select(self, x: Self, y: Self, element: Element) -> Self {
         let (chosen, other) = if self.value != 0.0 { (x, y) } else { (y, x) };
         if self.radius == 0.0 {
             return chosen;
+        }
+        if element == Element::I64 {
+            return if x.integer(element) == y.integer(element) {
+                chosen.given(&[other])
+            } else {
+                chosen.unbounded()
+            };
         }
         let radius = chosen.radius.max(distance(chosen.value, other.value) + other.radius);
         Self { radius, ..chosen }

@@ -3,28 +3,31 @@
 use super::Machine;
 use super::bounded::{Bounded, tiny, ulp};
 use super::tile::Tile;
-use crate::ir::{Binary, DimId, Element, Format, Reduce, ValueId};
+use crate::ir::{Binary, DimId, Element, Format, Op, Reduce, ValueId};
 use crate::{Precision, Target};
 
 /// hi + lo holds an operand to 2^-17, and the dropped lo·lo is below 2^-16 of the product.
 const BF16X3_ERROR: f64 = 1.0 / 32768.0;
 
 impl Machine<'_> {
-    pub(super) fn dot(&self, dim: DimId, x: ValueId, y: ValueId) -> Tile {
+    pub(super) fn dot(&self, dim: DimId, x: ValueId, y: ValueId, result: Element) -> Tile {
         let (left, right) = (&self.kernel[x].dims, &self.kernel[y].dims);
         let (shared, rows): (Vec<DimId>, Vec<DimId>) =
             left.iter().filter(|&&own| own != dim).partition(|own| right.contains(own));
         let columns: Vec<DimId> = right.iter().copied().filter(|own| !left.contains(own)).collect();
         let (m, n, k) = (self.volume(&rows), self.volume(&columns), self.size(dim));
         let element = self.kernel[x].element;
+        let is_scaled = |value: ValueId| matches!(self.kernel[value].op, Op::Scaled(..));
         // Any other dot is a sum of products, which the matrix unit never sees.
         let is_matrix_product = !rows.is_empty() && !columns.is_empty();
         let read = |value, dims: [&[DimId]; 3]| -> Vec<Bounded> {
             let tile = self.arranged(value, &dims.concat());
-            if !is_matrix_product {
+            if !is_matrix_product || is_scaled(value) {
                 return tile.into_owned();
             }
-            tile.iter().map(|&operand| self.as_multiplied(operand, element)).collect()
+            tile.iter()
+                .map(|&operand| self.as_multiplied(operand, self.kernel[value].element))
+                .collect()
         };
         let (a, b) = (read(x, [&shared, &rows, &[dim]]), read(y, [&shared, &[dim], &columns]));
         let split = is_matrix_product
@@ -35,7 +38,7 @@ impl Machine<'_> {
             vec![Bounded::default(); self.volume(&dims)]
         } else {
             let matrices = a.chunks(m * k).zip(b.chunks(k * n));
-            matrices.flat_map(|(a, b)| bounded_product(a, b, k, element.widened(), split)).collect()
+            matrices.flat_map(|(a, b)| bounded_product(a, b, k, result, split)).collect()
         };
         Tile { dims, data }
     }
@@ -65,24 +68,85 @@ impl Machine<'_> {
     ) -> Vec<Bounded> {
         let (element, length) = (self.kernel[x].element, self.size(dim));
         let data = self.arranged(x, &[kept, &[dim]].concat());
-        let extreme = |row: &[Bounded], op, start: f64| {
-            let start = Bounded::exact(element.round(start));
-            row.iter().fold(start, |best, &next| best.binary(op, next, element, 0))
-        };
-        let reduced = |index: usize| {
-            let row = &data[index * length..][..length];
-            match op {
-                Reduce::Max => extreme(row, Binary::Max, f64::NEG_INFINITY),
-                Reduce::Min => extreme(row, Binary::Min, f64::INFINITY),
-                Reduce::Sum => {
-                    let total = |part: fn(&Bounded) -> f64| row.iter().map(part).sum::<f64>() + 0.0;
-                    let error = length as f64 * ulp(element) * total(|x| x.value.abs());
-                    Bounded { value: total(|x| x.value), radius: total(|x| x.radius) }
-                        .rounded(element, error)
-                }
+        (0..self.volume(kept))
+            .map(|index| reduced(op, &data[index * length..][..length], element))
+            .collect()
+    }
+
+    /// The operand's elements with `dim` last.
+    fn rows_along(&self, dim: DimId, x: ValueId) -> Tile {
+        let mut dims = self.kernel[x].dims.clone();
+        dims.sort_by_key(|&own| own == dim);
+        Tile { data: self.arranged(x, &dims).into_owned(), dims }
+    }
+
+    pub(super) fn reduce_per(&self, op: Reduce, dim: DimId, block: usize, x: ValueId) -> Tile {
+        let (mut tile, span) = (self.rows_along(dim, x), &self.spans[dim.0]);
+        // `from` may cut the first block short.
+        let first = (span.start.next_multiple_of(block) - span.start).min(span.len());
+        for row in tile.data.chunks_mut(span.len().max(1)) {
+            let (first, others) = row.split_at_mut(first);
+            for block in std::iter::once(first).chain(others.chunks_mut(block)) {
+                block.fill(reduced(op, block, self.kernel[x].element));
             }
+        }
+        tile
+    }
+
+    pub(super) fn cumsum(&self, dim: DimId, x: ValueId) -> Tile {
+        let mut tile = self.rows_along(dim, x);
+        for row in tile.data.chunks_mut(self.size(dim).max(1)) {
+            let mut sum = Sum::new(self.kernel[x].element);
+            for element in row {
+                sum.add(*element);
+                *element = sum.total();
+            }
+        }
+        tile
+    }
+}
+
+fn reduced(op: Reduce, row: &[Bounded], element: Element) -> Bounded {
+    let none = match op {
+        Reduce::Max => f64::NEG_INFINITY,
+        Reduce::Min => f64::INFINITY,
+        Reduce::Sum => {
+            let mut sum = Sum::new(element);
+            row.iter().for_each(|&term| sum.add(term));
+            return sum.total();
+        }
+    };
+    let start = Bounded::exact(none).converted(Element::F64, element);
+    row.iter().fold(start, |best, &next| best.binary(op.binary(), next, element, 0))
+}
+
+/// A sum in any order, which is rounded to its type once.
+struct Sum {
+    element: Element,
+    exact: Bounded,
+    terms: f64,
+    size: f64,
+}
+
+impl Sum {
+    fn new(element: Element) -> Self {
+        Self { element, exact: Bounded::default(), terms: 0.0, size: 0.0 }
+    }
+
+    fn add(&mut self, term: Bounded) {
+        let Bounded { value, radius } = self.exact;
+        (self.terms, self.size) = (self.terms + 1.0, self.size + term.value.abs());
+        self.exact = match self.element.is_integer() {
+            true => self.exact.binary(Binary::Add, term, self.element, 0),
+            false => Bounded { value: value + term.value, radius: radius + term.radius },
         };
-        (0..self.volume(kept)).map(reduced).collect()
+    }
+
+    fn total(&self) -> Bounded {
+        match self.element.is_integer() {
+            true => self.exact,
+            false => self.exact.rounded(self.element, self.terms * ulp(self.element) * self.size),
+        }
     }
 }
 

@@ -37,6 +37,7 @@ fn interpret(text: &str, options: &str, size: &str) -> (Vec<Vec<f64>>, Expected)
     let values = |argument| match argument {
         Argument::Tensor(buffer) => buffer.values().unwrap(),
         Argument::Scalar(_, value) => vec![value],
+        Argument::Integer(value) => vec![value as f64],
     };
     let expected = kernel.interpret(&device, &seeded.arguments()).unwrap().remove(0);
     (seeded.arguments().into_iter().map(values).collect(), expected)
