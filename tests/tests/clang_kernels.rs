@@ -2,7 +2,7 @@
 
 use kernel_dsl::sim::formats::Dtype;
 use kernel_dsl::sim::{self, Arch, Capture, Options, WaveOrder, llvm};
-use kernel_dsl_tests::foreign::{CKernel, builtins, bytes, clang};
+use kernel_dsl_tests::foreign::{CKernel, builtins, bytes, clang, encode};
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
@@ -13,7 +13,7 @@ fn assert_passes(name: &str, capture: &Capture, options: &Options) {
         .unwrap_or_else(|error| panic!("{name} for {}: {error}", capture.target));
     let findings: Vec<_> = verdict.findings.iter().map(sim::Finding::to_string).collect();
     assert!(
-        verdict.passed(),
+        verdict.passed() && findings.is_empty(),
         "{name} for {}: {}\n{}",
         capture.target,
         verdict.comparisons[0],
@@ -144,6 +144,82 @@ fn workgroups_can_wait_for_one_another() {
         for threads in [1, 4] {
             assert_passes("atomics", &capture, &Options { threads, ..Options::default() });
         }
+    }
+}
+
+#[test]
+fn atomics_add_in_every_format_that_a_chip_has() {
+    // Workgroup 0 adds 2 and 3, and workgroup 1 adds 0 and 1, each 16 times.
+    let table = bytes(&[2, 3, 2, 0]);
+    let (single, integer) = (96f32.to_bits(), -96i32 as u32);
+    let [halves, brains] = [Dtype::F16, Dtype::Bf16]
+        .map(|dtype| u32::from_le_bytes(encode(&[96, -64], dtype).try_into().unwrap()));
+    for target in Arch::ALL {
+        let mut totals = [single, single, integer, integer, halves, halves, brains, 0, 0];
+        match target {
+            Arch::Gfx1100 => totals[4..].fill(0),
+            Arch::Gfx90a => totals[6] = 0,
+            _ => {}
+        }
+        let kernel = CKernel {
+            file: "sums.c",
+            defines: &[],
+            grid: [2, 1],
+            block: 32,
+            inputs: &[&table],
+            expected: (Dtype::I32, &bytes(&totals)),
+            scalars: &[],
+        };
+        assert_passes("sums", &kernel.capture(target), &Options::default());
+    }
+}
+
+/// The layout is that of AMD's matrix instruction calculator: each lane of A and of B holds a run
+/// along K, and each pair of A's elements has two 2-bit positions among 4.
+#[test]
+fn sparse_products_skip_what_a_leaves_out() {
+    let cases = [
+        ("f32_16x16x32_f16", 16, Dtype::F16, "VECTOR(f16,4)", "VECTOR(f16,8)", 3),
+        ("f32_32x32x16_bf16", 32, Dtype::Bf16, "VECTOR(i16,4)", "VECTOR(i16,8)", 0),
+        ("i32_16x16x64_i8", 16, Dtype::I8, "VECTOR(i32,2)", "VECTOR(i32,4)", 1),
+    ];
+    let mut random = fastrand::Rng::with_seed(3);
+    for (name, size, dtype, a_type, b_type, set) in cases {
+        let run = 16 / dtype.size();
+        let [a, b] = [run / 2, run].map(|n| Vec::from_iter((0..64 * n).map(|_| random.i32(-4..5))));
+        let pairs = [0b0100, 0b1000, 0b1100, 0b1001, 0b1101, 0b1110];
+        let mut word = |_| (0..8).fold(0, |word, _| word << 4 | pairs[random.usize(..6)]);
+        let positions: Vec<u32> = (0..64).map(&mut word).collect();
+        let product = |row: usize, column: usize| {
+            let kept =
+                (0..64 / size).flat_map(|group| (0..run / 2).map(move |at| (group * size, at)));
+            let term = |(first, at): (usize, usize)| {
+                let k = at / 2 * 4 + (positions[first + row] as usize >> (set * run + 2 * at) & 3);
+                a[(first + row) * run / 2 + at] * b[(first + column) * run + k]
+            };
+            kept.map(term).sum()
+        };
+        let sums = size * size / 64;
+        let at = |index: usize| {
+            let (lane, element) = (index / sums, index % sums);
+            product(element / 4 * 8 + lane / size * 4 + element % 4, lane % size)
+        };
+        let sum = if dtype == Dtype::I8 { Dtype::I32 } else { Dtype::F32 };
+        let kernel = CKernel {
+            file: "sparse.c",
+            defines: &[
+                format!("A={a_type}"),
+                format!("B={b_type}"),
+                format!("C=VECTOR({},{sums})", &name[..3]),
+                format!("MMA(a,b,c,i)=__builtin_amdgcn_smfmac_{name}(a,b,c,i,0,{set})"),
+            ],
+            grid: [1, 1],
+            block: 64,
+            inputs: &[&encode(&a, dtype), &encode(&b, dtype), &bytes(&positions)],
+            expected: (sum, &encode(&Vec::from_iter((0..size * size).map(at)), sum)),
+            scalars: &[],
+        };
+        assert_passes(name, &kernel.capture(Arch::Gfx942), &Options::default());
     }
 }
 

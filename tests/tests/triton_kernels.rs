@@ -25,12 +25,17 @@ fn named(name: &str) -> Capture {
 #[test]
 fn every_result_is_right_and_the_sound_kernels_have_no_finding() {
     let captures = triton_captures();
-    assert!(captures.len() >= 27);
+    assert!(captures.len() >= 38);
     for (name, capture) in captures {
         let verdict = capture.run(&Options::default()).unwrap();
         assert_eq!(verdict.comparisons[0].wrong, 0, "{name}: {}", verdict.comparisons[0]);
         if ![SHORT_PADDING, LATE_WAIT].contains(&&*name) {
-            assert_eq!(verdict.findings, [], "{name}");
+            // Triton's LLVM leaves less room behind gfx1250's scaled products than LLVM 22 does.
+            let has_notes = name.starts_with("gfx1250") && name.contains("_mx");
+            assert!(
+                verdict.findings.iter().all(|each| has_notes && !each.is_error()),
+                "{name}: {verdict:?}"
+            );
             assert!(passes_when_late(&capture), "{name}");
         }
     }

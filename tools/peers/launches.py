@@ -25,8 +25,11 @@ DTYPES = {
     "f8e4m3": (1, "fp8e4nv", "bf16"),
     "f8e4m3fnuz": (1, "fp8e4b8", "bf16"),
     "i8": (1, "i8", "i32"),
+    "u8": (1, "u8", "i32"),
     "i32": (4, "i32", "i32"),
 }
+# An MX format -> its capture dtype, and the elements in one.
+MX_STORAGE = {"bf16": ("bf16", 1), "e4m3": ("f8e4m3", 1), "e2m1": ("u8", 2)}
 ILP, NO_AGPRS = "amdgpu-sched-strategy=iterative-ilp", "amdgpu-agpr-alloc=0"
 
 
@@ -69,6 +72,8 @@ def launches(target: str, problem: Problem, config: Config) -> list[Launch]:
     """The launches that solve a problem. Kernels are specialised on whether tiles are whole."""
     if problem.kind in ("attn", "causal"):
         return [attention(problem, config)]
+    if problem.kind in ("mx", "block-scaled"):
+        return [scaled(target, problem, config)]
     (m, n, k), (bm, bn, bk), split = problem.size, config.tile, config.split_k
     dtype, batch = problem.dtype_on(target), problem.batch
     (a_contiguous, b_contiguous), out = problem.k_contiguous, DTYPES[dtype][2]
@@ -78,7 +83,7 @@ def launches(target: str, problem: Problem, config: Config) -> list[Launch]:
     scalars: dict[str, int | float] = {"M": m, "N": n, "K": k // split, "ldd": n}
     scalars |= {"lda": k if a_contiguous else m, "ldb": k if b_contiguous else n}
     constants: dict[str, Any] = {"BM": bm, "BN": bn, "BK": bk, "MANY_TRIPS": k // split // bk > 3}
-    constants["DIES"] = 8 if target in ("gfx942", "gfx950", "gfx1250") else 1
+    constants["DIES"] = dies(target)
     grid = (triton.cdiv(m, bm) * triton.cdiv(n, bn), batch * split, 1)
     if problem.kind == "tdm":
         if k % 8 or n % 8:
@@ -117,6 +122,35 @@ def launches(target: str, problem: Problem, config: Config) -> list[Launch]:
         {"COUNT": split, "SIZE": m * n, "BLOCK": block},
     )
     return [product, total]
+
+
+def dies(target: str) -> int:
+    return 8 if target in ("gfx942", "gfx950", "gfx1250") else 1
+
+
+def scaled(target: str, problem: Problem, config: Config) -> Launch:
+    (m, n, k), (bm, bn, bk) = problem.size, config.tile
+    if m % bm or n % bn or k % bk:
+        raise ValueError("a scaled product needs whole tiles")
+    constants: dict[str, Any] = {"BM": bm, "BN": bn, "BK": bk, "DIES": dies(target)}
+    constants["MANY_TRIPS"] = k > 3 * bk
+    if problem.kind == "block-scaled":
+        kernel, dtype = kernels.gemm_block_scaled, problem.dtype_on(target)
+        buffers = {"a": (dtype, m * k), "a_scales": ("f32", m * k // 128)}
+        buffers |= {"b": (dtype, n * k), "b_scales": ("f32", n * k // 128**2)}
+    else:
+        kernel, buffers = kernels.gemm_scaled, {}
+        constants["B_K_CONTIGUOUS"] = problem.k_contiguous[1]
+        for name, rows, form in zip("ab", (m, n), problem.dtype.split(".")):
+            constants[name.upper()], (dtype, packed) = form, MX_STORAGE[form]
+            buffers[name] = (dtype, rows * k // packed)
+            if form == "bf16":
+                constants[f"{name}_scales"] = None
+            else:
+                buffers[f"{name}_scales"] = ("u8", rows * k // 32)
+    buffers["d"] = ("bf16", m * n)
+    grid = (m // bm * (n // bn), 1, 1)
+    return Launch(kernel, config, grid, buffers, {"M": m, "N": n, "K": k}, constants)
 
 
 def attention(problem: Problem, config: Config) -> Launch:

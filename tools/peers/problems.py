@@ -11,8 +11,8 @@ Size = tuple[int, int, int]
 class Problem:
     name: str
     size: Size  # M, N, K; for attention: queries, keys, head size
-    dtype: str = "bf16"
-    kind: str = "gemm"  # or gelu, swiglu, tf32, bf16x3, tdm, attn, causal
+    dtype: str = "bf16"  # for mx: the formats of A and B, as in bf16.e2m1
+    kind: str = "gemm"  # or gelu, swiglu, tf32, bf16x3, tdm, attn, causal, mx, block-scaled
     layout: str = "mk,nk"  # the dimensions of A and B, the contiguous one last
     batch: int = 1  # for attention: heads
 

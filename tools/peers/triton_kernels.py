@@ -84,6 +84,65 @@ def gemm(a: tensor, b: tensor, up: tensor, bias: tensor, d: tensor, M: tensor, N
 
 
 @triton.jit
+def gemm_scaled(a: tensor, a_scales: tensor, b: tensor, b_scales: tensor, d: tensor, M: tensor,
+                N: tensor, K: tensor, BM: constexpr, BN: constexpr, BK: constexpr, DIES: constexpr,
+                A: constexpr, B: constexpr, B_K_CONTIGUOUS: constexpr,
+                MANY_TRIPS: constexpr) -> None:  # fmt: skip
+    """d = a @ b in MX formats, with an E8M0 scale for each 32 along K. A bf16 `a` has none."""
+    A_PACK: constexpr = 2 if A == "e2m1" else 1
+    B_PACK: constexpr = 2 if B == "e2m1" else 1
+    tl.assume(K > (3 * BK if MANY_TRIPS else 0))
+    row, column = tile_origin(M, N, BM, BN, DIES)
+    m, n, block = row + tl.arange(0, BM), column + tl.arange(0, BN), tl.arange(0, BK // 32)[None, :]
+    a_row, b_row = tl.multiple_of(K // A_PACK, 16), tl.multiple_of(K // B_PACK, 16)
+    a_at = m[:, None] * a_row + tl.arange(0, BK // A_PACK)[None, :]
+    if B_K_CONTIGUOUS:
+        b_at, b_step = n[None, :] * b_row + tl.arange(0, BK // B_PACK)[:, None], BK // B_PACK
+    else:
+        b_row = tl.multiple_of(N // B_PACK, 16)
+        across = column // B_PACK + tl.arange(0, BN // B_PACK)
+        b_at, b_step = tl.arange(0, BK)[:, None] * b_row + across[None, :], BK * b_row
+    blocks = tl.multiple_of(K // 32, BK // 32)
+    a_scale_at, b_scale_at = m[:, None] * blocks + block, n[:, None] * blocks + block
+    acc = tl.zeros((BM, BN), tl.float32)
+    for _ in range(K // BK):
+        a_scale = None
+        if a_scales is not None:
+            a_scale = tl.load(a_scales + a_scale_at)
+            a_scales += BK // 32
+        acc = tl.dot_scaled(tl.load(a + a_at), a_scale, A, tl.load(b + b_at),
+                            tl.load(b_scales + b_scale_at), B, acc, fast_math=True,
+                            rhs_k_pack=B_K_CONTIGUOUS)  # fmt: skip
+        a += BK // A_PACK
+        b += b_step
+        b_scales += BK // 32
+    tl.store(d + (m[:, None] * N + n[None, :]), acc.to(d.dtype.element_ty))
+
+
+@triton.jit
+def gemm_block_scaled(a: tensor, a_scales: tensor, b: tensor, b_scales: tensor, d: tensor,
+                      M: tensor, N: tensor, K: tensor, BM: constexpr, BN: constexpr, BK: constexpr,
+                      DIES: constexpr, MANY_TRIPS: constexpr) -> None:  # fmt: skip
+    """DeepSeek's fp8 product: an f32 scale for each 1x128 of `a` and each 128x128 of `b`."""
+    tl.static_assert(BK == 128)
+    tl.assume(K > (3 * BK if MANY_TRIPS else 0))
+    row, column = tile_origin(M, N, BM, BN, DIES)
+    m, n, k = row + tl.arange(0, BM), column + tl.arange(0, BN), tl.arange(0, BK)
+    a_at, b_at, trips = m[:, None] * K + k[None, :], n[None, :] * K + k[:, None], K // BK
+    acc = tl.zeros((BM, BN), tl.float32)
+    for trip in range(trips):
+        scale = tl.load(a_scales + trip + m * trips)[:, None]
+        if BN <= 128:
+            scale *= tl.load(b_scales + trip + column // 128 * trips)
+        else:
+            scale *= tl.load(b_scales + trip + n // 128 * trips)[None, :]
+        acc += tl.dot(tl.load(a + a_at), tl.load(b + b_at)) * scale
+        a += BK
+        b += BK
+    tl.store(d + (m[:, None] * N + n[None, :]), acc.to(d.dtype.element_ty))
+
+
+@triton.jit
 def add_slices(slices: tensor, d: tensor, COUNT: constexpr, SIZE: constexpr,
                BLOCK: constexpr) -> None:  # fmt: skip
     """The second launch of a split K: d = the sum of COUNT slices, a power of two."""

@@ -32,6 +32,7 @@ NUMPY: dict[str, Any] = {
     "f8e4m3": ml_dtypes.float8_e4m3fn,
     "f8e4m3fnuz": ml_dtypes.float8_e4m3fnuz,
     "i8": np.int8,
+    "u8": np.uint8,
     "i32": np.int32,
 }
 EPSILON = {"f32": 2**-23, "f16": 2**-10, "bf16": 2**-7, "i32": 0.0}
@@ -44,6 +45,9 @@ SMALL = replace(MID, tile=(64, 64, 64), waves_per_eu=4)
 ATTN = Config((128, 64, 128), 4, 1, 2, 32, kpack=2, llvm_fn_attrs=ILP)
 CDNA4 = replace(BIG, matrix_instr_nonkdim=32, llvm_fn_attrs=NO_AGPRS)
 WMMA = Config((128, 128, 32), waves_per_eu=0)
+# Scaled products and conversions of 4-bit floats. With B packed along N, its reads transpose.
+MX = [(formats, "mx") for formats in ("e2m1.e2m1", "e4m3.e2m1", "bf16.e2m1", "bf16.e4m3")]
+MX += [("e4m3.e2m1", "mx-nn")]
 # Target, dtype, variant and configuration.
 PEERS = [
     *(("gfx942", dtype, "gemm", c) for dtype in ("bf16", "f16") for c in (BIG, MID, SMALL)),
@@ -69,6 +73,12 @@ PEERS = [
     ("gfx90a", "f16", "gemm", replace(MID, matrix_instr_nonkdim=32)),
     *((target, "f16", "gemm", WMMA) for target in ("gfx1100", "gfx1201")),
     *(("gfx1250", "bf16", kind, replace(WMMA, tile=(128, 128, 64))) for kind in ("gemm", "tdm")),
+    ("gfx942", "fp8", "block-scaled", replace(MID, tile=(128, 128, 128))),
+    *(
+        (target, formats, variant, Config((64, 64, 256), num_stages=1, waves_per_eu=0))
+        for target in ("gfx950", "gfx1250")
+        for formats, variant in MX
+    ),
 ]
 
 
@@ -80,6 +90,8 @@ def witnesses() -> Iterator[tuple[str, Problem, Config]]:
         plain = Problem(name, (2 * bm, 2 * bn, 8 * bk), dtype)
         special = {
             "nn": replace(plain, layout="mk,kn"),
+            "mx": Problem(name, (2 * bm, bn, 2 * bk), dtype, "mx"),
+            "mx-nn": Problem(name, (bm, 2 * bn, 2 * bk), dtype, "mx", "mk,kn"),
             "km": replace(plain, layout="km,nk"),
             "ragged": replace(plain, size=(bm + 37, bn + 21, 5 * bk + 11)),
             "batch": replace(plain, size=(bm, bn, 2 * bk), batch=3),
@@ -108,14 +120,19 @@ def reference(problem: Problem, inputs: dict[str, np.ndarray]) -> tuple[np.ndarr
 
     def with_k_last(name: str, rows: int, k_contiguous: bool) -> np.ndarray:
         x = inputs[name]
-        return (
-            x.reshape(batch, rows, k) if k_contiguous else x.reshape(batch, k, rows).swapaxes(1, 2)
-        )
+        x = x.reshape(batch, rows, k) if k_contiguous else x.reshape(batch, k, rows).swapaxes(1, 2)
+        if (scales := inputs.get(f"{name}_scales")) is None:
+            return x
+        scales = scales.reshape(-1, k // (32 if problem.kind == "mx" else 128))
+        scales = scales.repeat(rows // len(scales), 0).repeat(k // scales.shape[1], 1)
+        return np.asarray(x * scales)
 
     a = with_k_last("a", m, problem.k_contiguous[0])
     b = with_k_last("b", n, problem.k_contiguous[1]).swapaxes(1, 2)
     # f32 sums reach a few times sqrt(k), and their rounding errors add up to sqrt(k) times that.
     x, atol = a @ b, k * 2**-21 + 2 * PRODUCT_ERROR.get(problem.kind, 0) * spread(a, b)
+    if "b_scales" in inputs:
+        return x, k * 2**-23 * spread(a, b)
     if problem.kind == "gelu":
         x += inputs["bias"]
         return x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))), atol
@@ -123,6 +140,20 @@ def reference(problem: Problem, inputs: dict[str, np.ndarray]) -> tuple[np.ndarr
         up = a @ with_k_last("up", n, True).swapaxes(1, 2) + inputs["bias"]
         return x / (1 + np.exp(-x)) * up, atol * k**0.5
     return x, 0.0 if problem.dtype == "i8" else atol
+
+
+def draw(rng: np.random.Generator, name: str, dtype: str, count: int) -> tuple[bytes, np.ndarray]:
+    """A buffer's bytes, and their values. Plain bytes hold E8M0 scales, or pairs of 4-bit floats."""
+    if dtype != "u8":
+        drawn = rng.integers(-128, 128, count) if dtype == "i8" else rng.standard_normal(count)
+        values = drawn.astype(NUMPY[dtype])
+        return values.tobytes(), values.astype(np.float64)
+    if name.endswith("_scales"):
+        codes = rng.integers(124, 130, count, np.uint8)
+        return codes.tobytes(), codes.view(ml_dtypes.float8_e8m0fnu).astype(np.float64)
+    codes = rng.integers(0, 256, count, np.uint8)
+    nibbles = np.stack([codes & 15, codes >> 4], 1).ravel()
+    return codes.tobytes(), nibbles.view(ml_dtypes.float4_e2m1fn).astype(np.float64)
 
 
 def build(target: str, problem: Problem, config: Config, folder: Path) -> float:
@@ -136,10 +167,8 @@ def build(target: str, problem: Problem, config: Config, folder: Path) -> float:
     rng, inputs = np.random.default_rng(0), {}
     *operands, (output, (out_dtype, _)) = launch.buffers.items()
     for name, (dtype, count) in operands:
-        drawn = rng.integers(-128, 128, count) if dtype == "i8" else rng.standard_normal(count)
-        values = drawn.astype(NUMPY[dtype])
-        (folder / f"{name}.bin").write_bytes(values.tobytes())
-        inputs[name] = values.astype(np.float64)
+        data, inputs[name] = draw(rng, name, dtype, count)
+        (folder / f"{name}.bin").write_bytes(data)
     want, atol = reference(problem, inputs)
     data = want.astype(NUMPY[out_dtype]).tobytes()
     (folder / "expect.bin").write_bytes(data)

@@ -44,6 +44,16 @@ impl fmt::Display for FindingKind {
     }
 }
 
+/// How much a finding matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    /// The code breaks a rule of the ISA.
+    Error,
+    /// The ISA allows it, but LLVM would pad it or a source doubts it. Shipped kernels have many.
+    Note,
+}
+
 /// A line of assembly.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct SourceLine {
@@ -58,6 +68,8 @@ pub struct SourceLine {
 pub struct Finding {
     /// The kind of fault.
     pub kind: FindingKind,
+    /// Whether it is an error or a note.
+    pub level: Level,
     /// What happened, with the registers, addresses or counts.
     pub message: String,
     /// The instructions involved: the cause first, and last the one at which it showed.
@@ -68,8 +80,16 @@ pub struct Finding {
     pub wave: u32,
 }
 
+impl Finding {
+    /// Whether it is an error, rather than a note.
+    pub fn is_error(&self) -> bool {
+        self.level == Level::Error
+    }
+}
+
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.is_error() { "" } else { "note: " })?;
         write!(
             f,
             "{}: {} (workgroup {:?}, wave {})",

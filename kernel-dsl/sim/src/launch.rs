@@ -74,7 +74,8 @@ impl Default for Options<'_> {
 /// What a launch came to.
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
-    /// The faults found, in the order of their lines, and at most 25 of each kind. A sound kernel has none.
+    /// The faults found, errors first and then in the order of their lines, and at most 25 of each
+    /// kind and level. A sound kernel has none.
     pub findings: Vec<Finding>,
     /// Instructions executed, counted once for each wave.
     pub instructions: u64,

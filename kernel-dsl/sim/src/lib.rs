@@ -54,7 +54,7 @@ pub use arch::Arch;
 pub use capture::Capture;
 pub use error::{Error, Result};
 pub use exec::{Access, Setup, Space, Stepper};
-pub use finding::{Finding, FindingKind, SourceLine};
+pub use finding::{Finding, FindingKind, Level, SourceLine};
 pub use launch::{Launch, Options, Outcome, WaveOrder, run};
 pub use memory::Memory;
 pub use program::Program;

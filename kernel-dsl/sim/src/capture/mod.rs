@@ -88,9 +88,10 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    /// Whether every result is right and nothing was found.
+    /// Whether every result is right and no error was found. Notes do not count.
     pub fn passed(&self) -> bool {
-        self.findings.is_empty() && self.comparisons.iter().all(|comparison| comparison.wrong == 0)
+        !self.findings.iter().any(Finding::is_error)
+            && self.comparisons.iter().all(|comparison| comparison.wrong == 0)
     }
 }
 
@@ -153,7 +154,7 @@ impl Buffer {
 impl Capture {
     /// Decodes the kernel.
     pub fn program(&self) -> Result<Program> {
-        let program = Program::parse(&self.asm, &self.symbol)?;
+        let program = Program::parse_for(&self.asm, &self.symbol, self.target)?;
         if program.arch != self.target {
             return Err(Error::Program(format!(
                 "field `target` is {}, but the assembly is for {}",

@@ -28,6 +28,7 @@ pub(crate) struct Checks<'a> {
     pub progress: progress::Progress,
     scoreboards: Vec<waits::Scoreboard>,
     sgpr_forwarding: Vec<hazards::SgprForwarding>,
+    expert_scheduling: Vec<hazards::ExpertScheduling>,
     paths: paths::Paths,
     races: races::Races,
     handover: Option<handover::Handover<'a>>,
@@ -42,6 +43,7 @@ impl<'a> Checks<'a> {
             progress: progress::Progress::default(),
             scoreboards: (0..setup.waves).map(|_| waits::Scoreboard::new(program.arch)).collect(),
             sgpr_forwarding: vec![hazards::SgprForwarding::default(); setup.waves],
+            expert_scheduling: vec![hazards::ExpertScheduling::default(); setup.waves],
             handover: handover::Handover::new(program, &setup.suspects),
             paths: paths::Paths::new(setup.waves),
             races: races::Races::new(setup.waves, setup.lds_bytes as usize),
@@ -54,6 +56,7 @@ impl<'a> Checks<'a> {
         self.progress.start();
         self.scoreboards.iter_mut().for_each(waits::Scoreboard::drain);
         self.sgpr_forwarding.fill(hazards::SgprForwarding::default());
+        self.expert_scheduling.fill(hazards::ExpertScheduling::default());
         self.paths.start(self.program.entry);
         self.races.start();
         self.handover.iter_mut().for_each(handover::Handover::start);
@@ -68,6 +71,10 @@ impl<'a> Checks<'a> {
         }
         if matches!(self.program.arch, Arch::Gfx1201) {
             self.sgpr_forwarding[wave].issue(pc, instruction, &mut self.report);
+        }
+        if self.program.arch.is_gfx12() {
+            let (code, scoreboard) = (&self.program.instructions, &self.scoreboards[wave]);
+            self.expert_scheduling[wave].issue(pc, code, scoreboard, &mut self.report);
         }
     }
 

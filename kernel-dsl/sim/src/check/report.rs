@@ -1,6 +1,6 @@
 //! Collects findings, once for each kind and cause: a load that lacks its wait is one finding, however many use it.
 
-use crate::{Finding, FindingKind, Program, SourceLine};
+use crate::{Finding, FindingKind, Level, Program, SourceLine};
 use std::collections::BTreeMap;
 
 /// More faults of one kind than this have a few causes behind them.
@@ -11,8 +11,8 @@ pub(crate) struct Report<'a> {
     /// Who is running.
     pub workgroup: [u32; 3],
     pub wave: usize,
-    found: BTreeMap<(u32, FindingKind), Finding>,
-    counts: BTreeMap<FindingKind, usize>,
+    found: BTreeMap<(Level, u32, FindingKind), Finding>,
+    counts: BTreeMap<(Level, FindingKind), usize>,
 }
 
 impl<'a> Report<'a> {
@@ -26,14 +26,17 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// Whether such a finding would be recorded.
+    /// Whether such an error would be recorded.
     pub fn is_new(&self, kind: FindingKind, cause: Option<u32>, pc: u32) -> bool {
-        let has_room = self.counts.get(&kind).is_none_or(|&count| count < MAX_OF_A_KIND);
-        has_room && !self.found.contains_key(&(cause.unwrap_or(pc), kind))
+        self.has_room(Level::Error, kind, cause.unwrap_or(pc))
     }
 
-    /// Records a fault of the instruction at `pc`, and of an earlier one that caused it.
-    #[cold]
+    fn has_room(&self, level: Level, kind: FindingKind, cause: u32) -> bool {
+        let has_room = self.counts.get(&(level, kind)).is_none_or(|&count| count < MAX_OF_A_KIND);
+        has_room && !self.found.contains_key(&(level, cause, kind))
+    }
+
+    /// Records an error of the instruction at `pc`, and of an earlier one that caused it.
     pub fn add(
         &mut self,
         kind: FindingKind,
@@ -41,8 +44,20 @@ impl<'a> Report<'a> {
         pc: u32,
         message: impl FnOnce() -> String,
     ) {
-        if self.is_new(kind, cause, pc) {
-            *self.counts.entry(kind).or_default() += 1;
+        self.add_at(Level::Error, kind, cause, pc, message);
+    }
+
+    #[cold]
+    pub fn add_at(
+        &mut self,
+        level: Level,
+        kind: FindingKind,
+        cause: Option<u32>,
+        pc: u32,
+        message: impl FnOnce() -> String,
+    ) {
+        if self.has_room(level, kind, cause.unwrap_or(pc)) {
+            *self.counts.entry((level, kind)).or_default() += 1;
             let involved = cause
                 .filter(|&cause| cause != pc)
                 .into_iter()
@@ -55,9 +70,10 @@ impl<'a> Report<'a> {
                 })
                 .collect();
             self.found.insert(
-                (cause.unwrap_or(pc), kind),
+                (level, cause.unwrap_or(pc), kind),
                 Finding {
                     kind,
+                    level,
                     message: message(),
                     lines,
                     workgroup: self.workgroup,
@@ -81,7 +97,10 @@ impl<'a> Report<'a> {
     pub fn into_findings(self) -> Vec<Finding> {
         let mut counts = BTreeMap::new();
         let is_listed = |finding: &Finding| {
-            *counts.entry(finding.kind).and_modify(|count| *count += 1).or_insert(1)
+            *counts
+                .entry((finding.level, finding.kind))
+                .and_modify(|count| *count += 1)
+                .or_insert(1)
                 <= MAX_OF_A_KIND
         };
         self.found.into_values().filter(is_listed).collect()

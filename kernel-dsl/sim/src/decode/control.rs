@@ -2,7 +2,7 @@
 
 use super::Decoder;
 use crate::Arch;
-use crate::isa::{Control, Field, Input, Op, Type};
+use crate::isa::{AluWait, Control, Field, Input, Op, Type};
 use crate::program::{Class, Counter, Registers, Waits};
 use crate::syntax::{Modifier, Parsed, Problem, Statement};
 
@@ -134,7 +134,12 @@ impl<'a> Decoder<'a> {
                 let value = self.scalar_input(Type::B32)?;
                 match register {
                     "MODE" => Control::SetMode { field, value },
-                    "SCHED_MODE" => return Ok(Some((Class::Salu, Op::None))),
+                    "SCHED_MODE" => match value {
+                        Input::Constant(mode) if field.shift == 0 => {
+                            Control::ExpertScheduling(mode & 3 == 2)
+                        }
+                        _ => return Ok(Some((Class::Salu, Op::None))),
+                    },
                     _ => {
                         return Err(format!(
                             "writing the hardware register {register} is not simulated"
@@ -156,6 +161,11 @@ impl<'a> Decoder<'a> {
                         .into());
                     }
                 }
+            }
+            "memtime" | "memrealtime" if self.arch.is_cdna() => {
+                self.counter = Some(Counter::Scalar);
+                let to = self.required_scalar_destination(2)?;
+                return Ok(Some((Class::ScalarLoad, Op::Control(Control::Clock(to)))));
             }
             "round_mode" | "denorm_mode" => Control::SetMode {
                 field: Field {
@@ -213,10 +223,18 @@ impl<'a> Decoder<'a> {
     fn wait_alu(&mut self) -> Parsed<Control> {
         self.require(!self.arch.is_cdna())?;
         let encoded = if self.remaining() > 0 { self.integer()? } else { 0xffff };
-        let vector = self.number("depctr_va_vdst", 0..=15)?.unwrap_or(encoded >> 12 & 15);
-        let scalar = self.number("depctr_sa_sdst", 0..=1)?.unwrap_or(encoded & 1);
+        let mut field = |name: &str, shift: u32, most: i64| {
+            Parsed::Ok(self.number(name, 0..=most)?.unwrap_or(encoded >> shift & most) as u8)
+        };
+        let wait = AluWait {
+            vector_results: field("depctr_va_vdst", 12, 15)?,
+            vector_to_sgprs: field("depctr_va_sdst", 9, 7)?,
+            memory_sources: field("depctr_vm_vsrc", 2, 7)?,
+            vector_to_vcc: field("depctr_va_vcc", 1, 1)?,
+            scalar_results: field("depctr_sa_sdst", 0, 1)?,
+        };
         self.arguments.modifiers.retain(|(name, _)| !name.starts_with("depctr_"));
-        Ok(Control::WaitAlu { vector_results: vector == 0, scalar_results: scalar == 0 })
+        Ok(Control::WaitAlu(wait))
     }
 
     fn waits(&mut self, name: &str) -> Parsed<Waits> {

@@ -4,7 +4,7 @@ use super::{Decoder, Slot};
 use crate::Arch;
 use crate::isa::matrix::{self, Accumulator, Layout};
 use crate::isa::{MatrixInstruction, Op, Scales, Type};
-use crate::program::{Class, File, MatrixInput, MatrixShape};
+use crate::program::{Class, File, MatrixInput, MatrixShape, Registers};
 use crate::syntax::{Modifier, Parsed, Value};
 use std::array::from_fn;
 use std::sync::Arc;
@@ -52,10 +52,12 @@ fn split_name(name: &str) -> Option<(&str, u32, u32, &str)> {
 
 impl Decoder<'_> {
     pub(super) fn matrix(&mut self, name: &str, layouts: &mut Layouts) -> Parsed<(Class, Op)> {
-        self.require(name.starts_with("mfma") == self.arch.is_cdna())?;
-        let is_scaled = name[4..].starts_with("_scale_") && name.ends_with("f8f6f4");
+        let (unit, form) = name.split_once('_').unwrap_or_default();
+        self.require((unit != "wmma") == self.arch.is_cdna())?;
+        let scaled = form.strip_prefix("scale_").filter(|form| form.ends_with("f8f6f4"));
+        let (is_scaled, is_sparse) = (scaled.is_some(), unit == "smfmac");
         let (result, m, k, types) =
-            split_name(&name[if is_scaled { 11 } else { 5 }..]).ok_or_else(|| self.unknown())?;
+            split_name(scaled.unwrap_or(form)).ok_or_else(|| self.unknown())?;
         let (family, inputs) = self.matrix_inputs(types)?;
         let accumulator = match (result, family) {
             ("f64", "f64") => Accumulator::F64,
@@ -75,8 +77,11 @@ impl Decoder<'_> {
         let blocks =
             if self.arch.is_cdna() { (64 * least_per_lane / (m * k).max(1)).max(1) } else { 1 };
         let narrow = inputs.iter().all(|&input| matrix::bits(input) < 8);
-        let cycles = matrix::cycles(self.arch, family, [m, k, blocks], narrow)
-            .filter(|_| m == 16 || self.arch.is_cdna() && (m == 32 || blocks > 1));
+        let cycles = match is_sparse {
+            true => matrix::sparse_cycles(self.arch, family, [m, k]),
+            false => matrix::cycles(self.arch, family, [m, k, blocks], narrow),
+        };
+        let cycles = cycles.filter(|_| m == 16 || self.arch.is_cdna() && (m == 32 || blocks > 1));
         let shape = MatrixShape {
             m,
             n: m,
@@ -94,9 +99,11 @@ impl Decoder<'_> {
         );
 
         let d = self.vector_destination(layout.accumulator_registers)?;
-        let a = self.vector_source(layout.factor_registers[0], Slot::Source(0))?;
+        let a = self
+            .vector_source(layout.factor_registers[0] >> u16::from(is_sparse), Slot::Source(0))?;
         let b = self.vector_source(layout.factor_registers[1], Slot::Source(1))?;
-        let c = match self.plain()? {
+        let sparsity = is_sparse.then(|| self.sparsity(inputs[0])).transpose()?;
+        let c = match if is_sparse { Value::Registers(d) } else { self.plain()? } {
             Value::Registers(c) if c.file != d.file => {
                 return self.expected("a constant, or in the same register file as the result");
             }
@@ -160,8 +167,18 @@ impl Decoder<'_> {
                 broadcasts,
                 scales,
                 saturates,
+                sparsity,
             })),
         ))
+    }
+
+    /// A register holds several sets of positions, and `abid` picks one unless `cbsz` is set.
+    fn sparsity(&mut self, input: MatrixInput) -> Parsed<(Registers, u32)> {
+        let (positions, set_bits) =
+            (self.vector_source(1, Slot::Source(2))?, 128 / matrix::bits(input));
+        let set = self.number("abid", 0..=15)?.unwrap_or(0) as usize;
+        let first_only = self.number("cbsz", 0..=7)?.unwrap_or(0) & 3 != 0;
+        Ok((positions, if first_only { 0 } else { (set * set_bits % 32) as u32 }))
     }
 
     /// The family that decides the instruction's speed, and the types of A and B.

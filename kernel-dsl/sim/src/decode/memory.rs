@@ -25,8 +25,10 @@ impl Width {
             Some(Self { bytes, signed: false, half: None, transpose: Some(transpose) })
         };
         match (name, arch) {
-            ("b64_tr_b16", Arch::Gfx950) => return transposing(8, Transpose::Columns(2)),
-            ("b64_tr_b8", Arch::Gfx950) => return transposing(8, Transpose::Columns(1)),
+            ("b64_tr_b16", Arch::Gfx950) => return transposing(8, Transpose::Columns(16)),
+            ("b64_tr_b8", Arch::Gfx950) => return transposing(8, Transpose::Columns(8)),
+            ("b64_tr_b4", Arch::Gfx950) => return transposing(8, Transpose::Columns(4)),
+            ("tr4_b64", Arch::Gfx1250) => return transposing(8, Transpose::Nibbles),
             ("tr_b128", Arch::Gfx1201 | Arch::Gfx1250) | ("tr16_b128", Arch::Gfx1250) => {
                 return transposing(16, Transpose::Shorts);
             }
@@ -280,9 +282,17 @@ impl Decoder<'_> {
     }
 
     fn vector_atomic(&mut self, unit: &str, form: &str) -> Parsed<(Class, Op)> {
-        let op = atomic::lookup(&gfx9_name(form))
+        let mut op = atomic::lookup(&gfx9_name(form))
             .filter(|_| unit != "scratch")
             .ok_or_else(|| self.unknown())?;
+        match (self.arch, form) {
+            (Arch::Gfx1100, "pk_add_f16" | "pk_add_bf16") | (Arch::Gfx90a, "pk_add_bf16") => {
+                return Err(self.unknown());
+            }
+            (Arch::Gfx942, "pk_add_bf16") => self.require(unit != "buffer")?,
+            (Arch::Gfx90a, "add_f32") => op.run = atomic::add_f32_flushing,
+            _ => {}
+        }
         let wants_old = self.flag("glc")
             || self.flag("sc0")
             || matches!(self.modifier("th"), Some(Modifier::Word(hint)) if hint.contains("RETURN"));

@@ -1,6 +1,7 @@
 //! Statements to instructions: checks the operands, and notes the registers that each one touches.
 
 mod control;
+mod conversion;
 mod cross_lane;
 mod matrix;
 mod memory;
@@ -115,9 +116,10 @@ impl<'a> Decoder<'a> {
                 self.scalar_memory(name)
             }
             "s" => self.control(name, statement).transpose().unwrap_or_else(|| self.scalar(name)),
-            "v" if name.starts_with("mfma_") || name.starts_with("wmma_") => {
+            "v" if ["mfma_", "smfmac_", "wmma_"].iter().any(|stem| name.starts_with(stem)) => {
                 self.matrix(name, context.layouts)
             }
+            "v" if let Some(form) = name.strip_prefix("cvt_scale") => self.scaled_conversion(form),
             "v" => {
                 self.cross_lane(name).transpose().unwrap_or_else(|| self.vector(name, statement))
             }

@@ -14,7 +14,7 @@ const TRANSCENDENTALS: [&str; 8] =
     ["exp_", "log_", "rcp_", "rsq_", "sqrt_", "sin_", "cos_", "tanh_"];
 
 /// On gfx9 these 16-bit instructions keep the other half of their destination. The rest clear it.
-const KEEP_OTHER_HALF: [&str; 11] = [
+const KEEP_OTHER_HALF: [&str; 10] = [
     "fma_f16",
     "mad_",
     "div_fixup",
@@ -24,7 +24,6 @@ const KEEP_OTHER_HALF: [&str; 11] = [
     "add_i16",
     "sub_i16",
     "cvt_pk",
-    "cvt_scale",
     "ashr_pk",
 ];
 
@@ -88,6 +87,12 @@ impl<'a> Decoder<'a> {
         match name {
             "cvt_pk_bf16_f32" | "cvt_pk_f16_f32" | "bitop3_b32" => {
                 matches!(self.arch, Arch::Gfx950 | Arch::Gfx1250)
+            }
+            _ if name.contains("f16_fp8")
+                || name.contains("f16_bf8")
+                || name.ends_with("8_f16") =>
+            {
+                self.arch == Arch::Gfx1250
             }
             "mov_b64" | "lshl_add_u64" => {
                 matches!(self.arch, Arch::Gfx942 | Arch::Gfx950 | Arch::Gfx1250)

@@ -4,7 +4,7 @@ use super::wave::Wave;
 use super::{Executor, for_lanes};
 use crate::isa::{Address, Input, Place, ScalarMemory, Transfer};
 use crate::program::Registers;
-use crate::{Arch, FindingKind};
+use crate::{Arch, FindingKind, Level};
 
 /// Where the lanes of one access point.
 #[derive(Clone)]
@@ -160,8 +160,10 @@ impl Executor<'_> {
         });
         let (scalar, bytes) = (wave.input(scalar), u64::from(lanes.lengths[0]));
         let is_structured = resource.is_structured && vectors[0].is_some();
-        let surely_checked = if self.setup.program.arch == Arch::Gfx1250 { scalar } else { 0 };
-        let (alignment, mut dispute) = (bytes.min(4) - 1, None);
+        // AMD's emulator was changed to count the scalar offset, to match a gfx950 (rocm-systems 10928).
+        let is_known_to_count = matches!(self.setup.program.arch, Arch::Gfx950 | Arch::Gfx1250);
+        let surely_checked = if is_known_to_count { scalar } else { 0 };
+        let (alignment, mut dispute, mut doubt) = (bytes.min(4) - 1, None, None);
         for_lanes!(lane in lanes.active => {
             let (index, offset) = (indices[lane] as u64, offsets[lane] as u64 + immediate);
             let address = resource.base + index * resource.stride + scalar + offset;
@@ -175,7 +177,7 @@ impl Executor<'_> {
                 if length != resource.starting_within(offset + scalar, bytes) {
                     dispute = Some((lane, "has a dword that is partly out of the buffer's range, which may read as zero or not"));
                 } else if length != resource.starting_within(offset + surely_checked, bytes) {
-                    dispute = Some((lane, "is out of the buffer's range only if the scalar offset counts in the check"));
+                    doubt = Some(lane);
                 } else if length != resource.starting_within((offset & 0xffff_ffff) + surely_checked, bytes) {
                     dispute = Some((lane, "is out of the buffer's range only if its offset does not wrap at 2^32"));
                 }
@@ -189,9 +191,13 @@ impl Executor<'_> {
                 dispute = Some((lane, "makes a misaligned buffer access, whose low address bits may be dropped"));
             }
         });
-        if let Some((lane, doubt)) = dispute {
-            self.report(wave, FindingKind::DisputedBehaviour, None, || {
-                format!("lane {lane} {doubt}")
+        let kind = FindingKind::DisputedBehaviour;
+        if let Some((lane, fault)) = dispute {
+            self.report(wave, kind, None, || format!("lane {lane} {fault}"));
+        }
+        if let (Some(lane), Some(checks)) = (doubt, &mut self.checks) {
+            checks.report.add_at(Level::Note, kind, None, wave.pc, || {
+                format!("lane {lane} is out of the buffer's range only if the scalar offset counts, as it does on gfx950")
             });
         }
     }

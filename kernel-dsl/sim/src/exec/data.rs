@@ -100,33 +100,37 @@ impl Data {
 
     pub fn transposed(&self, transpose: Transpose, lanes: usize) -> Self {
         let mut result = Self { origin: self.origin, ..Self::new() };
-        let (size, elements) = match transpose {
-            Transpose::Columns(size) => (size, 8 / size),
-            Transpose::Shorts => (2, 8),
-            Transpose::Bytes => (1, 8),
+        let (bits, elements) = match transpose {
+            Transpose::Columns(bits) => (bits, 64 / bits),
+            Transpose::Shorts => (16, 8),
+            Transpose::Bytes => (8, 8),
+            Transpose::Nibbles => (4, 16),
         };
         for lane in 0..lanes {
-            let mut element = 0;
+            let (mut element, mut gathered) = (0, 0);
             while element < elements {
                 let (from, position) = match transpose {
-                    Transpose::Columns(2) => (lane & !15 | element << 2 | lane >> 2 & 3, lane & 3),
-                    Transpose::Columns(_) => (lane & !15 | element << 1 | lane >> 3 & 1, lane & 7),
+                    Transpose::Columns(16) => (lane & !15 | element << 2 | lane >> 2 & 3, lane & 3),
+                    Transpose::Columns(8) => (lane & !15 | element << 1 | lane >> 3 & 1, lane & 7),
+                    Transpose::Columns(_) => (lane & !15 | element, lane & 15),
                     Transpose::Shorts => (lane & !7 | element, lane & 7),
                     Transpose::Bytes => {
                         (lane & !15 | (element & 4) << 1 | lane >> 1 & 4 | element & 3, lane & 7)
                     }
+                    Transpose::Nibbles => {
+                        ((element & 8) << 1 | lane >> 1 & 8 | element & 7, lane & 15)
+                    }
                 };
-                let (to, at) = (element * size, position * size);
-                result.values[lane][to] = self.values[from][at];
-                result.values[lane][to + size - 1] = self.values[from][at + size - 1];
+                let (to, at, bytes) = (element * bits, position * bits, &self.values[from]);
+                let word = bytes[at / 8] as u32 | (bytes[(at / 8 + 1) % 16] as u32) << 8;
+                gathered |= ((word >> (at % 8) & low_bits(bits as u8)) as u128) << to;
                 if self.tainted != 0 {
-                    result.taint(
-                        lane,
-                        (u32::from(self.undefined[from]) >> at & low_bits(size as u8)) << to,
-                    );
+                    let undefined = u32::from(self.undefined[from]) >> (at / 8);
+                    result.taint(lane, (undefined & low_bits(bits.div_ceil(8) as u8)) << (to / 8));
                 }
                 element += 1;
             }
+            result.values[lane] = gathered.to_le_bytes();
         }
         result
     }

@@ -6,8 +6,8 @@
 use super::wave::{Undefined, Wave};
 use super::{ALL_LANES, Executor, products};
 use crate::isa::matrix::{Accumulator, Layout, Strip, bits};
-use crate::isa::{Input, MatrixInstruction, Row, float};
-use crate::program::MatrixInput;
+use crate::isa::{Input, MatrixInstruction, Row, Scales, float, narrow};
+use crate::program::{MatrixInput, MatrixShape};
 use crate::{Arch, FindingKind};
 
 /// Working space, which holds the bits of f32 values.
@@ -83,25 +83,13 @@ impl Tiles {
         let size = bits(input);
         self.widened.resize(self.widened.len().max(registers.len() * 32 / size), [0; 64]);
         products::widen(registers, input, arch == Arch::Gfx90a, &mut self.widened);
+        if let (0, Some((positions, shift))) = (side, instruction.sparsity) {
+            let kept = registers.len() * 32 / size;
+            products::spread(&mut self.widened, kept, &wave.vectors[positions.index()], shift);
+        }
         let (tile, widened) = (&mut self.factors[side], self.widened.as_flattened());
         tile.resize(depth * width, 0);
         products::gather(tile, widened, &layout.factor_offsets[side], width);
-        if let Some(scales) = instruction.scales {
-            for (index, value) in tile.iter_mut().enumerate() {
-                let (lane, byte) = scales[side].locate(index % width, index / width, width);
-                let word = match scales[side].input() {
-                    Input::Registers(registers) => wave.vectors[registers.index()][lane],
-                    Input::Constant(word) => word as u32,
-                };
-                *value = match word >> (8 * byte) & 0xff {
-                    0xff => f32::NAN,
-                    exponent => {
-                        float::ldexp(f32::from_bits(*value).into(), exponent as i32 - 127) as f32
-                    }
-                }
-                .to_bits();
-            }
-        }
     }
 
     fn multiply(&mut self, wave: &mut Wave, instruction: &MatrixInstruction, arch: Arch) {
@@ -118,10 +106,15 @@ impl Tiles {
             Input::Constant(value) => sums.fill((value as u32) << layout.rows[0].shift),
         }
         let (a, b, shape) = (&self.factors[0], &self.factors[1], &layout.shape);
+        let is_sparse = instruction.sparsity.is_some();
+        if let Some(scales) = instruction.scales {
+            accumulate_scaled(sums, [a, b], shape, wave, scales);
+        }
         let d = wave.vectors[instruction.d.indices()].as_flattened_mut();
         match layout.accumulator {
+            _ if instruction.scales.is_some() => {}
             Accumulator::F32 | Accumulator::F64 => {
-                products::accumulate(sums, a, b, shape);
+                products::accumulate(sums, a, b, shape, is_sparse);
                 if arch == Arch::Gfx90a && bits(shape.inputs[0]) == 16 {
                     sums.iter_mut()
                         .for_each(|sum| *sum = float::flush(f32::from_bits(*sum)).to_bits());
@@ -133,7 +126,7 @@ impl Tiles {
                 products.resize(products.len().max(sums.len().div_ceil(64)), [0; 64]);
                 let products = &mut products.as_flattened_mut()[..sums.len()];
                 products.fill(0);
-                products::accumulate(products, a, b, shape);
+                products::accumulate(products, a, b, shape, is_sparse);
                 for (sum, &product) in sums.iter_mut().zip(&*products) {
                     let (old, product) = (*sum as i32, f32::from_bits(product) as i32);
                     *sum = if instruction.saturates {
@@ -151,7 +144,7 @@ impl Tiles {
                 sums.iter_mut()
                     .enumerate()
                     .for_each(|(index, sum)| *sum = widen(*sum >> shift(index)).to_bits());
-                products::accumulate(sums, a, b, shape);
+                products::accumulate(sums, a, b, shape, is_sparse);
                 for (index, &sum) in sums.iter().enumerate() {
                     let (word, shift) = (
                         &mut d[layout.row_offsets[index / columns] + index % columns],
@@ -163,6 +156,39 @@ impl Tiles {
             }
         }
         products::scatter(d, sums, &layout.row_offsets, columns);
+    }
+}
+
+/// Sums each block along K apart and scales that sum, so that no scaled factor can overflow.
+fn accumulate_scaled(
+    sums: &mut [u32],
+    [a, b]: [&[u32]; 2],
+    shape: &MatrixShape,
+    wave: &Wave,
+    scales: [Scales; 2],
+) {
+    let (size, mut partial) = (shape.n as usize, vec![0; sums.len()]);
+    let blocks = a.chunks(Scales::BLOCK * size).zip(b.chunks(Scales::BLOCK * size));
+    for (block, (a, b)) in blocks.enumerate() {
+        partial.fill(0);
+        products::accumulate(&mut partial, a, b, shape, false);
+        let [rows, columns] = scales.map(|scales| -> [f64; 32] {
+            std::array::from_fn(|index| {
+                let (lane, byte) = scales.locate(index % size, block * Scales::BLOCK, size);
+                let exponent = match scales.input() {
+                    Input::Registers(scale) => wave.vectors[scale.index()][lane] >> (8 * byte),
+                    // A constant is read as an f32 (LLVM pull request 158117).
+                    Input::Constant(word) => word as u32 >> 23,
+                };
+                narrow::power_of_two(exponent & 0xff)
+            })
+        });
+        for ((sums, partial), row) in sums.chunks_mut(size).zip(partial.chunks(size)).zip(rows) {
+            for ((sum, &part), column) in sums.iter_mut().zip(partial).zip(columns) {
+                let scaled = f64::from(f32::from_bits(part)) * (row * column);
+                *sum = ((f64::from(f32::from_bits(*sum)) + scaled) as f32).to_bits();
+            }
+        }
     }
 }
 
@@ -206,7 +232,7 @@ fn multiply_f64(wave: &mut Wave, instruction: &MatrixInstruction) {
 /// The undefined part of each register of D, if any input has one. An undefined element of A spoils
 /// its row, and one of B its column, even if the other factor is zero: it could be a NaN.
 fn undefined_results(wave: &Wave, instruction: &MatrixInstruction) -> Option<Vec<Undefined>> {
-    let MatrixInstruction { layout, factors: [a, b], c, scales, .. } = instruction;
+    let MatrixInstruction { layout, factors: [a, b], c, scales, sparsity, .. } = instruction;
     let find = |input: Input| {
         if let Input::Registers(registers) = input {
             wave.first_undefined(registers, ALL_LANES)
@@ -218,22 +244,27 @@ fn undefined_results(wave: &Wave, instruction: &MatrixInstruction) -> Option<Vec
     let (_, origin) = find(Input::Registers(*a))
         .or_else(|| find(Input::Registers(*b)))
         .or_else(|| find(*c))
-        .or_else(in_scales)?;
+        .or_else(in_scales)
+        .or_else(|| find(Input::Registers(sparsity.as_ref()?.0)))?;
 
     let (width, size) = (layout.rows.len(), layout.shape.n as usize);
     let [rows, columns] = [0, 1].map(|side| {
         let mut lanes = wave.undefined_vectors[instruction.factors[side].indices()]
             .iter()
             .fold(0, |lanes, register| lanes | register.any);
+        if let (0, Some((positions, shift))) = (side, *sparsity) {
+            let bytes = &wave.undefined_vectors[positions.index()].bytes[shift as usize / 8..];
+            lanes |= bytes[..16 / bits(layout.shape.inputs[0])].iter().fold(0, |all, of| all | of);
+        }
         if let Some(from) = &instruction.broadcasts[side] {
             lanes = (0..64).fold(0, |moved, lane| moved | (lanes >> from[lane] & 1) << lane);
         }
         if let Some(scales) = scales.map(|scales| scales[side])
             && let Input::Registers(register) = scales.input()
         {
-            for (index, k) in (0..width)
-                .flat_map(|index| (0..layout.shape.k as usize).step_by(32).map(move |k| (index, k)))
-            {
+            for (index, k) in (0..width).flat_map(|index| {
+                (0..layout.shape.k as usize).step_by(Scales::BLOCK).map(move |k| (index, k))
+            }) {
                 let (lane, byte) = scales.locate(index, k, width);
                 lanes |=
                     (wave.undefined_vectors[register.index()].bytes[byte] >> lane & 1) << index;

@@ -5,6 +5,7 @@
 
 mod address;
 mod alu;
+mod conversion;
 mod cross_lane;
 mod data;
 mod global;
@@ -35,6 +36,9 @@ use wave::Wave;
 
 /// Every lane of a wave of any size.
 pub(crate) const ALL_LANES: u64 = u64::MAX;
+
+/// How far a wave's clock moves each time that it is read. Nothing else moves it, so runs repeat.
+const CLOCK_STEP: u64 = 1000;
 
 /// Runs `$body` for each lane in a mask. Unlike an iterator, it costs little in an unoptimised build.
 macro_rules! for_lanes {
@@ -100,7 +104,9 @@ impl<'a> Executor<'a> {
                 }
             }
             _ if wave.skips_vectors => {}
-            Op::Vector(_) | Op::CrossLane(_) => self.arithmetic(wave, instruction),
+            Op::Vector(_) | Op::CrossLane(_) | Op::Conversion(_) => {
+                self.arithmetic(wave, instruction)
+            }
             Op::Matrix(matrix) => self.matrix(wave, matrix),
             Op::Transfers(transfers) => {
                 self.transfers(wave, transfers).map_err(|reason| refusal(instruction, reason))?
@@ -167,7 +173,11 @@ impl<'a> Executor<'a> {
                 );
                 wave.indexed = operands;
             }
-            Control::WaitAlu { .. } => {}
+            Control::Clock(to) => {
+                wave.clock += CLOCK_STEP;
+                wave.define_scalar(to, wave.clock);
+            }
+            Control::WaitAlu(_) | Control::ExpertScheduling(_) => {}
             Control::Trap => {
                 self.report(wave, FindingKind::Runaway, None, || "the wave reached a trap".into())
             }

@@ -3,7 +3,7 @@
 //! On x86-64 with AVX2 the hottest are inline assembly, which is as fast in a user's unoptimised
 //! test build as in a release build. They give the same bits as the portable loops.
 
-use crate::isa::{Row, float};
+use crate::isa::{Row, float, narrow};
 use crate::program::{MatrixInput, MatrixShape};
 
 /// Converts packed registers to one row of f32 for each element that a lane holds.
@@ -45,32 +45,36 @@ pub(super) fn widen(registers: &[Row], input: MatrixInput, flushes: bool, elemen
             let values = format.values();
             each!(8, |word| values[word as u8 as usize].to_bits());
         }
-        MatrixInput::Fp4 => each!(4, |word| tiny_float(word, 2, 1)),
+        MatrixInput::Fp4 => {
+            let values = &narrow::values(input)[..16];
+            each!(4, |word| values[word as usize & 15].to_bits());
+        }
         MatrixInput::Fp6 | MatrixInput::Bf6 => {
-            let exponent_bits = if input == MatrixInput::Fp6 { 2 } else { 3 };
             for (index, element) in elements[..registers.len() * 32 / 6].iter_mut().enumerate() {
                 let (low, high) = (&registers[index * 6 / 32], &registers[(index * 6 + 5) / 32]);
-                let word = |lane: usize| {
-                    ((u64::from(high[lane]) << 32 | u64::from(low[lane])) >> (index * 6 % 32))
-                        as u32
-                };
                 *element = std::array::from_fn(|lane| {
-                    tiny_float(word(lane), exponent_bits, 5 - exponent_bits)
+                    let pair = u64::from(high[lane]) << 32 | u64::from(low[lane]);
+                    narrow::values(input)[(pair >> (index * 6 % 32)) as usize & 63].to_bits()
                 });
             }
         }
     }
 }
 
-/// A 4-bit or 6-bit float, which has neither infinities nor NaNs.
-fn tiny_float(word: u32, exponent_bits: u32, mantissa_bits: u32) -> u32 {
-    let (exponent, fraction) =
-        (word >> mantissa_bits & ((1 << exponent_bits) - 1), word & ((1 << mantissa_bits) - 1));
-    let steps =
-        if exponent == 0 { fraction } else { (fraction | 1 << mantissa_bits) << (exponent - 1) };
-    let steps_in_one = 1 << (mantissa_bits + (1 << (exponent_bits - 1)) - 2);
-    (steps as f32 / steps_in_one as f32).to_bits()
-        | (word >> (exponent_bits + mantissa_bits) & 1) << 31
+/// Stands for an element that a sparse factor leaves out. No element is widened to these bits.
+const ABSENT: u32 = u32::MAX;
+
+/// Spreads the first `kept` rows of elements over twice as many. Each has 2 bits of `positions`,
+/// from bit `shift` on, which give its place among 4.
+pub(super) fn spread(elements: &mut Vec<Row>, kept: usize, positions: &Row, shift: u32) {
+    let mut dense = vec![[ABSENT; 64]; 2 * kept];
+    for (index, row) in elements[..kept].iter().enumerate() {
+        for (lane, &value) in row.iter().enumerate() {
+            let position = (positions[lane] >> shift) as usize >> (2 * index) & 3;
+            dense[index / 2 * 4 + position][lane] = value;
+        }
+    }
+    *elements = dense;
 }
 
 /// Calls `$copy` with `$width` as a constant, which turns the copies into a few vector moves.
@@ -113,16 +117,26 @@ pub(super) fn scatter(registers: &mut [u32], packed: &[u32], offsets: &[usize], 
 }
 
 /// Adds the products to `sums`, which is `[block][row][column]`. A and B are `[k][block][row or column]`.
-pub(super) fn accumulate(sums: &mut [u32], a: &[u32], b: &[u32], shape: &MatrixShape) {
-    if shape.blocks > 1 || !avx2::accumulate(sums, a, b, shape.n as usize) {
-        accumulate_portably(sums, a, b, shape.n as usize);
+pub(super) fn accumulate(
+    sums: &mut [u32],
+    a: &[u32],
+    b: &[u32],
+    shape: &MatrixShape,
+    is_sparse: bool,
+) {
+    if is_sparse || shape.blocks > 1 || !avx2::accumulate(sums, a, b, shape.n as usize) {
+        accumulate_portably(sums, a, b, shape.n as usize, is_sparse);
     }
 }
 
-fn accumulate_portably(sums: &mut [u32], a: &[u32], b: &[u32], size: usize) {
+/// It alone skips what a sparse A leaves out, so that an infinity in B does no harm there.
+fn accumulate_portably(sums: &mut [u32], a: &[u32], b: &[u32], size: usize, is_sparse: bool) {
     let width = sums.len() / size;
     for (row, sums) in sums.chunks_exact_mut(size).enumerate() {
         for (a, b) in a.chunks_exact(width).zip(b.chunks_exact(width)) {
+            if is_sparse && a[row] == ABSENT {
+                continue;
+            }
             let factor = f32::from_bits(a[row]);
             for (sum, &b) in sums.iter_mut().zip(&b[row / size * size..]) {
                 *sum = factor.mul_add(f32::from_bits(b), f32::from_bits(*sum)).to_bits();
@@ -251,22 +265,10 @@ mod tests {
                 &a,
                 &b,
                 &MatrixShape { m: n, n, k, blocks: 1, inputs: [MatrixInput::F32; 2], cycles: 0 },
+                false,
             );
-            accumulate_portably(&mut portable, &a, &b, n as usize);
+            accumulate_portably(&mut portable, &a, &b, n as usize, false);
             assert_eq!(fast, portable);
         }
-    }
-
-    #[test]
-    fn tiny_floats_have_their_published_ranges() {
-        let largest = |exponent_bits: u32, mantissa_bits: u32| {
-            f32::from_bits(tiny_float(
-                (1 << (exponent_bits + mantissa_bits)) - 1,
-                exponent_bits,
-                mantissa_bits,
-            ))
-        };
-        assert_eq!([largest(2, 1), largest(2, 3), largest(3, 2)], [6.0, 7.5, 28.0]);
-        assert_eq!(f32::from_bits(tiny_float(0b1001, 2, 1)), -0.5);
     }
 }

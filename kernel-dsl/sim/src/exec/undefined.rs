@@ -6,7 +6,7 @@
 //! hardware, with no rule for each instruction.
 
 use super::wave::{Undefined, Wave};
-use super::{ALL_LANES, Executor, alu, cross_lane};
+use super::{ALL_LANES, Executor, alu, conversion, cross_lane};
 use crate::FindingKind;
 use crate::isa::{Input, Op, Row};
 use crate::program::{Instruction, Registers};
@@ -95,6 +95,7 @@ impl Executor<'_> {
         match op {
             Op::Scalar(instruction) => alu::scalar(wave, instruction),
             Op::Vector(instruction) => alu::vector(wave, instruction, &mut self.frames),
+            Op::Conversion(op) => conversion::execute(wave, op),
             Op::CrossLane(op) => cross_lane::execute(wave, op),
             _ => {}
         }

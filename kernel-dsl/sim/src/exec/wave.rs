@@ -47,6 +47,7 @@ pub(super) struct Wave {
     pub id: usize,
     pub pc: u32,
     pub mode: u32,
+    pub clock: u64,
     pub skips_vectors: bool,
     /// The operands of vector instructions that M0 moves.
     pub indexed: u8,
@@ -70,6 +71,7 @@ impl Wave {
             id,
             pc: 0,
             mode: 0,
+            clock: 0,
             skips_vectors: false,
             indexed: 0,
             lanes: ALL_LANES >> (64 - wave_size),
@@ -100,6 +102,7 @@ impl Wave {
         let (program, descriptor) = (setup.program, &setup.program.descriptor);
         (self.pc, self.mode, self.skips_vectors, self.indexed) =
             (program.entry, descriptor.mode, false, 0);
+        self.clock = 0;
         if program.arch.is_gfx12() {
             // There is no IEEE mode, and a signalling NaN loses to a number.
             self.mode &= !(1 << 9);

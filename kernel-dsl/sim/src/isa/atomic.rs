@@ -1,6 +1,6 @@
 //! The arithmetic of atomic operations, in every address space.
 
-use super::float::{double, from_bf16, from_f16, single, to_bf16, to_f16};
+use super::float::{double, flush, from_bf16, from_f16, single, to_bf16, to_f16};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct AtomicOp {
@@ -67,6 +67,11 @@ pub fn lookup(name: &str) -> Option<AtomicOp> {
         exchanges,
         run,
     })
+}
+
+/// gfx90a's f32 additions in memory flush subnormals, whatever the mode (LLVM's AMDGPU.td).
+pub fn add_f32_flushing(old: u64, x: u64, _: u64) -> u64 {
+    on_f32(old, x, |a, b| flush(flush(a) + flush(b)))
 }
 
 fn on_f32(a: u64, b: u64, operation: fn(f32, f32) -> f32) -> u64 {

@@ -1,6 +1,6 @@
 //! Floating-point details in which the hardware differs from Rust's operators.
 
-use crate::formats::{bf16, f16};
+use crate::formats::{Fp8, bf16, f16};
 use std::cmp::Ordering;
 
 /// A subnormal becomes a zero of the same sign.
@@ -29,6 +29,12 @@ pub fn from_bf16(bits: u32) -> f32 {
 
 pub fn to_bf16(value: f32) -> u32 {
     bf16::from_f32(value).to_bits().into()
+}
+
+/// With `saturates`, a finite value that is too large becomes the largest one.
+pub fn to_fp8(value: f32, format: Fp8, saturates: bool) -> u32 {
+    let limit = if saturates && value.is_finite() { format.max() } else { f32::INFINITY };
+    format.encode(value.clamp(-limit, limit)).into()
 }
 
 /// Narrows so that rounding the result again, to fewer bits, is the same as rounding once.

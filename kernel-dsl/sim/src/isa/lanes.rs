@@ -31,8 +31,13 @@ impl Context {
 
     /// Whether overflow in f16 and fp8 gives the largest finite value.
     pub fn saturates(self) -> bool {
-        self.mode & 1 << 23 != 0
+        saturates(self.mode)
     }
+}
+
+/// [`Context::saturates`], given the MODE register.
+pub(crate) fn saturates(mode: u32) -> bool {
+    mode & 1 << 23 != 0
 }
 
 /// The number of the lane.

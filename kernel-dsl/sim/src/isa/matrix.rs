@@ -1,4 +1,4 @@
-//! The dense matrix instructions of each chip, and where their elements lie.
+//! The matrix instructions of each chip, and where their elements lie.
 
 use crate::Arch::{self, Gfx90a, Gfx942, Gfx950, Gfx1100, Gfx1201, Gfx1250};
 use crate::program::{MatrixInput, MatrixShape};
@@ -47,6 +47,12 @@ pub fn cycles(arch: Arch, family: &str, [m, k, blocks]: [u32; 3], narrow: bool) 
         }
         _ => return None,
     })
+}
+
+/// The same for `v_smfmac`. gfx950's deeper shapes are left out, as no source here gives their layout.
+pub fn sparse_cycles(arch: Arch, family: &str, [m, k]: [u32; 2]) -> Option<u32> {
+    let exists = matches!((family, m * k), ("f16" | "bf16", 512) | ("i8" | "fp8", 1024));
+    (exists && matches!(arch, Gfx942 | Gfx950)).then_some(m)
 }
 
 pub fn bits(input: MatrixInput) -> usize {

@@ -4,6 +4,7 @@ pub(crate) mod atomic;
 pub(crate) mod float;
 pub(crate) mod lanes;
 pub(crate) mod matrix;
+pub(crate) mod narrow;
 pub(crate) mod scalar;
 pub(crate) mod vector;
 
@@ -50,6 +51,7 @@ pub(crate) enum Op {
     Scalar(ScalarInstruction),
     Vector(VectorInstruction),
     CrossLane(CrossLane),
+    Conversion(Box<narrow::Conversion>),
     Matrix(Box<MatrixInstruction>),
     /// One transfer, or two for `ds_read2` and `ds_write2`.
     Transfers(Vec<Transfer>),
@@ -209,6 +211,8 @@ pub(crate) struct MatrixInstruction {
     pub broadcasts: [Option<Box<[u8; 64]>>; 2],
     pub scales: Option<[Scales; 2]>,
     pub saturates: bool,
+    /// For a sparse A, the register that says which 2 of each 4 elements it holds, and from which bit.
+    pub sparsity: Option<(Registers, u32)>,
 }
 
 /// The exponents that scale each 32 elements of a factor along K.
@@ -226,11 +230,14 @@ impl Scales {
         input
     }
 
+    /// The elements that share an exponent.
+    pub const BLOCK: usize = 32;
+
     /// The lane and the byte of the exponent for one of `width` rows or columns.
     pub fn locate(self, index: usize, k: usize, width: usize) -> (usize, usize) {
         match self {
-            Self::ByLane(_, byte) => (k / 32 * width + index, byte),
-            Self::ByByte(_, first) => (first + index, k / 32),
+            Self::ByLane(_, byte) => (k / Self::BLOCK * width + index, byte),
+            Self::ByByte(_, first) => (first + index, k / Self::BLOCK),
         }
     }
 }
@@ -310,12 +317,14 @@ impl Transfer {
 /// The exchange of elements between the lanes of a transposing load.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Transpose {
-    /// gfx950: each 16 lanes read rows of 16 elements of this many bytes, and each lane gets a column.
+    /// gfx950: each 16 lanes read rows of 16 elements of this many bits, and each lane gets a column.
     Columns(usize),
     /// gfx12, 16-bit: lane j of each 8 gets element j of all 8.
     Shorts,
     /// gfx12, 8-bit.
     Bytes,
+    /// gfx1250, 4-bit.
+    Nibbles,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -387,10 +396,25 @@ pub(crate) enum Control {
         value: Input,
         bit: Input,
     },
-    /// A wait for ALU results on RDNA.
-    WaitAlu {
-        vector_results: bool,
-        scalar_results: bool,
-    },
+    WaitAlu(AluWait),
+    /// `s_memtime` or `s_memrealtime`.
+    Clock(Registers),
+    /// Turns gfx12's expert scheduling on or off.
+    ExpertScheduling(bool),
     Trap,
+}
+
+/// The fields of `s_wait_alu` or `s_waitcnt_depctr`: how many of each thing it leaves outstanding.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct AluWait {
+    /// `va_vdst`: vector instructions that write VGPRs.
+    pub vector_results: u8,
+    /// `va_sdst`: those that write SGPRs.
+    pub vector_to_sgprs: u8,
+    /// `va_vcc`.
+    pub vector_to_vcc: u8,
+    /// `sa_sdst`: scalar instructions that write SGPRs.
+    pub scalar_results: u8,
+    /// `vm_vsrc`: memory instructions that have yet to read their VGPRs.
+    pub memory_sources: u8,
 }

@@ -322,20 +322,14 @@ fn conversion(name: &str) -> Option<VectorOp> {
             op!((a: u32, x: Context) -> u64 = join(from_fp8(a >> 8, x).to_bits(), from_fp8(a, x).to_bits())).narrowed(B32, U16)
         }
         "cvt_pk_fp8_f32" | "cvt_pk_bf8_f32" => op!((a: f32, b: f32, x: Context) -> u32 = to_fp8(a, x) | to_fp8(b, x) << 8).narrowed(B32, U16),
-
-
-        "cvt_scalef32_pk_f32_fp8" | "cvt_scalef32_pk_f32_bf8" => {
-            op!((a: u32, b: f32, x: Context) -> u64 = join((from_fp8(a >> 8, x) * scale(b)).to_bits(), (from_fp8(a, x) * scale(b)).to_bits())).narrowed(B32, U16)
+        "cvt_f16_fp8" | "cvt_f16_bf8" => conversion("cvt_f32_fp8")?.typed(F16, &[B32]),
+        "cvt_pk_f16_fp8" | "cvt_pk_f16_bf8" => {
+            op!((a: u32, x: Context) -> u32 = to_f16(from_fp8(a, x)) | to_f16(from_fp8(a >> 8, x)) << 16).typed(B32, &[U16])
         }
-        "cvt_scalef32_pk_f16_fp8" | "cvt_scalef32_pk_f16_bf8" => {
-            op!((a: u32, b: f32, x: Context) -> u32 = to_f16(from_fp8(a, x) * scale(b)) | to_f16(from_fp8(a >> 8, x) * scale(b)) << 16).typed(B32, &[U16, F32])
+        "cvt_pk_fp8_f16" | "cvt_pk_bf8_f16" => {
+            op!((a: u32, x: Context) -> u32 = to_fp8(from_f16(a), x) | to_fp8(from_f16(a >> 16), x) << 8).typed(U16, &[B32])
         }
-        "cvt_scalef32_pk_bf16_fp8" | "cvt_scalef32_pk_bf16_bf8" => {
-            op!((a: u32, b: f32, x: Context) -> u32 = to_bf16(from_fp8(a, x) * scale(b)) | to_bf16(from_fp8(a >> 8, x) * scale(b)) << 16).typed(B32, &[U16, F32])
-        }
-        "cvt_scalef32_pk_fp8_f32" | "cvt_scalef32_pk_bf8_f32" => {
-            op!((a: f32, b: f32, c: f32, x: Context) -> u32 = to_fp8(a / scale(c), x) | to_fp8(b / scale(c), x) << 8).narrowed(B32, U16)
-        }
+        "cvt_off_f32_i4" => op!((a: i32) -> f32 = (a << 28 >> 28) as f32 / 16.0),
         _ => return None,
     };
     Some(if name.contains("bf8") { VectorOp { immediate: 1, ..op } } else { op })
@@ -453,21 +447,10 @@ fn estimate(exact: f64) -> f64 {
     if exact.is_normal() { f64::from_bits(exact.to_bits() & !((1 << 28) - 1)) } else { exact }
 }
 
-/// Of a scale, only the exponent counts.
-fn scale(value: f32) -> f32 {
-    float::ldexp(1.0, (value.to_bits() >> 23 & 0xff) as i32 - 127) as f32
-}
-
 fn from_fp8(byte: u32, context: Context) -> f32 {
     context.fp8[context.immediate as usize].decode(byte as u8)
 }
 
 fn to_fp8(value: f32, context: Context) -> u32 {
-    let format = context.fp8[context.immediate as usize];
-    if context.saturates() && value.is_finite() {
-        format.encode_saturating(value)
-    } else {
-        format.encode(value)
-    }
-    .into()
+    float::to_fp8(value, context.fp8[context.immediate as usize], context.saturates())
 }

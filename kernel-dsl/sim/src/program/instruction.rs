@@ -1,6 +1,7 @@
 //! A decoded instruction, as the checks and the timing model see it.
 
 use crate::isa::Op;
+use crate::isa::narrow::ScalePlace;
 use std::fmt;
 
 /// One instruction of a kernel.
@@ -32,11 +33,18 @@ pub struct Instruction {
 }
 
 impl Instruction {
+    /// Whether it is packed f32 arithmetic, which cannot run beside an MFMA. LLVM pull request 157968
+    /// unpacks these so that they can.
+    pub(crate) fn excludes_matrix(&self) -> bool {
+        matches!(&*self.mnemonic, "v_pk_add_f32" | "v_pk_mul_f32" | "v_pk_fma_f32")
+    }
+
     /// Whether it may use lanes that are off in EXEC.
     #[inline]
     pub(crate) fn reads_other_lanes(&self) -> bool {
         match &self.op {
             Op::Vector(vector) => vector.dpp.is_some(),
+            Op::Conversion(conversion) => matches!(conversion.scale_place, ScalePlace::Bytes(_)),
             op => matches!(op, Op::CrossLane(_) | Op::Matrix(_)),
         }
     }

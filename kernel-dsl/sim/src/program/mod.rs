@@ -32,6 +32,8 @@ pub struct Program {
     pub entry: u32,
     /// The address and the bytes of the code object's read-only data, if the code can reach it.
     pub(crate) constant_data: (u64, Vec<u8>),
+    /// Whether a faulting access is replayed, if the target says `xnack+` or `xnack-`.
+    pub(crate) xnack: Option<bool>,
 }
 
 /// How forgiving to be.
@@ -48,6 +50,11 @@ impl Program {
     /// jumps goes through LLVM's assembler, which must then be installed.
     pub fn parse(text: &str, symbol: &str) -> Result<Self> {
         Self::read(text, symbol, Reading { lenient: false, default_arch: None })
+    }
+
+    /// Like [`Program::parse`], for text that may lack an `.amdgcn_target`.
+    pub fn parse_for(text: &str, symbol: &str, arch: Arch) -> Result<Self> {
+        Self::read(text, symbol, Reading { lenient: false, default_arch: Some(arch) })
     }
 
     /// Like [`Program::parse`], but it starts no other program, and gives [`Error::NeedsAssembler`] instead.
@@ -150,6 +157,9 @@ impl Program {
             descriptor,
             instructions,
             constant_data: source.constant_data.clone(),
+            xnack: Source::target(&text)
+                .and_then(|target| target.split_once("xnack"))
+                .map(|(_, rest)| rest.starts_with('+')),
         })
     }
 }

@@ -227,7 +227,13 @@ impl<'a> Source<'a> {
 }
 
 fn is_data(directive: &str) -> bool {
-    matches!(directive, ".long" | ".byte" | ".short" | ".quad" | ".int" | ".word")
+    const DATA: &str = ".long .byte .short .quad .int .word .hword .octa .value .2byte .4byte .8byte \
+                        .fill .space .skip .zero .org .float .single .double .ascii .asciz .string \
+                        .sleb128 .uleb128 .dc .dcb .ds";
+    // `.dc.l` and its like give a size after a second dot.
+    let name = directive.rsplit_once('.').map(|pair| pair.0).filter(|stem| !stem.is_empty());
+    let name = name.unwrap_or(directive);
+    DATA.split(' ').any(|data| data.eq_ignore_ascii_case(name))
 }
 
 fn split_comment(line: &str) -> (&str, &str) {

@@ -38,19 +38,21 @@ pub struct Calibration {
     pub power_demand: f64,
     /// The median error of the estimate, as a share, on kernel families that were left out of the
     /// fit. Nothing, if no measurement has tested it.
-    pub error: Option<f64>,
+    pub median_error: Option<f64>,
 }
 
 impl Calibration {
     /// Fitted.
     pub(super) const MI300X: Self =
-        Self { launch_microseconds: 1.82, power_demand: 2.99, error: Some(0.05) };
+        Self { launch_microseconds: 1.82, power_demand: 2.99, median_error: Some(0.05) };
     /// With 80 CUs at 1.42 GHz, it stays within its power.
-    pub(super) const MI308X: Self = Self { power_demand: 0.0, error: Some(0.03), ..Self::MI300X };
+    pub(super) const MI308X: Self =
+        Self { power_demand: 0.0, median_error: Some(0.03), ..Self::MI300X };
     /// Fitted.
-    pub(super) const MI355X: Self = Self { power_demand: 1.96, error: Some(0.07), ..Self::MI300X };
+    pub(super) const MI355X: Self =
+        Self { power_demand: 1.96, median_error: Some(0.07), ..Self::MI300X };
     /// Assumed to be like the MI355X, the less limited of those that were measured.
-    pub(super) const MI250X: Self = Self { error: None, ..Self::MI355X };
+    pub(super) const MI250X: Self = Self { median_error: None, ..Self::MI355X };
 }
 
 /// A launch at the boost clock.

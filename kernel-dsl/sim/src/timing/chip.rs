@@ -171,7 +171,7 @@ impl Chip {
 
     /// The same chip held at one clock, whatever power that takes.
     pub fn at_clock(self, ghz: f64) -> Self {
-        let calibration = Calibration { power_demand: 0.0, error: None, ..self.calibration };
+        let calibration = Calibration { power_demand: 0.0, median_error: None, ..self.calibration };
         Self { ghz, calibration, ..self }
     }
 

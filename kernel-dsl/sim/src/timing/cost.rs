@@ -53,11 +53,7 @@ impl Op {
                 let exclusive = exclusive_cycles(shape, &instruction.mnemonic, chip);
                 Self::Matrix { cycles: shape.cycles, exclusive }
             }
-            Class::Valu => {
-                // LLVM pull request 157968 unpacks these so that they can hide behind an MFMA.
-                let packed = ["v_pk_add_f32", "v_pk_mul_f32", "v_pk_fma_f32"];
-                Self::Valu { cycles: turn, overlaps: !packed.contains(&&*instruction.mnemonic) }
-            }
+            Class::Valu => Self::Valu { cycles: turn, overlaps: !instruction.excludes_matrix() },
             Class::Transcendental => Self::Valu { cycles: chip.transcendental(), overlaps: true },
             Class::LdsRead | Class::LdsPermute => Self::Lds { writes: false },
             Class::LdsWrite => Self::Lds { writes: true },

@@ -243,7 +243,7 @@ impl<'a> Recording<'a> {
             chip: *chip,
             cycles,
             microseconds: estimate.microseconds(),
-            error: chip.calibration.error,
+            median_error: chip.calibration.median_error,
             estimate,
             matrix_use,
             idle,

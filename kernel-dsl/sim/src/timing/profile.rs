@@ -88,6 +88,7 @@ impl Profile<'_> {
             matrix_use: window.busy as f64 / (window.cycles * SIMDS as u64) as f64,
             bank_conflict_cycles: conflicts,
             idle: self.idle(window.cycles as f64, |gap| (gap.window == Some(index)).into()),
+            doubts: Vec::new(),
         })
     }
 

@@ -159,6 +159,9 @@ pub struct SteadyLoop {
     pub bank_conflict_cycles: f64,
     /// Where the other cycles went.
     pub idle: Idle,
+    /// For a kernel with no launch, why a real one may take another path than was timed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<String>,
 }
 
 /// A typical workgroup, on a busy chip.
@@ -223,7 +226,7 @@ pub struct Timing {
     /// The best estimate of a measurement: the time of one launch among many, on random data.
     pub microseconds: f64,
     /// The median error of such estimates on this chip, as a share, if it has measurements.
-    pub error: Option<f64>,
+    pub median_error: Option<f64>,
     /// What `microseconds` is made of.
     pub estimate: Estimate,
     /// The share of `cycles` for which the chip's matrix pipes are busy, from 0 to 1.
@@ -282,7 +285,10 @@ impl fmt::Display for SteadyLoop {
             self.cycles_per_trip,
             self.bank_conflict_cycles,
         )?;
-        self.idle.fmt(f)
+        self.idle.fmt(f)?;
+        self.doubts
+            .iter()
+            .try_for_each(|doubt| write!(f, "\nwarning: {doubt}; model a capture to be sure"))
     }
 }
 
@@ -290,7 +296,7 @@ impl fmt::Display for Timing {
     /// A precision, as in `{:.20}`, is the number of lines to list for each part.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { chip, cycles, microseconds, workgroups, resident, rounds, traffic, .. } = self;
-        let error = self.error.map_or("untested against hardware".into(), |error| {
+        let error = self.median_error.map_or("untested against hardware".into(), |error| {
             format!("median error {:.0}%", 100.0 * error)
         });
         writeln!(f, "modelled on {} ({} CUs): {microseconds:.1} µs, {error}", chip.name, chip.cus)?;

@@ -174,3 +174,16 @@ fn a_damaged_capture_names_the_field() {
         assert!(message.contains(field), "{message}");
     }
 }
+
+#[test]
+fn data_among_the_instructions_is_refused_where_it_would_run() {
+    for data in [".fill 1, 4, 0xbf810000", ".space 4", ".dc.l 0", ".ascii \"abcd\""] {
+        let text = |body: &str| crate::source(kernel_dsl_sim::Arch::Gfx942, body);
+        let run = |body: &str| crate::simulate(&text(body), 1, Default::default());
+        assert!(
+            run(data).unwrap_err().to_string().contains("data among the instructions"),
+            "{data}"
+        );
+        assert!(run(&format!("s_endpgm | {data}")).is_ok(), "{data}");
+    }
+}

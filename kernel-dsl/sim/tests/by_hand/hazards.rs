@@ -3,6 +3,7 @@
 use crate::{assert_fixed_by, findings};
 use kernel_dsl_sim::Arch::{self, Gfx90a, Gfx942, Gfx950, Gfx1100, Gfx1201, Gfx1250};
 use kernel_dsl_sim::FindingKind::Hazard;
+use kernel_dsl_sim::Level;
 
 /// Gives values to the registers that the cases read, well before they do.
 fn prologue() -> String {
@@ -62,6 +63,12 @@ fn cdna_wait_states() {
         ("s_mov_b32 m0, 0", "buffer_load_dword v1, s[4:7], 0 offen lds", [1, 1, 1]),
         ("global_store_dwordx4 v1, v[8:11], s[4:5]", "v_mov_b32 v9, 0", [1, 2, 2]),
         ("buffer_store_dwordx4 v[8:11], v1, s[4:7], s8 offen", "v_mov_b32 v9, 0", [0, 1, 1]),
+        ("v_dot4_i32_i8 v6, v2, v3, v4", "v_mov_b32 v7, v6", [3, 3, 3]),
+        ("v_dot4_i32_i8 v6, v2, v3, v4", "v_dot4_i32_i8 v7, v6, v3, v4", [3, 3, 3]),
+        ("v_dot4_i32_i8 v6, v2, v3, v4", "v_dot4_i32_i8 v6, v2, v3, v6", [0, 0, 0]),
+        ("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 23, 1), 1", "s_getreg_b32 s8, hwreg(HW_REG_MODE)", [2, 2, 2]),
+        ("s_load_dword s8, s[4:5], 0 | s_waitcnt lgkmcnt(0) | s_load_dword s9, s[4:5], s8", "s_load_dword s8, s[4:5], 4", [1, 1, 1]),
+        ("v_readfirstlane_b32 s8, v2 | s_and_b32 s8, s8, 3", "v_add_u32 v6, s8, v2", [0, 0, 0]),
         ("global_store_dwordx2 v1, v[8:9], s[4:5]", "v_mov_b32 v9, 0", [0, 0, 0]),
     ];
     for (first, second, due) in cases {
@@ -71,6 +78,54 @@ fn cdna_wait_states() {
             .for_each(|(arch, due)| assert_distance(arch, first, second, due));
     }
     assert_distance(Gfx950, "v_mov_b32 v6, 0", "v_permlane32_swap_b32 v6, v7", 2);
+    assert_distance(Gfx950, to_exec, "v_permlane32_swap_b32 v6, v7", 4);
+    let deeper = "v_mfma_f32_16x16x32_f16 v[12:15], v[16:19], v[20:23], v[12:15]";
+    assert_distance(Gfx950, deeper, mfma, 6);
+    assert_distance(
+        Gfx950,
+        "v_cvt_scalef32_pk_fp4_f32 v6, v2, v3, v4 op_sel:[0,0,1,0]",
+        "v_mov_b32 v7, v6",
+        1,
+    );
+}
+
+#[test]
+fn what_only_llvm_would_pad_is_a_note() {
+    let mfma = |d: u32| format!("v_mfma_f32_16x16x16f16 v[{d}:{}], v[2:3], v[4:5], 0 | ", d + 3);
+    let dpp = "v_mov_b32 v6, 0 | v_add_u32_dpp v7, ? row_mirror row_mask:0xf bank_mask:0xf";
+    for (body, [note, error]) in [
+        ("v_cmp_eq_u32 vcc, v2, v3 | ?", ["v_cndmask_b32 v6, v2, v3, vcc", "v_mov_b32 v6, vcc_lo"]),
+        (
+            "s_mov_b32 m0, 0 | ?",
+            ["buffer_load_dword v1, s[4:7], 0 offen lds", "global_load_lds_dword v1, s[4:5]"],
+        ),
+        (dpp, ["v2, v6", "v6, v2"]),
+        // Two more MFMAs cannot issue until the first is 8 wait states old.
+        (&(mfma(8) + "? v_mov_b32 v6, v8"), [&(mfma(12) + &mfma(16)), &mfma(12)]),
+    ] {
+        for (filling, level) in [(note, Level::Note), (error, Level::Error)] {
+            let found =
+                findings(Gfx942, 1, &format!("{} | {}", prologue(), body.replace('?', filling)));
+            let levels: Vec<_> =
+                found.iter().map(|finding| (finding.kind, finding.level)).collect();
+            assert_eq!(levels, [(Hazard, level)], "{body} with {filling}");
+        }
+    }
+}
+
+#[test]
+fn expert_scheduling_leaves_memory_and_the_valu_unordered() {
+    let expert = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 2 | v_mov_b32 v2, 0";
+    let (result, source) = ("s_wait_alu depctr_va_vdst(0)", "s_wait_alu depctr_vm_vsrc(0)");
+    assert_fixed_by(
+        Gfx1250,
+        1,
+        Hazard,
+        &format!("{expert} | ? | ds_store_b32 v1, v2"),
+        ["", result],
+    );
+    let overwritten = format!("{expert} | {result} | ds_store_b32 v1, v2 | ? | v_mov_b32 v2, 1");
+    assert_fixed_by(Gfx1250, 1, Hazard, &overwritten, ["", source]);
 }
 
 #[test]
@@ -119,4 +174,12 @@ fn forwarding_on_the_wmma_chips() {
     );
     let rewritten = "v_mov_b32 v2, s6 | s_mov_b32 s6, 0 | ? | v_mov_b32 v2, s6";
     assert_fixed_by(Gfx1201, 1, Hazard, rewritten, ["s_nop 7", "s_wait_alu depctr_sa_sdst(0)"]);
+    let by_valu = rewritten.replace("s_mov_b32 s6, 0", "v_readfirstlane_b32 s6, v0");
+    assert_fixed_by(
+        Gfx1201,
+        1,
+        Hazard,
+        &by_valu,
+        ["s_wait_alu depctr_sa_sdst(0)", "s_wait_alu depctr_va_sdst(0)"],
+    );
 }

@@ -42,7 +42,10 @@ fn one_byte_too_far_is_out_of_bounds() {
 
 #[test]
 fn registers_must_be_declared() {
-    assert_fixed_by(Gfx942, 1, UndeclaredRegister, "v_mov_b32 ?, 0", ["v64", "v63"]);
+    assert_fixed_by(Gfx942, 1, UndeclaredRegister, "v_mov_b32 ?, 0", ["v96", "v95"]);
+    let beside_agprs = "v_accvgpr_write_b32 a0, 0 | v_mov_b32 ?, 0";
+    assert_fixed_by(Gfx942, 1, UndeclaredRegister, beside_agprs, ["v64", "v63"]);
+    buffer_after(Gfx1100, "s_mov_b32 s40, 0");
     assert_fixed_by(Gfx942, 1, UndeclaredRegister, "v_accvgpr_write_b32 ?, 0", ["a32", "a31"]);
     assert_fixed_by(Gfx942, 1, UndeclaredRegister, "s_mov_b32 ?, 0", ["s32", "s31"]);
     assert_fixed_by(
@@ -74,7 +77,9 @@ fn a_buffer_is_clipped_dword_by_dword() {
 fn disputed_readings_are_reported() {
     let scalar_offset = "s_movk_i32 s8, ? | buffer_load_dword v2, v1, s[4:7], s8 offen";
     assert_fixed_by(Gfx942, 1, DisputedBehaviour, scalar_offset, ["772", "768"]);
-    buffer_after(Gfx1250, &scalar_offset.replace('?', "1000"));
+    for arch in [kernel_dsl_sim::Arch::Gfx950, Gfx1250] {
+        buffer_after(arch, &scalar_offset.replace('?', "1000"));
+    }
     assert_fixed_by(
         Gfx942,
         1,

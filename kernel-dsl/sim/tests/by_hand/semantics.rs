@@ -112,3 +112,30 @@ fn macros_and_computed_jumps_go_through_llvm_and_keep_their_lines() {
         Some("ds_read_b32 v2, v1 offset:1000")
     );
 }
+
+#[test]
+fn the_clock_moves_on_and_must_be_waited_for() {
+    let body = "s_memrealtime s[8:9] | s_memtime s[10:11] | ? | s_sub_u32 s8, s10, s8 | v_mov_b32 v2, s8 | \
+                global_store_dword v1, v2, s[4:5]";
+    let (arch, wait) = (kernel_dsl_sim::Arch::Gfx942, "s_waitcnt lgkmcnt(0)");
+    crate::assert_fixed_by(arch, 1, kernel_dsl_sim::FindingKind::MissingWait, body, ["", wait]);
+    assert!((1..1 << 20).contains(&crate::buffer_after(arch, &body.replace('?', wait))[0]));
+}
+
+#[test]
+fn a_scale_cannot_overflow_a_factor() {
+    // Each of 128 products is 448 * 2^127 times 2^-9 * 2^-127, in e4m3.
+    let factors: String = (8..24)
+        .map(|index| {
+            format!(
+                "v_mov_b32 v{index}, {} | ",
+                if index < 16 { "0x7e7e7e7e" } else { "0x01010101" }
+            )
+        })
+        .collect();
+    let body = factors
+        + "v_mov_b32 v2, 254 | v_mov_b32 v3, 0 | s_nop 1 | \
+           v_mfma_scale_f32_16x16x128_f8f6f4 v[4:7], v[8:15], v[16:23], 0, v2, v3 op_sel_hi:[0,0,0] | \
+           s_nop 15 | global_store_dword v1, v4, s[4:5]";
+    assert_eq!(f32::from_bits(crate::buffer_after(kernel_dsl_sim::Arch::Gfx950, &body)[0]), 112.0);
+}

@@ -15,7 +15,8 @@ const QUIET_TIME: Duration = Duration::from_millis(300);
 
 /// Runs captures with every check on, and compares their results with the expected ones.
 ///
-/// Exits with 0 if all pass, 1 if any has a wrong result or a finding, and 2 if any cannot be run.
+/// Exits with 0 if all pass, 1 if any has a wrong result or an error, and 2 if any cannot be run.
+/// Notes do not fail a capture, unless --strict is given.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Folders that hold a launch.json.
@@ -24,6 +25,9 @@ pub struct Arguments {
     /// Prints a JSON array with one entry for each capture.
     #[arg(long)]
     json: bool,
+    /// Fails a capture for a note too.
+    #[arg(long)]
+    strict: bool,
     /// Where to run. A GPU makes no checks, and only compares the results.
     #[arg(long, value_name = "simulator|hip|hip:N", default_value = "simulator", value_parser = parse_device)]
     device: Where,
@@ -84,11 +88,10 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     for path in &arguments.captures {
         let start = Instant::now();
         let (status, verdict, error) = match replay(path, &arguments) {
-            Ok(verdict) => (
-                if verdict.passed() { Status::Passed } else { Status::Failed },
-                Some(verdict),
-                None,
-            ),
+            Ok(verdict) => {
+                let passed = verdict.passed() && (!arguments.strict || verdict.findings.is_empty());
+                (if passed { Status::Passed } else { Status::Failed }, Some(verdict), None)
+            }
             Err(error) => (Status::Error, None, Some(error.to_string())),
         };
         let entry = Entry {
