@@ -106,23 +106,34 @@ fn dma_prints_the_pattern_and_the_descriptor() {
 fn the_report_draws_in_a_browser_and_links_a_stall_to_its_lines() {
     let folder = folder();
     assert_eq!(run(&folder, "report capture -o page.html --source spin.rs").0, 0);
-    // Click the worst line, then write down what was picked and whether MFMAs were painted.
-    let probe = "<script>$('worst').firstChild.click();
+    // Pick the worst line by keyboard. Write down whether MFMAs were painted, whether the pick is on
+    // screen, how many stay picked after Escape, and what was picked.
+    let probe = "<script>const press = (on, key) => on.dispatchEvent(new KeyboardEvent('keydown', { key, bubbles: true }));
+        press($('worst').querySelector('[tabindex=\"0\"]'), 'Enter');
         const pixels = new Uint32Array(canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data.buffer);
-        document.title = [pixels.includes(0xffde6f2f), document.querySelector('.picked').innerText].join();</script>";
+        const row = document.querySelector('.picked'), place = row.getBoundingClientRect();
+        press(row, 'Escape');
+        document.title = [pixels.includes(0xffde6f2f), place.top > 0 && place.bottom < innerHeight, picked.size, row.innerText].join();</script>";
     let page = folder.path().join("page.html");
     fs::write(&page, fs::read_to_string(&page).unwrap() + probe).unwrap();
     let profile = format!("--user-data-dir={}", folder.path().join("profile").display());
-    let flags =
-        ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom", &profile];
+    let flags = [
+        "--headless",
+        "--no-sandbox",
+        "--disable-background-networking",
+        "--window-size=860,700",
+        "--dump-dom",
+        &profile,
+    ];
     let output =
         Command::new("chromium").args(flags).arg(&page).output().expect("chromium is installed");
     let dom = String::from_utf8(output.stdout).unwrap();
     let title = dom.split("title>").nth(1).unwrap();
     assert!(
-        title.starts_with("true,13\t") && title.contains("s_waitcnt lgkmcnt(0)\tspin.rs:1"),
+        title.starts_with("true,true,0,13\t") && title.contains("s_waitcnt lgkmcnt(0)\tspin.rs:1"),
         "{title}"
     );
     assert!(dom.contains(">acc += dot::&lt;K&gt;(x, y);</td>"));
+    assert!(dom.contains(">grid [4, 1, 1] of [256, 1, 1] work-items</p>"));
     assert!(dom.contains(">&lt;img src=x&gt; first group</td>"));
 }

@@ -328,6 +328,12 @@ fn a_bare_kernel_is_steered_into_its_loop() {
         kernel.with(|program, _, _, chip| timing::hot_loop(program, 256, 1, chip)).unwrap();
     assert_eq!(steady.cycles_per_trip, Kernel::new(kernel.body).steady().cycles_per_trip);
     assert_eq!(steady.idle.lines[0].text, "s_nop 15");
+    assert!(steady.doubts.is_empty());
+
+    let masked =
+        Kernel::new(MFMA.repeat(8) + "s_cmp_eq_u32 s4, 0\ns_cbranch_scc1 whole\nv_nop\nwhole:");
+    let steady = masked.with(|program, _, _, chip| timing::hot_loop(program, 256, 1, chip));
+    assert!(steady.unwrap().to_string().contains("warning: the loop forks at line 20"));
 }
 
 #[test]
@@ -345,15 +351,13 @@ fn what_cannot_be_timed_is_refused_by_name() {
 
 #[test]
 fn a_report_links_lines_and_keeps_text_as_text() {
-    let kernel = Kernel::new(format!(
-        "; </script><b>group\n{}s_nop 15 ; pause, src/lib.rs:2",
-        MFMA.repeat(8)
-    ));
+    let body = format!("; </script><b>group\n{}s_nop 15\nv_nop ; src/lib.rs:2", MFMA.repeat(8));
+    let kernel = Kernel { groups: 304, ..Kernel::new(body) };
     let text = kernel.text();
     let report = kernel
         .with(|program, launch, buffers, chip| Report::new(program, &text, launch, buffers, chip))
         .unwrap();
-    assert!(report.to_string().contains("idle by Rust line: src/lib.rs:2 25.5%"), "{report}");
+    assert!(report.to_string().contains("idle by Rust line: src/lib.rs:2 27."), "{report}");
     let page = report.html(|file| (file == "src/lib.rs").then(|| "first\n  dot::<K>(a, b)".into()));
     assert_eq!(page.matches("</script>").count(), 2);
     assert!(page.contains(r#""src/lib.rs:2":"dot::\u003cK>(a, b)""#) && !page.contains("<b>group"));

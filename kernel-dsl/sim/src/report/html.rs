@@ -30,6 +30,7 @@ impl Report {
         let causes = crate::timing::Cause::ALL.map(|cause| (cause, cause.to_string()));
         let data = json!({
             "symbol": self.symbol,
+            "caption": self.caption,
             "timing": self.timing,
             "causes": BTreeMap::from(causes),
             "registers": self.registers,

@@ -65,7 +65,7 @@ pub(super) fn rows(program: &Program, asm: &str, pressure: &[[u32; 2]]) -> Vec<R
             Class::LdsWrite => Kind::LocalWrite,
             Class::Load | Class::LoadToLds => Kind::GlobalRead,
             Class::Store | Class::StoreFromLds | Class::Atomic => Kind::GlobalWrite,
-            Class::Barrier => Kind::Barrier,
+            Class::Barrier | Class::BarrierWait => Kind::Barrier,
             _ => Kind::Other,
         };
         Row {
@@ -77,5 +77,24 @@ pub(super) fn rows(program: &Program, asm: &str, pressure: &[[u32; 2]]) -> Vec<R
             live,
         }
     };
-    program.instructions.iter().zip(pressure).map(row).collect()
+    let mut rows: Vec<Row> = program.instructions.iter().zip(pressure).map(row).collect();
+    // A wait, a barrier or a no-op with no line of its own is there for the instruction after it.
+    let mut next = None;
+    for (row, instruction) in rows.iter_mut().zip(&program.instructions).rev() {
+        let serves_next = matches!(
+            instruction.class,
+            Class::Wait(_)
+                | Class::Nop(_)
+                | Class::Hint
+                | Class::Barrier
+                | Class::BarrierSignal
+                | Class::BarrierWait
+        );
+        match &row.source {
+            None if serves_next => row.source.clone_from(&next),
+            None => {}
+            source => next.clone_from(source),
+        }
+    }
+    rows
 }

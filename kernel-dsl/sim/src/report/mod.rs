@@ -17,6 +17,8 @@ const WAVES: usize = 16;
 /// Its `Display` is the short text, and [`Report::html`] is the page.
 pub struct Report {
     symbol: String,
+    /// What was launched, such as its sizes and options.
+    caption: String,
     timing: Timing,
     /// One for each instruction.
     rows: Vec<Row>,
@@ -52,7 +54,18 @@ impl Report {
             Some(first.issued..again.issued)
         });
         let (symbol, registers) = (program.symbol.clone(), program.descriptor.next_free_vgpr);
-        Ok(Self { symbol, timing, rows, waves, registers, trip })
+        let caption = format!("grid {:?} of {:?} work-items", launch.grid, launch.block);
+        Ok(Self { symbol, caption, timing, rows, waves, registers, trip })
+    }
+
+    /// The same, with a line that says what was launched in place of the grid.
+    pub fn with_caption(self, caption: String) -> Self {
+        Self { caption, ..self }
+    }
+
+    /// The Rust file and line that each instruction is blamed on, in the program's order.
+    pub fn sources(&self) -> impl Iterator<Item = Option<(&str, u32)>> {
+        self.rows.iter().map(|row| row.source.as_ref().map(|(file, line)| (&**file, *line)))
     }
 
     /// The figures behind the report.

@@ -1,6 +1,6 @@
 "use strict";
 const $ = (id) => document.getElementById(id);
-const { symbol, timing, causes, registers, trip, rows, sources, waves } = JSON.parse($("data").textContent);
+const { symbol, caption, timing, causes, registers, trip, rows, sources, waves } = JSON.parse($("data").textContent);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const whole = (n) => Math.round(n).toLocaleString("en");
 
@@ -27,11 +27,7 @@ const STALLS = [
 const CONFLICT = "#e3002b";
 const stallColour = Object.fromEntries(STALLS.flatMap(([, colour, names]) => names.map((name) => [name, colour])));
 
-let group = null;
-for (const row of rows) {
-  row.group = group = row.heading ?? group;
-  row.rust = row.source?.join(":") ?? "";
-}
+for (const row of rows) row.rust = row.source?.join(":") ?? "";
 for (const wave of waves) {
   let ready = 0;
   wave.slots = wave.slots.map(([pc, at, holds, takes, stall, conflicts]) => {
@@ -44,24 +40,32 @@ for (const wave of waves) {
 }
 const end = Math.max(...waves.map((wave) => wave.end));
 const ran = rows.filter((row) => row.conflicts !== undefined);
+// A heading names only code that ran after it, and so none of a block that was skipped.
+let group = null;
+for (const row of ran) row.group = group = row.heading ?? group;
+const inLoop = ({ line }) => timing.steady && line >= timing.steady.lines[0] && line <= timing.steady.lines[1];
 const byLine = new Map(ran.map((row) => [row.line, row]));
 const live = (row) => row.live[0] + row.live[1];
 
 function showFigures() {
-  const { chip, steady, workgroup } = timing;
+  const { chip, estimate, steady, workgroup } = timing;
   document.title = `${symbol}: schedule report`;
   $("symbol").textContent = symbol;
-  $("machine").textContent = `Modelled on ${chip.name}: ${chip.cus} CUs at ${chip.ghz} GHz. ` +
+  $("caption").textContent = caption;
+  $("machine").textContent = `Modelled on ${chip.name}: ${chip.cus} CUs, at ${estimate.ghz.toFixed(2)} GHz under this load. ` +
     `${whole(timing.workgroups)} workgroups, ${timing.resident} to a CU.`;
+  const peak = ran.reduce((most, row) => (live(row) > live(most) ? row : most));
+  const error = timing.median_error ? `median error ${Math.round(100 * timing.median_error)}%` : "untested against hardware";
   const figures = [
-    [`${timing.microseconds.toFixed(1)} µs`, `${whole(timing.cycles)} cycles, matrix pipe ${percent(timing.matrix_use)}`],
+    [`${timing.microseconds.toFixed(1)} µs`, `${error}; ${estimate.at_boost.toFixed(1)} µs at ${chip.ghz} GHz`],
+    [percent(timing.matrix_use), `busy in a launch of ${whole(timing.cycles)} cycles`],
     steady && [percent(steady.matrix_use), `busy in a loop of ${whole(steady.cycles_per_trip)} cycles`],
     [`${whole(workgroup.prologue)} / ${whole(workgroup.epilogue)}`, "cycles of prologue / epilogue"],
     [whole(workgroup.bank_conflict_cycles), "bank-conflict cycles a workgroup"],
-    [`${ran.reduce((most, row) => Math.max(most, live(row)), 0)} of ${registers}`, "registers live at the peak"],
+    [`${live(peak)} of ${registers}`, `registers live at the peak, line ${peak.line}`, () => reveal([peak])],
   ];
-  for (const [value, meaning] of figures.filter(Boolean)) {
-    const tile = add($("figures"), "div");
+  for (const [value, meaning, onclick] of figures.filter(Boolean)) {
+    const tile = Object.assign(add($("figures"), onclick ? "button" : "div"), { onclick });
     add(tile, "b", value);
     add(tile, "small", meaning);
   }
@@ -75,22 +79,40 @@ function showFigures() {
 function addRow(table, cells, onclick) {
   const tr = add(table, "tr", "", onclick ? "link" : "");
   for (const [text, className] of cells) add(tr, "td", text, className).title = className === "wide" ? text : "";
+  if (!onclick) return tr;
+  // Each table is one stop for the Tab key, and the arrows move within it.
+  tr.tabIndex = table.querySelector(".link") === tr ? 0 : -1;
   tr.onclick = onclick;
+  tr.onfocus = () => makeTabStop(tr);
+  tr.onkeydown = (event) => {
+    const step = { ArrowDown: 1, ArrowUp: -1, PageDown: 20, PageUp: -20, Home: -Infinity, End: Infinity }[event.key];
+    if (step) {
+      const links = [...table.querySelectorAll(".link")];
+      links[Math.min(Math.max(links.indexOf(tr) + step, 0), links.length - 1)].focus();
+    } else if (event.key === "Enter" || event.key === " ") onclick();
+    else return;
+    event.preventDefault();
+  };
   return tr;
+}
+
+function makeTabStop(tr) {
+  for (const other of tr.parentNode.querySelectorAll('[tabindex="0"]')) other.tabIndex = -1;
+  tr.tabIndex = 0;
 }
 
 function showListing() {
   for (const row of ran) {
     if (row.heading) addRow($("listing"), [[row.heading, "heading wide"]]).firstChild.colSpan = 6;
     const numbers = [row.line, "", row.conflicts || "", live(row)].map((text) => [text, "number"]);
-    row.tr = addRow($("listing"), [...numbers, [row.text, "wide"], [row.rust.split("/").pop()]], () => pick([row]));
+    row.tr = addRow($("listing"), [...numbers, [row.text, "wide"], [row.rust.split("/").pop()]], () => pick(picked.size === 1 && picked.has(row) ? [] : [row]));
     row.tr.cells[4].style.color = KINDS[row.kind]?.[1];
     row.tr.cells[5].title = `${row.rust} ${sources[row.rust] ?? ""}`;
   }
 }
 
 function showIdle() {
-  const { idle } = timing[$("scope").value];
+  const { idle } = timing[$("scope").value] ?? timing;
   for (const id of ["causes", "worst", "rust"]) $(id).replaceChildren();
   for (const { cause, share } of idle.causes.filter(({ share }) => share >= 0.0005)) {
     const tr = addRow($("causes"), [[percent(share), "number"], [causes[cause]], ["", "wide"]]);
@@ -155,9 +177,13 @@ function draw() {
   });
   waves.forEach((wave, index) => {
     const top = TOP + index * WAVE;
-    for (const { row, ready, at, holds, takes, stall, conflicts } of visible(wave)) {
-      if (at > ready && stallColour[stall]) box(stallColour[stall], ready, at, top + LANE, 3 * LANE);
+    const slots = visible(wave);
+    // Highlights lie under everything else.
+    for (const { row, at, holds } of slots) {
       if (picked.has(row)) box("#ffd84d", at - 2 / perCycle, at + holds + 2 / perCycle, top - 3, WAVE - 4);
+    }
+    for (const { row, ready, at, holds, takes, stall, conflicts } of slots) {
+      if (at > ready && stallColour[stall]) box(stallColour[stall], ready, at, top + LANE, 3 * LANE);
       if (!KINDS[row.kind]) continue;
       const [, colour, lane] = KINDS[row.kind];
       if (lane === 4) box(colour, at, at, top - 2, 4 * LANE + 4);
@@ -185,24 +211,35 @@ function show(start, length) {
   draw();
 }
 
-// Highlights instructions, and brings one of their issues into view if none is.
+// Of several instructions, the one to show: in the steady loop if any is, and the most to blame.
+const foremost = (chosen) => chosen.toSorted((a, b) => inLoop(b) - inLoop(a) || b.idle - a.idle)[0];
+
+// Highlights instructions, and brings an issue of the foremost into view if none is.
 function pick(chosen) {
   for (const row of picked) row.tr.classList.remove("picked");
   picked = new Set(chosen);
   for (const row of picked) row.tr.classList.add("picked");
-  const issues = waves.flatMap((wave) => wave.slots.filter((slot) => picked.has(slot.row)));
+  const first = foremost(chosen);
+  $("selection").hidden = !first;
+  const more = chosen.length > 1 ? ` and ${chosen.length - 1} more` : "";
+  $("picked").textContent = first ? `${first.line}: ${first.text}${more}   ${first.rust} ${sources[first.rust] ?? ""}` : "";
+  const issues = waves.flatMap((wave) => wave.slots.filter((slot) => slot.row === first));
   const length = view.end - view.start;
   const inView = issues.length === 0 || issues.some(({ at }) => at >= view.start && at <= view.end);
   show(inView ? view.start : issues[0].at - length / 2, length);
 }
 
 function scrollTo(row) {
-  if (row) $("scroller").scrollTop = row.tr.offsetTop - 120;
+  if (!row) return;
+  $("scroller").scrollTop = row.tr.offsetTop - 120;
+  makeTabStop(row.tr);
 }
 
+// Picks instructions, and scrolls the listing and the page to them.
 function reveal(chosen) {
   pick(chosen);
-  scrollTo(chosen[0]);
+  scrollTo(foremost(chosen));
+  $("scroller").scrollIntoView({ block: "nearest" });
 }
 
 // The instruction drawn under the pointer or, between them, the one that its wave is waiting to issue.
@@ -244,7 +281,10 @@ canvas.onpointermove = (event) => {
 };
 canvas.onclick = (event) => {
   const slot = slotAt(event);
-  if (slot && dragged < 4) reveal([slot.row]);
+  if (dragged >= 4) return;
+  // The page stays on the timeline, and the bar at its foot says what was picked.
+  pick(slot ? [slot.row] : []);
+  scrollTo(slot?.row);
 };
 canvas.onwheel = (event) => {
   if (!event.ctrlKey && !event.metaKey) return;
@@ -252,11 +292,20 @@ canvas.onwheel = (event) => {
   const [pivot, factor] = [cycleAt(event.offsetX), 1.25 ** Math.sign(event.deltaY)];
   show(pivot - (pivot - view.start) * factor, (view.end - view.start) * factor);
 };
+canvas.onkeydown = (event) => {
+  const length = view.end - view.start;
+  const move = { ArrowLeft: [-0.25, 1], ArrowRight: [0.25, 1], "+": [0.25, 0.5], "=": [0.25, 0.5], "-": [-0.5, 2] }[event.key];
+  if (!move || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  show(view.start + move[0] * length, move[1] * length);
+};
+$("clear").onclick = () => pick([]);
+onkeydown = (event) => void (event.key === "Escape" && pick([]));
 $("show-all").onclick = () => show(0, end);
 $("show-trip").onclick = () => show(trip.start, trip.end - trip.start);
 $("show-trip").hidden = !trip;
 $("scope").onchange = showIdle;
-if (!timing.steady) $("scope").options[0].remove();
+if (!timing.steady) $("scope").options[2].remove();
 onresize = draw;
 
 showFigures();

@@ -19,7 +19,7 @@ const LANES: [(Kind, &str); 8] = [
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}\n{}", self.symbol, self.timing)?;
+        writeln!(f, "{}: {}\n{}", self.symbol, self.caption, self.timing)?;
         let slots = &self.waves[0].slots;
         let live = slots.iter().map(|slot| &self.rows[slot.pc as usize]);
         if let Some(row) = live.max_by_key(|row| row.live[0] + row.live[1]) {
@@ -61,7 +61,7 @@ impl Report {
     /// The Rust lines whose instructions are to blame for the most idle cycles.
     fn idle_by_source(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut shares = BTreeMap::<_, f64>::new();
-        for idle in &self.timing.workgroup.idle.lines {
+        for idle in &self.timing.idle.lines {
             let row = &self.rows[self.rows.partition_point(|row| row.line < idle.line)];
             if let Some(source) = &row.source {
                 *shares.entry(source).or_default() += idle.share;

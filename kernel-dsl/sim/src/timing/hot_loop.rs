@@ -9,7 +9,7 @@ use super::flow::Flow;
 use super::ledger::{Detail, Ledger};
 use super::pipes::{MemoryShare, Reach};
 use super::profile::Profile;
-use super::record::Recorder;
+use super::record::{Recorder, Trace};
 use super::slice::{Goal, Slice};
 use super::summary::SteadyLoop;
 use super::walk::{Observer, Visit, Walker};
@@ -116,7 +116,29 @@ pub fn hot_loop(program: &Program, block: u32, resident: u32, chip: &Chip) -> Re
     let ledger = cu.run(resident as usize, resident as usize);
     let steady =
         Profile { program, flow: &flow, trace: &trace, ledger: &ledger, resident }.steady_loop();
-    steady.ok_or_else(|| {
+    let steady = steady.ok_or_else(|| {
         Error::Timing("no wave reaches the matrix loop; model a capture instead".into())
-    })
+    })?;
+    Ok(SteadyLoop { doubts: doubts(program, &flow, &guide.hot, &trace), ..steady })
+}
+
+/// The choices between paths that the made-up arguments made, and that real ones may make otherwise.
+fn doubts(program: &Program, flow: &Flow, hot: &[bool], trace: &Trace) -> Vec<String> {
+    let was_timed = |&index: &usize| trace.waves.iter().any(|wave| wave.loops[index].steady > 0);
+    let (timed, missed): (Vec<_>, Vec<_>) =
+        (0..hot.len()).filter(|&index| hot[index]).partition(was_timed);
+    let line = |pc: usize| program.instructions[pc].line;
+    let blocks =
+        timed.iter().flat_map(|&index| &flow.loops[index].blocks).map(|&block| &flow.blocks[block]);
+    let forks = blocks.filter(|block| {
+        matches!(block.successors[..], [a, b] if [a, b].iter().all(|&next| flow.blocks[next].in_loop == block.in_loop))
+    });
+    let fork = forks.map(|block| line(block.code.end - 1)).min().map(|line| {
+        format!("the loop forks at line {line}, as for a mask, and made-up arguments chose the way")
+    });
+    let other = missed.first().map(|&index| {
+        let line = line(flow.blocks[flow.loops[index].header].code.start);
+        format!("the matrix loop at line {line} is about as large, and was not timed")
+    });
+    fork.into_iter().chain(other).collect()
 }

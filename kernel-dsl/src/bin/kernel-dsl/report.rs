@@ -31,8 +31,11 @@ pub fn run(Arguments { path, html, source, subject }: Arguments) -> Result<ExitC
     }
     let subject = subject.load(&path)?;
     let (program, capture) = (&subject.program, &subject.capture);
-    let report =
+    let mut report =
         Report::new(program, &capture.asm, &capture.launch, &subject.buffers(), &subject.chip)?;
+    if let Some(caption) = subject.caption {
+        report = report.with_caption(caption);
+    }
     if let Some(html) = html {
         // Only a file that the user named is read, whatever paths the assembly's comments hold.
         let source = source.or(crate::subject::is_rust(&path).then_some(path));

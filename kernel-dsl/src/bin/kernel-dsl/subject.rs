@@ -48,13 +48,13 @@ pub struct Subject {
     pub program: Program,
     pub chip: Chip,
     sizes: Vec<u64>,
-    /// Whether it was made up from `--size`.
-    is_outline: bool,
+    /// Its sizes and options, if it was made up from `--size`.
+    pub caption: Option<String>,
 }
 
 impl Subject {
     pub fn buffers(&self) -> Vec<Buffer<'_>> {
-        let of = if self.is_outline { Buffer::of_outline } else { Buffer::of };
+        let of = if self.caption.is_some() { Buffer::of_outline } else { Buffer::of };
         of(&self.capture, &self.sizes)
     }
 }
@@ -91,12 +91,17 @@ impl SubjectArguments {
 
     /// Loads a capture, or compiles a Rust file for its first target.
     pub fn load(&self, path: &Path) -> Result<Subject> {
+        let mut caption = None;
         let (capture, sizes) = match (&self.size, is_rust(path)) {
             (Some(problem), true) => {
                 let mut source = self.selection.read(path)?;
                 source.targets.truncate(1);
                 let kernel = source.compile()?;
-                kernel.outline(kernel.source().targets[0], &self.data.fill(problem)?)?
+                let (target, problem) = (kernel.source().targets[0], self.data.fill(problem)?);
+                let options = &kernel.member(target, &problem)?.options;
+                let options = options.spelled(&kernel.source().kernel).join(", ");
+                caption = Some(format!("{problem} on {target}, with {options}"));
+                kernel.outline(target, &problem)?
             }
             (None, true) => return Err("a Rust file needs --size".into()),
             (None, false) if self.data.is_empty() => Capture::load_shapes(path)?,
@@ -105,12 +110,6 @@ impl SubjectArguments {
             }
         };
         let program = parse(&capture.asm, &capture.symbol, Some(capture.target))?;
-        Ok(Subject {
-            chip: self.chip(capture.target)?,
-            capture,
-            program,
-            sizes,
-            is_outline: is_rust(path),
-        })
+        Ok(Subject { chip: self.chip(capture.target)?, capture, program, sizes, caption })
     }
 }
