@@ -14,7 +14,7 @@ pub(crate) fn expand(outer: &ItemMod, items: &[Item]) -> TokenStream {
         Err(error) => (None, vec![error]),
     };
     let (file, empty) = (outer.ident.span().file(), Module::default());
-    let (mut contents, mut warnings) = (TokenStream::new(), TokenStream::new());
+    let (mut contents, mut warnings) = (TokenStream::new(), editor::uncalled_warnings(items));
     let exported = kernel_dsl_syntax::host_items(items);
     for (index, item) in items.iter().enumerate() {
         match item {
@@ -49,9 +49,9 @@ pub(crate) fn expand(outer: &ItemMod, items: &[Item]) -> TokenStream {
         #vis mod #ident {
             #[allow(unused_imports)]
             use ::kernel_dsl::prelude::*;
+            #shadow
             #contents
             #warnings
-            #shadow
         }
     }
 }

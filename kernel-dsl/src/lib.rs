@@ -1,7 +1,8 @@
 //! Matrix kernels as short Rust functions, compiled to AMDGPU assembly at build time.
 //!
-//! Write a kernel under [`gemm_kernel`], whose page describes the language. Launch it on a
-//! [`Device`], which is a real GPU or the simulator. Building needs no ROCm, LLVM or GPU.
+//! Write a kernel under [`gemm_kernel`], whose page describes the language; [`language`] lists its
+//! types and functions. Launch it on a [`Device`],
+//! which is a real GPU or the simulator. Building needs no ROCm, LLVM or GPU.
 //!
 //! ```
 //! use kernel_dsl::prelude::*;
@@ -53,6 +54,7 @@ mod family;
 pub mod import;
 mod interpret;
 mod kernel;
+pub mod language;
 mod launch;
 
 mod number;
@@ -74,6 +76,8 @@ pub use kernel_dsl_compiler::{
 };
 #[doc = include_str!("language.md")]
 pub use kernel_dsl_macros::gemm_kernel;
+/// See [Helpers](macro@gemm_kernel#helpers) in the manual.
+///
 pub use kernel_dsl_macros::kernels;
 pub use kernel_dsl_sim as sim;
 pub use kernel_dsl_sim::formats::{bf16, f16};

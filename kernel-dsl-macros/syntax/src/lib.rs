@@ -35,7 +35,7 @@ pub use module::{Module, host_items, is_kernel_attribute, kernel_attribute};
 pub use place::Places;
 pub use source::{SourceError, SourceKernel, find_kernels, parse_options, parse_source};
 pub use tokens::parse_tokens;
-pub use unused::{Unused, unused_names};
+pub use unused::{Unused, uncalled_helpers, unused_names};
 
 use kernel_dsl_compiler::Blame;
 use place::fail;

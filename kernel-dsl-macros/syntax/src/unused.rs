@@ -1,11 +1,12 @@
-//! Finds the parameters and variables that nothing reads.
+//! Finds the parameters, variables and helpers that nothing uses.
 //!
 //! It looks at the syntax alone, so that a name which only some instances read counts as read.
 
 use crate::names::{self, text};
 use proc_macro2::Ident;
+use quote::ToTokens;
 use syn::visit::{self, Visit};
-use syn::{Attribute, Block, Expr, FnArg, Item, Signature};
+use syn::{Attribute, Block, Expr, FnArg, Item, ItemFn, Signature, Visibility};
 
 /// A name that is bound and never read.
 pub struct Unused<'a> {
@@ -21,6 +22,22 @@ pub fn unused_names(item: &Item) -> Vec<Unused<'_>> {
     survey.visit_item(item);
     survey.unused.sort_by_key(|unused| unused.name.span().start());
     survey.unused
+}
+
+/// The private functions of a module whose names appear nowhere else in it.
+pub fn uncalled_helpers(items: &[Item]) -> Vec<&ItemFn> {
+    let words: Vec<Ident> =
+        items.iter().flat_map(|item| names::words(item.to_token_stream())).collect();
+    let helpers = items.iter().filter_map(|item| match item {
+        Item::Fn(function) if crate::kernel_attribute(function).is_none() => Some(function),
+        _ => None,
+    });
+    let is_uncalled =
+        |helper: &&ItemFn| words.iter().filter(|&word| *word == helper.sig.ident).count() == 1;
+    helpers
+        .filter(|helper| matches!(helper.vis, Visibility::Inherited))
+        .filter(is_uncalled)
+        .collect()
 }
 
 #[derive(Default)]

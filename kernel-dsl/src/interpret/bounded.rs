@@ -10,6 +10,9 @@ pub(super) struct Bounded {
     pub radius: f64,
 }
 
+/// The ulps of 1 that a sine loses in reducing its argument, for each unit of that.
+const REDUCTION: f64 = 1.0 / (1 << 21) as f64;
+
 /// `|x - y|`, where two NaNs are equal, and one is infinitely far from any number.
 pub(crate) fn distance(x: f64, y: f64) -> f64 {
     match (x - y).abs() {
@@ -160,10 +163,10 @@ impl Bounded {
             Unary::Floor => return self.map(f64::floor),
             Unary::Round => return self.map(f64::round),
             Unary::Ln => (self.map(f64::ln), 3.0, 1.0),
-            Unary::Erf => (self.map(libm::erf), 4.0, 4.0),
+            Unary::Erf => (self.map(libm::erf), 4.0, 0.0),
             // Their slope is at most 1, and reducing the argument rounds it.
-            Unary::Sin => (Self { value: x.sin(), ..self }, 2.0, 8.0 + size),
-            Unary::Cos => (Self { value: x.cos(), ..self }, 2.0, 8.0 + size),
+            Unary::Sin => (Self { value: x.sin(), ..self }, 0.5, 5.0 + size * REDUCTION),
+            Unary::Cos => (Self { value: x.cos(), ..self }, 0.5, 5.0 + size * REDUCTION),
         };
         if relative == 0.0 || x.is_infinite() && result.value == 0.0 {
             return result.rounded(element, 0.0);

@@ -9,6 +9,8 @@ use crate::{Precision, Target};
 /// hi + lo holds an operand to 2^-17, and the dropped lo·lo is below 2^-16 of the product.
 const BF16X3_ERROR: f64 = 1.0 / 32768.0;
 
+const TF32_MAX: f64 = f32::from_bits(0x7f7f_e000) as f64;
+
 impl Machine<'_> {
     pub(super) fn dot(&self, dim: DimId, x: ValueId, y: ValueId, result: Element) -> Tile {
         let (left, right) = (&self.kernel[x].dims, &self.kernel[y].dims);
@@ -50,7 +52,11 @@ impl Machine<'_> {
                 // A tie may go either way.
                 let radius = operand.radius + operand.value.abs().min(f64::MAX) * f64::EPSILON;
                 let radius = if operand.value.is_finite() { radius } else { operand.radius };
-                Bounded { radius, ..operand }.map(|x| Element::F32.round(Format::TF32.round(x)))
+                Bounded { radius, ..operand }.map(|x| match Format::TF32.round(x) {
+                    // Rounding up to infinity would spoil a product that is finite.
+                    rounded if x.is_finite() => rounded.clamp(-TF32_MAX, TF32_MAX),
+                    rounded => rounded,
+                })
             }
             (Element::F16 | Element::Bf16, Some(format)) if self.target == Target::Gfx90a => {
                 operand.map(|x| if x.abs() < format.min_positive() { 0.0 } else { x })

@@ -1,6 +1,7 @@
 //! Small inputs that once went wrong, each standing for its kind. A module for each part of the product.
 
 mod code_generation;
+mod reading;
 
 use kernel_dsl::Source;
 use kernel_dsl_tests::root;

@@ -5,6 +5,7 @@ mod formats;
 mod language;
 mod programs;
 mod refusals;
+mod reuse;
 mod shapes;
 mod speed;
 
@@ -35,9 +36,16 @@ fn gemm(device: &Device, types: [&str; 3], [a, b]: [&str; 2], options: &str) -> 
 
 #[track_caller]
 fn assert_values(device: &Device, buffer: &AnyBuffer, want: impl Fn(usize) -> f64) {
+    assert_near(device, buffer, 0.0, want);
+}
+
+/// Each element is within `tolerance`, times the wanted value's size if that is over 1.
+#[track_caller]
+fn assert_near(device: &Device, buffer: &AnyBuffer, tolerance: f64, want: impl Fn(usize) -> f64) {
     for (index, got) in buffer.values().unwrap().into_iter().enumerate() {
         let (want, shape) = (want(index), buffer.shape());
-        let same = got == want || got.is_nan() && want.is_nan();
+        let is_near = want.is_finite() && (got - want).abs() <= tolerance * want.abs().max(1.0);
+        let same = is_near || got == want || got.is_nan() && want.is_nan();
         assert!(same, "{device:?}: element {index} of {shape:?} is {got}, expected {want}");
     }
 }
