@@ -118,7 +118,10 @@ impl<'a> Module<'a> {
                 return group.items.iter().for_each(|tree| self.add_imports(tree, path.clone()));
             }
         };
-        path.push(last.clone());
+        if last != "self" {
+            path.push(last.clone());
+        }
+        let name = if name == "self" { path.last().unwrap_or(name) } else { name };
         self.imports.insert(text(name), path);
     }
 }

@@ -182,7 +182,7 @@ const OUTSIDE: &str =
 
 /// `std::f32::consts::LOG2_E` and its kin.
 fn standard_constant(path: Vec<&Ident>, place: Place) -> Result<Term> {
-    let mut segments = path.into_iter().rev().filter(|&name| name != "consts" && name != "self");
+    let mut segments = path.into_iter().rev().filter(|&name| name != "consts");
     let (name, element) =
         (segments.next(), segments.next().and_then(|name| Element::from_name(&text(name))));
     match name.zip(element.filter(|&element| element != Element::Bool)) {

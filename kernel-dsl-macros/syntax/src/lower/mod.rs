@@ -49,6 +49,8 @@ const MAX_STEPS: usize = 400_000;
 const MAX_VALUES: usize = 20_000;
 /// How deeply expressions may nest, through all the calls.
 const MAX_DEPTH: usize = 220;
+/// The levels that a call, a loop or a branch adds, for the stack that it takes.
+const FRAME_DEPTH: usize = 3;
 
 /// One instance of a kernel function, with the options and targets in its attribute.
 pub(crate) fn kernel<'a>(
@@ -204,7 +206,9 @@ impl<'a, 'p> Builder<'a, 'p> {
         evaluate: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let outer = std::mem::replace(&mut self.frame, frame);
+        self.depth += FRAME_DEPTH;
         let result = evaluate(self);
+        self.depth -= FRAME_DEPTH;
         self.frame = outer;
         result
     }
@@ -225,7 +229,9 @@ impl<'a, 'p> Builder<'a, 'p> {
     ) -> Result<(Vec<Statement>, T)> {
         let outer = std::mem::take(&mut self.statements);
         self.controls.push(control);
+        self.depth += FRAME_DEPTH;
         let result = self.scoped(evaluate);
+        self.depth -= FRAME_DEPTH;
         self.controls.pop();
         Ok((std::mem::replace(&mut self.statements, outer), result?))
     }
