@@ -1,7 +1,7 @@
 //! Runs a kernel and compares its results with the interpreter's.
 
 use crate::error::invalid;
-use crate::ir::{Element, Op, ParamId, ParamKind};
+use crate::ir::{self, Element, Op, ParamId, ParamKind};
 use crate::launch::{Call, Shaped};
 use crate::number::{bytes_for, encode, scatter};
 use crate::strides::Layout;
@@ -81,7 +81,7 @@ impl Seeded {
             _ => 0.1 + random.f64() / 2.0,
         })?;
         let call = Call::new(ir, kernel.family(device.target())?, shaped)?;
-        let mut made = Vec::new();
+        let (steering, mut made) = (crate::steering::find(ir, &call.extents), Vec::new());
         for (index, (param, shaped)) in ir.params.iter().zip(&call.arguments).enumerate() {
             let element = param.element;
             made.push(match shaped {
@@ -94,13 +94,22 @@ impl Seeded {
                     ));
                 }
                 Shaped::Tensor { layout, .. } => {
-                    let loaded = ir.values.iter().any(
-                        |value| matches!(value.op, Op::Load(tensor, _) if tensor == ParamId(index)),
-                    );
-                    let random = (loaded || param.kind == ParamKind::Input).then_some(&mut random);
+                    let tensor_id = ParamId(index);
+                    let steered = steering.get(&tensor_id);
+                    let values = match (problem.contents(param, &layout.shape)?, steered) {
+                        (Some(given), _) => Some(given),
+                        (_, Some(steering)) => {
+                            let contents = steering.contents(layout.len(), &mut random);
+                            Some(contents.into_iter().map(|n| element.round(n as f64)).collect())
+                        }
+                        _ if param.kind == ParamKind::Input || is_read(ir, tensor_id) => {
+                            Some((0..layout.len()).map(|_| sample(element, &mut random)).collect())
+                        }
+                        _ => None,
+                    };
                     let offset =
                         if inputs.misalign { 8_usize.div_ceil(element.bits() as usize) } else { 0 };
-                    tensor(device, element, layout, offset, random)?
+                    tensor(device, element, layout, offset, values)?
                 }
             });
         }
@@ -117,6 +126,25 @@ impl Seeded {
     }
 }
 
+/// Whether a tensor's first contents reach the result.
+fn is_read(ir: &ir::Kernel, tensor: ParamId) -> bool {
+    ir.values.iter().any(|value| matches!(value.op, Op::Load(loaded, _) if loaded == tensor))
+        || ir.stores().iter().any(|store| store.tensor == tensor && store.adds)
+}
+
+fn sample(element: Element, random: &mut Rng) -> f64 {
+    match element {
+        Element::I8 => random.i8(..).into(),
+        Element::U8 => random.u8(..).into(),
+        Element::I4 => random.i8(-8..8).into(),
+        Element::U4 => random.u8(..16).into(),
+        Element::U32 => random.u32(..).into(),
+        Element::I32 | Element::I64 => random.i32(-1000..=1000).into(),
+        // Bell-shaped, with a variance of 1.
+        _ => 2.0 * (random.f64() + random.f64() + random.f64()) - 3.0,
+    }
+}
+
 /// NaN, or for integers a number that a kernel is unlikely to write.
 fn poison(element: Element) -> Vec<u8> {
     let bits = match element {
@@ -127,28 +155,17 @@ fn poison(element: Element) -> Vec<u8> {
     bits.to_le_bytes()[..element.bytes() as usize].to_vec()
 }
 
-/// A tensor that ends where its allocation does, poisoned wherever it has no random data.
+/// A tensor that ends where its allocation does, poisoned wherever it has no values.
 fn tensor(
     device: &Device,
     element: Element,
     layout: &Layout,
     offset: usize,
-    random: Option<&mut Rng>,
+    values: Option<Vec<f64>>,
 ) -> Result<Made> {
     let mut bytes = poison(element)
         .repeat(bytes_for(element, offset + layout.span()) / element.bytes() as usize);
-    if let Some(random) = random {
-        let sample = |_| match element {
-            Element::I8 => random.i8(..).into(),
-            Element::U8 => random.u8(..).into(),
-            Element::I4 => random.i8(-8..8).into(),
-            Element::U4 => random.u8(..16).into(),
-            Element::U32 => random.u32(..).into(),
-            Element::I32 | Element::I64 => random.i32(-1000..=1000).into(),
-            // Bell-shaped, with a variance of 1.
-            _ => 2.0 * (random.f64() + random.f64() + random.f64()) - 3.0,
-        };
-        let values: Vec<f64> = (0..layout.len()).map(sample).collect();
+    if let Some(values) = values {
         let start = bytes_for(element, offset);
         scatter(element, &values, &layout.positions(), &mut bytes[start..]);
     }
@@ -160,7 +177,8 @@ fn tensor(
 impl Kernel {
     /// Launches the kernel on seeded data, and compares the outputs with the interpreter's.
     ///
-    /// Buffers have their exact size. Outputs and padding start as NaN, and whatever is not an
+    /// Integer tensors that the problem leaves out get valid indices, lengths or flags if the kernel
+    /// uses them as such. Buffers have their exact size. Outputs and padding start as NaN, and whatever is not an
     /// output's element must be unchanged afterwards.
     pub fn check(&self, device: &Device, problem: &Problem, inputs: &Inputs) -> Result<Agreement> {
         let seeded = Seeded::new(self, device, problem, inputs)?;

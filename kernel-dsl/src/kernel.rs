@@ -35,7 +35,7 @@ pub struct Kernel {
 
 /// A checked kernel function with its options and targets, which is not compiled yet.
 ///
-/// It dereferences to a [`Definition`], whose fields can be changed.
+/// It dereferences to a [`Definition`], to read. [`Source::with`] changes it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source(pub(crate) Definition);
 
@@ -58,14 +58,14 @@ impl Source {
     /// `tile`, `waves`, `load` and `store` are replaced one by one.
     pub fn with(&self, options: &str) -> Result<Self> {
         let (new, targets) = kernel_dsl_syntax::parse_options(options, &self.kernel)?;
-        let mut source = self.clone();
+        let mut source = self.0.clone();
         source.options = self.options.overlaid(&new);
         // A tile above 1 makes a batch dimension spread, as it would in the attribute.
         source.kernel = compiler::resolve(&self.kernel, &source.options)?;
         if !targets.is_empty() {
             source.targets = targets;
         }
-        Ok(source)
+        Ok(Self(source))
     }
 
     /// The same kernel for just this target.
@@ -74,12 +74,22 @@ impl Source {
     }
 
     /// The same kernel without the options that only affect its speed. `precision`, `sizes` and
-    /// `invariant` stay, and so do the tiles that bound an extent, such as a head size.
+    /// `invariant` stay. So do the tiles that bound an extent, such as a head size, and those that
+    /// the result depends on.
     pub fn unpinned(&self) -> Self {
-        let mut tile = self.options.tile.clone();
-        tile.retain(|&dim, _| self.kernel[dim].role == Role::Whole);
-        let Options { precision, sizes, invariant, .. } = self.options.clone();
+        let Options { mut tile, precision, sizes, invariant, .. } = self.options.clone();
+        let significant = self.significant_tiles();
+        tile.retain(|dim, _| self.kernel[*dim].role == Role::Whole || significant.contains(dim));
         let options = Options { tile, precision, sizes, invariant, ..Options::default() };
+        // A kernel may need a batch dimension to be spread, which only its tile asks for.
+        match compiler::resolve(&self.kernel, &options) {
+            Ok(kernel) => Self(Definition { kernel, options, ..self.0.clone() }),
+            Err(_) => self.with_options(Options { tile: self.options.tile.clone(), ..options }),
+        }
+    }
+
+    /// The options must leave each dimension's role as it is.
+    pub(crate) fn with_options(&self, options: Options) -> Self {
         Self(Definition { options, ..self.0.clone() })
     }
 
@@ -99,7 +109,15 @@ impl Source {
             [only] => format!("target = {only}"),
             several => format!("target = [{}]", listed(several)),
         };
-        let arguments = [vec![target], self.options.spelled(&self.kernel)].concat();
+        let mut arguments = [vec![target], self.options.spelled(&self.kernel)].concat();
+        if let Some(variants) = arguments.last_mut().filter(|_| self.options.variants.len() > 1) {
+            let arms = self
+                .options
+                .variants
+                .iter()
+                .map(|arm| format!("        {},\n", arm.spelled(&self.kernel)));
+            *variants = format!("variants(\n{}    )", arms.collect::<String>());
+        }
         format!("#[gemm_kernel(\n    {}\n)]", arguments.join(",\n    "))
     }
 }
@@ -109,12 +127,6 @@ impl std::ops::Deref for Source {
 
     fn deref(&self) -> &Definition {
         &self.0
-    }
-}
-
-impl std::ops::DerefMut for Source {
-    fn deref_mut(&mut self) -> &mut Definition {
-        &mut self.0
     }
 }
 
@@ -160,9 +172,16 @@ impl Kernel {
 
     /// The source of the member for large problems, with every option set to what the compiler chose.
     pub fn chosen(&self, target: Target) -> Result<Source> {
-        let mut source = self.source.on(target);
-        source.options = self.compiled(target)?.options.clone();
-        Ok(source)
+        Ok(self.source_of(self.compiled(target)?))
+    }
+
+    /// The source that builds just this member.
+    pub fn source_of(&self, member: &Compiled) -> Source {
+        let mut options = member.options.clone();
+        if !options.splits_at_launch && !self.source.kernel.loops().is_empty() {
+            options.split_k.get_or_insert(1);
+        }
+        self.source.on(member.target).with_options(options)
     }
 
     /// The code object of the member for large problems, assembled and linked by ROCm's comgr or by LLVM.

@@ -65,6 +65,9 @@ pub(crate) struct Call<'a> {
     pub build: &'a Build,
     pub arguments: Vec<Shaped>,
     pub extents: Vec<u64>,
+    family: &'a Family,
+    /// The value of each of the member's launch formulas.
+    values: Vec<u64>,
 }
 
 impl Kernel {
@@ -178,14 +181,25 @@ impl<'a> Call<'a> {
     /// Takes the extents from the shapes, and checks them against each other, and picks a member.
     pub fn new(ir: &'a ir::Kernel, family: &'a Family, arguments: Vec<Shaped>) -> Result<Self> {
         let extents = crate::extents::of(ir, &arguments)?;
-        let call = Self { ir, build: &family.members[0], arguments, extents };
-        match family.choose(|formula| call.evaluate(formula)) {
-            Ok(build) => Ok(Self { build, ..call }),
-            Err(crate::abi::Limit { what, value, max, advice }) => {
-                let value = call.evaluate(value);
+        let call =
+            Self { ir, build: &family.members[0], arguments, extents, family, values: Vec::new() };
+        match family
+            .choose(|steps| steps.evaluate(&call.extents, &|tensor, dim| call.stride(tensor, dim)))
+        {
+            Ok((build, values)) => Ok(Self { build, values, ..call }),
+            Err((crate::abi::Limit { what, max, advice, .. }, value)) => {
                 Err(over_limit(ir, format!("{what} is {value}, over {max}; {advice}")))
             }
         }
+    }
+
+    /// How many workgroups share each walk.
+    pub fn splits(&self) -> u32 {
+        let all = self.family.splits.evaluate(&self.extents, &|_, _| 0);
+        let mut members = self.family.members.iter().zip(all);
+        members
+            .find(|(member, _)| std::ptr::eq(*member, self.build))
+            .map_or(1, |(_, splits)| splits as u32)
     }
 
     pub fn layout(&self, tensor: ParamId) -> Option<&Layout> {
@@ -195,12 +209,13 @@ impl<'a> Call<'a> {
         }
     }
 
+    fn stride(&self, tensor: ParamId, dim: DimId) -> u64 {
+        let axis = self.ir[tensor].dims.iter().position(|&own| own == dim);
+        self.layout(tensor).zip(axis).map_or(0, |(layout, axis)| layout.strides[axis] as u64)
+    }
+
     pub fn evaluate(&self, formula: &Formula) -> u64 {
-        let stride = |tensor: ParamId, dim: DimId| {
-            let axis = self.ir[tensor].dims.iter().position(|&own| own == dim);
-            self.layout(tensor).zip(axis).map_or(0, |(layout, axis)| layout.strides[axis] as u64)
-        };
-        formula.evaluate(&self.extents, &stride)
+        formula.evaluate(&self.extents, &|tensor, dim| self.stride(tensor, dim))
     }
 
     /// What to ask of a device, unless there is nothing to do.
@@ -212,7 +227,9 @@ impl<'a> Call<'a> {
         if !outputs.any(has_elements) {
             return Ok(None);
         }
-        let grid = abi.grid.each_ref().map(|formula| self.evaluate(formula));
+        let mut values = self.values.iter().copied();
+        let mut value = || values.next().expect("each launch formula has a value");
+        let grid = [(); 3].map(|()| value());
         if grid.contains(&0) {
             // No tokens to scatter, or no shares to add, is no work. A store that is left to the
             // first workgroup along the empty dimension would be lost.
@@ -244,9 +261,9 @@ impl<'a> Call<'a> {
                     Shaped::Integer(value) => value as u64,
                     Shaped::Tensor { address, .. } => point(Pointee::Address(address)),
                 },
-                Source::Computed(formula) => self.evaluate(formula),
-                Source::Workspace { bytes, zeroed } => {
-                    point(Pointee::Workspace { bytes: self.evaluate(bytes), zeroed: *zeroed })
+                Source::Computed(_) => value(),
+                Source::Workspace { zeroed, .. } => {
+                    point(Pointee::Workspace { bytes: value(), zeroed: *zeroed })
                 }
             };
             kernarg[offset..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);

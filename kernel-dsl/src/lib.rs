@@ -56,13 +56,15 @@ mod interpret;
 mod kernel;
 pub mod language;
 mod launch;
-
 mod number;
 mod problem;
 mod source_file;
+mod steering;
 mod strides;
 mod tiling;
 mod tune;
+
+use kernel_dsl_compiler::{abi, ir};
 
 pub use buffer::{AnyBuffer, Buffer};
 pub use check::{Agreement, Inputs};
@@ -70,9 +72,9 @@ pub use device::Device;
 pub use error::{Error, Result};
 pub use interpret::Expected;
 pub use kernel::{Kernel, Source};
+pub use kernel_dsl_compiler::ir::Element;
 pub use kernel_dsl_compiler::{
-    Abi, Class, Compiled, Group, LoopReport, Mover, Options, Precision, Preset, Report, Schedule,
-    Target, abi, dma, ir, layout,
+    Compiled, LoopReport, Mover, Options, Precision, Report, Target, dma, layout,
 };
 #[doc = include_str!("language.md")]
 pub use kernel_dsl_macros::gemm_kernel;

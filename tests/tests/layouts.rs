@@ -1,7 +1,7 @@
 //! The public fragment layouts, against the simulator's matrix instructions and Triton's order.
 
+use kernel_dsl::Element;
 use kernel_dsl::Target;
-use kernel_dsl::ir::Element;
 use kernel_dsl::layout::{FragmentLayout, Input, Matrix, Mma};
 use kernel_dsl::sim::capture::{Buffer, Expect};
 use kernel_dsl::sim::formats::Dtype;

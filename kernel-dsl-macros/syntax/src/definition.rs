@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 /// What a `#[gemm_kernel]` function says, for one of its instances.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
-    /// The function.
+    /// The function, in an IR that changes from release to release.
+    #[doc(hidden)]
     pub kernel: ir::Kernel,
     /// The options that its author gave.
     pub options: Options,

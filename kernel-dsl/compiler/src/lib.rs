@@ -30,7 +30,7 @@ mod verify;
 pub use abi::Abi;
 pub use driver::{compile, compile_observed, try_compile};
 pub use error::{Blame, Error};
-pub use family::Family;
+pub use family::{Family, significant_tiles};
 pub use options::{
     Class, Group, MAX_GROUPS, Mover, Options, Precision, Preset, Schedule, Sizes, Variant,
 };

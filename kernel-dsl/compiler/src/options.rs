@@ -60,6 +60,11 @@ pub struct Variant {
 }
 
 impl Variant {
+    /// As an author would write it.
+    pub fn spelled(&self, kernel: &Kernel) -> String {
+        format!("{} => ({})", self.condition(kernel), self.options.spelled(kernel).join(", "))
+    }
+
     /// The left side of the arm, such as `M <= 16 && K >= 4096`.
     pub fn condition(&self, kernel: &Kernel) -> String {
         let bounds = self.when.iter().map(|(&dim, range)| {
@@ -220,9 +225,6 @@ impl Options {
                 true => format!("{} = {}", kernel[dim].name, range.start()),
                 false => format!("{} = {range:?}", kernel[dim].name),
             };
-        let arm = |arm: &Variant| {
-            format!("{} => ({})", arm.condition(kernel), arm.options.spelled(kernel).join(", "))
-        };
         [
             by_dim("tile", &self.tile),
             by_dim("waves", &self.waves),
@@ -241,7 +243,7 @@ impl Options {
             self.schedule.as_ref().map(|schedule| format!("schedule = {schedule}")),
             list("sizes", self.sizes.iter().map(size)),
             list("invariant", self.invariant.iter().map(|&dim| kernel[dim].name.clone())),
-            list("variants", self.variants.iter().map(arm)),
+            list("variants", self.variants.iter().map(|arm| arm.spelled(kernel))),
         ]
         .into_iter()
         .flatten()

@@ -11,7 +11,8 @@ pub struct Compiled {
     /// Code, kernel descriptor and metadata. Not serialised: an expansion holds it as a literal.
     #[serde(skip)]
     pub asm: String,
-    /// How to launch it.
+    /// How to launch it. The exported JSON is the stable form of this.
+    #[doc(hidden)]
     pub abi: Abi,
     /// The options with every choice filled in. `tile` has every dimension but the batch ones.
     pub options: Options,

@@ -1,86 +1,67 @@
-//! A C header with one function, which packs a launch's arguments and sizes its grid.
+//! A C header, which picks a member of the family, packs its arguments and sizes its grid.
 //!
 //! Each name of the author's gets a suffix, so that none can be a keyword of C or C++.
 
-use super::{is_contiguous, limits};
+use super::{file_stem, is_contiguous, limits};
 use crate::Compiled;
-use crate::abi::{Formula, Operator, Source};
+use crate::abi::{Formula, Source, Steps};
+use crate::family::Family;
 use crate::ir::{Element, Kernel, ParamId, ParamKind};
 
-pub(super) fn write(ir: &Kernel, compiled: &Compiled) -> String {
-    let Compiled { abi, target, .. } = compiled;
-    let prefix = format!("{}_{target}", ir.name);
-    let mut given: Vec<String> =
-        ir.dims.iter().map(|dim| format!("uint64_t {}_extent;", dim.name)).collect();
-    for (index, param) in ir.params.iter().enumerate() {
-        let (name, element) = (&param.name, param.element);
-        given.push(match (param.kind, element) {
-            (ParamKind::Input, _) => format!("const void *{name}_data; /* {element} */"),
-            (ParamKind::Output, _) => format!("void *{name}_data; /* {element} */"),
-            (_, Element::F32) => format!("float {name}_value;"),
-            (_, Element::F64) => format!("double {name}_value;"),
-            (_, Element::I32) => format!("int32_t {name}_value;"),
-            _ => format!("uint16_t {name}_value; /* the bits of an {element} */"),
-        });
-        let strided = param.dims.iter().filter(|&&dim| !is_contiguous(ir, ParamId(index), dim));
-        given.extend(strided.map(|&dim| format!("uint64_t {name}_stride_{};", ir[dim].name)));
+pub(super) fn write(ir: &Kernel, family: &Family) -> String {
+    let members: Vec<&Compiled> = family.members.iter().map(|member| &member.compiled).collect();
+    let Compiled { abi, target, .. } = members[0];
+    let (prefix, symbol, count) = (format!("{}_{target}", abi.symbol), &abi.symbol, members.len());
+    let (mut given, mut results) =
+        (problem_fields(ir), vec!["uint32_t grid[3], block[3];".to_owned()]);
+    let workspaces = members.iter().map(|member| workspaces(member)).max_by_key(Vec::len);
+    for (index, zeroed) in workspaces.into_iter().flatten().enumerate() {
+        let contents = if zeroed { "zeros, which the kernel restores" } else { "anything" };
+        given.push(format!("void *workspace{index}; /* workspace{index}_bytes of {contents} */"));
+        results.push(format!("uint64_t workspace{index}_bytes;"));
     }
-
-    let mut results = vec!["uint32_t grid[3], block[3];".to_owned()];
-    let mut steps = Vec::new();
-    for limit in limits(ir, abi) {
-        let message = format!("{} is over {}; {}", limit.what, limit.max, limit.advice);
-        let (value, message) = (expression(ir, &limit.value), serde_json::Value::from(message));
-        steps.push(format!("if ({value} > UINT64_C({})) return {message};", limit.max));
-    }
-    steps.push("memset(launch, 0, sizeof *launch);".into());
-    for (axis, (workgroups, items)) in abi.grid.iter().zip([abi.block, 1, 1]).enumerate() {
-        steps.push(format!("launch->grid[{axis}] = (uint32_t){};", expression(ir, workgroups)));
-        steps.push(format!("launch->block[{axis}] = {items};"));
-    }
-    let mut workspaces = 0;
-    for field in &abi.arguments {
-        let mut bytes = field.bytes;
-        let source = match &field.source {
-            Source::Pointer(tensor) => format!("problem->{}_data", ir[*tensor].name),
-            Source::Scalar(param) => {
-                bytes = ir[*param].element.bytes();
-                format!("problem->{}_value", ir[*param].name)
-            }
-            Source::Computed(formula) => {
-                steps.push(format!("value = {};", expression(ir, formula)));
-                "value".into()
-            }
-            Source::Workspace { bytes, zeroed } => {
-                let name = format!("workspace{workspaces}");
-                workspaces += 1;
-                let contents =
-                    if *zeroed { "zeros, which the kernel restores" } else { "anything" };
-                given.push(format!("void *{name}; /* {name}_bytes of {contents} */"));
-                results.push(format!("uint64_t {name}_bytes;"));
-                steps.push(format!("launch->{name}_bytes = {};", expression(ir, bytes)));
-                format!("problem->{name}")
-            }
-        };
-        steps.push(format!("memcpy(launch->kernarg + {}, &{source}, {bytes});", field.offset));
-    }
-    results.push(format!("unsigned char kernarg[{}];", abi.kernarg_bytes));
-
-    let [given, results, steps] = [given, results, steps].map(|lines| lines.join("\n    "));
-    let symbol = &abi.symbol;
+    let kernarg_bytes = members.iter().map(|member| member.abi.kernarg_bytes).max().unwrap_or(0);
+    results.push(format!("unsigned char kernarg[{kernarg_bytes}];"));
+    let [given, results] = [given, results].map(|lines| lines.join("\n    "));
+    let case = |(index, member): (usize, &&Compiled)| {
+        let (options, body) = (member.options.spelled(ir).join(", "), prepare(ir, member));
+        format!(
+            "    case {index}: {{ /* {options} */\n        {}\n    }}\n",
+            body.join("\n        ")
+        )
+    };
+    let cases: String = members.iter().enumerate().map(case).collect();
+    let file =
+        |index| serde_json::Value::from(file_stem(ir, *target, index) + ".hsaco").to_string();
+    let files = (0..count).map(file).collect::<Vec<_>>().join(", ");
+    let (steps, costs) = statements(ir, &family.costs);
+    let (steps, costs) = (steps.join("\n    "), costs.join(", "));
     format!(
         r#"/* Generated by kernel-dsl, for the kernel `{symbol}` on {target}. */
 #pragma once
 #include <stdint.h>
 #include <string.h>
 
-#ifndef KERNEL_DSL_HELPERS
-#define KERNEL_DSL_HELPERS
-static inline uint64_t kernel_dsl_min(uint64_t x, uint64_t y) {{ return x < y ? x : y; }}
-static inline uint64_t kernel_dsl_max(uint64_t x, uint64_t y) {{ return x < y ? y : x; }}
+#ifndef KERNEL_DSL_ARITHMETIC
+#define KERNEL_DSL_ARITHMETIC
+static inline uint64_t kernel_dsl_Add(uint64_t x, uint64_t y) {{ return x + y < x ? UINT64_MAX : x + y; }}
+static inline uint64_t kernel_dsl_Sub(uint64_t x, uint64_t y) {{ return x < y ? 0 : x - y; }}
+static inline uint64_t kernel_dsl_Mul(uint64_t x, uint64_t y) {{
+    return (x | y) >> 32 && y && x > UINT64_MAX / y ? UINT64_MAX : x * y;
+}}
+static inline uint64_t kernel_dsl_Div(uint64_t x, uint64_t y) {{ return x / y; }}
+static inline uint64_t kernel_dsl_Min(uint64_t x, uint64_t y) {{ return x < y ? x : y; }}
+static inline uint64_t kernel_dsl_Max(uint64_t x, uint64_t y) {{ return x < y ? y : x; }}
 #endif
 
+/* Each member has a code object of its own, in which the kernel has this name. */
+#define {prefix}_members {count}
 #define {prefix}_symbol "{symbol}"
+
+static inline const char *{prefix}_file(int member) {{
+    static const char *const files[] = {{{files}}};
+    return files[member];
+}}
 
 /* Strides count elements. No output may overlap itself or another tensor. */
 typedef struct {{
@@ -92,36 +73,130 @@ typedef struct {{
     {results}
 }} {prefix}_launch;
 
-/* Fills `launch` and returns NULL, or returns why the kernel cannot take this problem. */
+/* Fills `launch` and returns NULL, or returns why the member cannot take this problem. */
+static inline const char *{prefix}_prepare_member(int member, const {prefix}_problem *problem, {prefix}_launch *launch) {{
+    memset(launch, 0, sizeof *launch);
+    switch (member) {{
+{cases}    default:
+        return "there is no such member";
+    }}
+}}
+
+/* The same for member 0, which suits large problems. A host that loads no other needs only this. */
 static inline const char *{prefix}_prepare(const {prefix}_problem *problem, {prefix}_launch *launch) {{
-    uint64_t value = 0;
-    (void)value;
+    return {prefix}_prepare_member(0, problem, launch);
+}}
+
+/* The member that suits a problem best. If none can take it, member 0 says why. */
+static inline int {prefix}_choose(const {prefix}_problem *problem) {{
     {steps}
-    return NULL;
+    const uint64_t costs[] = {{{costs}}};
+    {prefix}_launch launch;
+    int best = -1;
+    for (int member = 0; member < {count}; member++)
+        if ((best < 0 || costs[member] < costs[best]) && !{prefix}_prepare_member(member, problem, &launch))
+            best = member;
+    return best < 0 ? 0 : best;
 }}
 "#
     )
 }
 
-fn expression(ir: &Kernel, formula: &Formula) -> String {
-    match *formula {
-        Formula::Number(n) => format!("UINT64_C({n})"),
-        Formula::Splits => "UINT64_C(1)".into(),
+fn problem_fields(ir: &Kernel) -> Vec<String> {
+    let mut fields: Vec<String> =
+        ir.dims.iter().map(|dim| format!("uint64_t {}_extent;", dim.name)).collect();
+    for (index, param) in ir.params.iter().enumerate() {
+        let (name, element) = (&param.name, param.element);
+        fields.push(match (param.kind, element) {
+            (ParamKind::Extent, _) => continue,
+            (ParamKind::Input, _) => format!("const void *{name}_data; /* {element} */"),
+            (ParamKind::Output, _) => format!("void *{name}_data; /* {element} */"),
+            (_, Element::F32) => format!("float {name}_value;"),
+            (_, Element::F64) => format!("double {name}_value;"),
+            _ if element.is_unsigned() => format!("uint{}_t {name}_value;", element.bits()),
+            _ if element.is_integer() => format!("int{}_t {name}_value;", element.bits()),
+            _ => format!("uint{}_t {name}_value; /* the bits of an {element} */", element.bits()),
+        });
+        let strided = param.dims.iter().filter(|&&dim| !is_contiguous(ir, ParamId(index), dim));
+        fields.extend(strided.map(|&dim| format!("uint64_t {name}_stride_{};", ir[dim].name)));
+    }
+    fields
+}
+
+/// Whether each of a member's workspaces must hold zeros.
+fn workspaces(member: &Compiled) -> Vec<bool> {
+    let zeroed = member.abi.arguments.iter().filter_map(|field| match field.source {
+        Source::Workspace { zeroed, .. } => Some(zeroed),
+        _ => None,
+    });
+    zeroed.collect()
+}
+
+/// The statements that check one member's limits and fill its launch.
+fn prepare(ir: &Kernel, Compiled { abi, .. }: &Compiled) -> Vec<String> {
+    let limits = limits(ir, abi);
+    let formulas = limits.iter().map(|limit| &limit.value).chain(abi.launch_formulas());
+    let (mut lines, values) = statements(ir, &formulas.collect());
+    let mut values = values.into_iter();
+    for (limit, value) in limits.iter().zip(&mut values) {
+        let message = serde_json::Value::from(format!(
+            "{} is over {}; {}",
+            limit.what, limit.max, limit.advice
+        ));
+        lines.push(format!("if ({value} > UINT64_C({})) return {message};", limit.max));
+    }
+    for (axis, (items, workgroups)) in [abi.block, 1, 1].into_iter().zip(&mut values).enumerate() {
+        lines.push(format!(
+            "launch->grid[{axis}] = (uint32_t){workgroups}, launch->block[{axis}] = {items};"
+        ));
+    }
+    let mut workspaces = 0..;
+    for field in &abi.arguments {
+        let (source, bytes) = match field.source {
+            Source::Pointer(tensor) => (format!("problem->{}_data", ir[tensor].name), field.bytes),
+            Source::Scalar(param) => {
+                (format!("problem->{}_value", ir[param].name), ir[param].element.bytes())
+            }
+            Source::Computed(_) => {
+                lines.push(format!(
+                    "const uint64_t at{} = {};",
+                    field.offset,
+                    values.next().unwrap_or_default()
+                ));
+                (format!("at{}", field.offset), field.bytes)
+            }
+            Source::Workspace { .. } => {
+                let name = format!("workspace{}", workspaces.next().unwrap_or(0));
+                lines
+                    .push(format!("launch->{name}_bytes = {};", values.next().unwrap_or_default()));
+                (format!("problem->{name}"), field.bytes)
+            }
+        };
+        lines.push(format!("memcpy(launch->kernarg + {}, &{source}, {bytes});", field.offset));
+    }
+    lines.push("return NULL;".into());
+    lines
+}
+
+/// A declaration for each step, and an expression for each result.
+fn statements(ir: &Kernel, steps: &Steps) -> (Vec<String>, Vec<String>) {
+    let input = |input: &Formula| match *input {
         Formula::Extent(dim) => format!("problem->{}_extent", ir[dim].name),
-        Formula::Stride(tensor, dim) if is_contiguous(ir, tensor, dim) => "UINT64_C(1)".into(),
-        Formula::Stride(tensor, dim) => {
+        Formula::Stride(tensor, dim) if !is_contiguous(ir, tensor, dim) => {
             format!("problem->{}_stride_{}", ir[tensor].name, ir[dim].name)
         }
-        Formula::Apply(operator, ref operands) => {
-            let [x, y] = operands.each_ref().map(|operand| expression(ir, operand));
-            match operator {
-                Operator::Add => format!("({x} + {y})"),
-                Operator::Sub => format!("({x} - {y})"),
-                Operator::Mul => format!("({x} * {y})"),
-                Operator::Div => format!("({x} / {y})"),
-                Operator::Min => format!("kernel_dsl_min({x}, {y})"),
-                Operator::Max => format!("kernel_dsl_max({x}, {y})"),
-            }
-        }
-    }
+        _ => "UINT64_C(1)".into(),
+    };
+    let constants = steps.constants.iter().map(|n| format!("UINT64_C({n})"));
+    let slots: Vec<String> = constants
+        .chain(steps.inputs.iter().map(input))
+        .chain((0..steps.steps.len()).map(|n| format!("t{n}")))
+        .collect();
+    let lines = steps.steps.iter().enumerate().map(|(n, &(operator, x, y))| {
+        format!(
+            "const uint64_t t{n} = kernel_dsl_{operator:?}({}, {});",
+            slots[x as usize], slots[y as usize]
+        )
+    });
+    (lines.collect(), steps.results.iter().map(|&slot| slots[slot as usize].clone()).collect())
 }

@@ -2,39 +2,39 @@
 
 mod header;
 
-use crate::abi::{Formula, Limit, MAX_EXTENT, Source};
+use crate::abi::{Abi, Formula, Limit, MAX_EXTENT, Operator, Source, Steps};
 use crate::ir::{self, DimId, ParamId, ParamKind};
-use crate::{Abi, Error, Kernel, Result, Target};
+use crate::{Error, Kernel, Result, Target};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
 impl Kernel {
-    /// Writes `NAME.TARGET.s`, the code object `.hsaco`, and two descriptions of the arguments and
-    /// the grid: `.json`, and `.h` for C and C++. Returns the paths. The code object needs LLVM.
+    /// Writes `NAME.TARGET.s` and the code object `.hsaco`; the same as `NAME.TARGET.1.s` and so on
+    /// for the family's other members; and two descriptions of the choice, the arguments and the
+    /// grid: `.json`, and `.h` for C and C++. Returns the paths. Code objects need ROCm or LLVM.
     pub fn export(&self, target: Target, folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
-        let (folder, compiled, ir) =
-            (folder.as_ref(), self.compiled(target)?, &self.source().kernel);
-        let (header, description) = (header::write(ir, compiled), self.description(target)?);
-        let files = [
-            ("s", compiled.asm.as_bytes()),
-            ("hsaco", self.code_object(target)?),
-            ("json", description.as_bytes()),
-            ("h", header.as_bytes()),
-        ];
+        let (folder, family, ir) = (folder.as_ref(), self.family(target)?, &self.source().kernel);
+        let (header, description) = (header::write(ir, family), self.description(target)?);
+        let mut files = Vec::new();
+        for (index, member) in family.members.iter().enumerate() {
+            files.push((index, "s", member.compiled.asm.as_bytes()));
+            files.push((index, "hsaco", member.code.object()?));
+        }
+        files.extend([(0, "json", description.as_bytes()), (0, "h", header.as_bytes())]);
         std::fs::create_dir_all(folder).map_err(Error::file(folder))?;
-        let write = |(extension, bytes): (&str, &[u8])| {
-            let path = folder.join(format!("{}.{target}.{extension}", self.name()));
+        let write = |(index, extension, bytes): (usize, &str, &[u8])| {
+            let path = folder.join(format!("{}.{extension}", file_stem(ir, target, index)));
             std::fs::write(&path, bytes).map_err(Error::file(&path)).map(|()| path)
         };
         files.into_iter().map(write).collect()
     }
 
-    /// The parameters, the argument layout, the grid and the limits, as JSON.
+    /// The parameters, and each member's cost, argument layout, grid and limits, as JSON.
     ///
-    /// A formula is a number, `["extent", dimension]`, `["stride", tensor, dimension]`, or one of
-    /// `add`, `sub`, `mul`, `div`, `min` and `max` followed by two formulas.
+    /// A formula is a number, `["extent", dimension]`, `["stride", tensor, dimension]`,
+    /// `["term", index]`, or one of `add`, `sub`, `mul`, `div`, `min` and `max` followed by two formulas.
     pub fn description(&self, target: Target) -> Result<String> {
-        let (ir, abi) = (&self.source().kernel, &self.compiled(target)?.abi);
+        let (ir, family) = (&self.source().kernel, self.family(target)?);
         let parameters = ir.params.iter().map(|param| {
             let kind = match param.kind {
                 ParamKind::Scalar => "scalar",
@@ -45,33 +45,97 @@ impl Kernel {
             let dims: Vec<&str> = param.dims.iter().map(|&dim| &*ir[dim].name).collect();
             json!({ "name": param.name, "kind": kind, "dtype": param.element, "dimensions": dims })
         });
-        let arguments = abi.arguments.iter().map(|field| {
-            let (key, value) = match &field.source {
-                Source::Pointer(param) => ("pointer", json!(ir[*param].name)),
-                Source::Scalar(param) => ("scalar", json!(ir[*param].name)),
-                Source::Computed(formula) => ("formula", tree(ir, formula)),
-                Source::Workspace { bytes, zeroed } => {
-                    ("workspace", json!({ "bytes": tree(ir, bytes), "zeroed": zeroed }))
-                }
-            };
-            json!({ "name": field.name, "offset": field.offset, "bytes": field.bytes, key: value })
-        });
-        let limits = limits(ir, abi).into_iter().map(|Limit { what, value, max, advice }| {
+        let Steps { constants, inputs, steps, results } = &family.costs;
+        let leaves: Vec<Value> = constants
+            .iter()
+            .map(|n| json!(n))
+            .chain(inputs.iter().map(|input| tree(ir, input)))
+            .collect();
+        let slot = |slot: u32| {
+            leaves
+                .get(slot as usize)
+                .cloned()
+                .unwrap_or_else(|| json!(["term", slot as usize - leaves.len()]))
+        };
+        let terms = steps.iter().map(|&(operator, x, y)| json!([name(operator), slot(x), slot(y)]));
+        let members =
+            family.members.iter().zip(results).enumerate().map(|(index, (member, &cost))| {
+                let mut entry = launch(ir, &member.compiled.abi);
+                entry["file"] = json!(file_stem(ir, target, index) + ".hsaco");
+                entry["options"] = json!(member.compiled.options.spelled(ir).join(", "));
+                entry["cost"] = slot(cost);
+                entry
+            });
+        // A host that loads only the member for large problems finds it at the top level.
+        let mut description = launch(ir, &family.members[0].compiled.abi);
+        description["format"] = json!(1);
+        description["target"] = json!(target);
+        description["parameters"] = parameters.collect();
+        let block = |dim: &ir::Dim| {
+            dim.per.map(|per| json!({ "name": dim.name, "of": ir[per.of].name, "size": per.block }))
+        };
+        description["blocks"] = ir.dims.iter().filter_map(block).collect();
+        description["terms"] = terms.collect();
+        description["members"] = members.collect();
+        Ok(format!("{}\n", indented(&description, "\n")))
+    }
+}
+
+/// A member's files are named after the kernel and the target, and all but the first's are numbered.
+fn file_stem(ir: &ir::Kernel, target: Target, member: usize) -> String {
+    let name = &ir.name;
+    if member == 0 { format!("{name}.{target}") } else { format!("{name}.{target}.{member}") }
+}
+
+/// JSON with a line for each entry of a list, but with each formula on one line.
+fn indented(value: &Value, newline: &str) -> String {
+    let inner = format!("{newline}  ");
+    let (brackets, items): (_, Vec<String>) = match value {
+        Value::Object(map) if map.contains_key("symbol") => (
+            ['{', '}'],
+            map.iter()
+                .map(|(key, value)| format!("{}: {}", json!(key), indented(value, &inner)))
+                .collect(),
+        ),
+        Value::Array(items)
+            if items.len() > 3 && !items[0].is_string()
+                || items.first().is_some_and(Value::is_object) =>
+        {
+            (['[', ']'], items.iter().map(|item| indented(item, &inner)).collect())
+        }
+        _ => return value.to_string(),
+    };
+    format!("{}{inner}{}{newline}{}", brackets[0], items.join(&format!(",{inner}")), brackets[1])
+}
+
+/// How to launch one member.
+fn launch(ir: &ir::Kernel, abi: &Abi) -> Value {
+    let arguments = abi.arguments.iter().map(|field| {
+        let (key, value) = match &field.source {
+            Source::Pointer(param) => ("pointer", json!(ir[*param].name)),
+            Source::Scalar(param) => ("scalar", json!(ir[*param].name)),
+            Source::Computed(formula) => ("formula", tree(ir, formula)),
+            Source::Workspace { bytes, zeroed } => {
+                ("workspace", json!({ "bytes": tree(ir, bytes), "zeroed": zeroed }))
+            }
+        };
+        json!({ "name": field.name, "offset": field.offset, "bytes": field.bytes, key: value })
+    });
+    let limits = limits(ir, abi).into_iter().map(|Limit { what, value, max, advice }| {
             json!({ "what": what, "formula": tree(ir, &value), "max": max, "advice": advice })
         });
-        let description = json!({
-            "format": 1,
-            "target": target,
-            "symbol": abi.symbol,
-            "parameters": parameters.collect::<Value>(),
-            "block": [abi.block, 1, 1],
-            "grid": abi.grid.each_ref().map(|formula| tree(ir, formula)),
-            "kernarg_bytes": abi.kernarg_bytes,
-            "arguments": arguments.collect::<Value>(),
-            "limits": limits.collect::<Value>(),
-        });
-        Ok(format!("{description:#}\n"))
-    }
+    json!({
+        "symbol": abi.symbol,
+        "block": [abi.block, 1, 1],
+        "grid": abi.grid.each_ref().map(|formula| tree(ir, formula)),
+        "kernarg_bytes": abi.kernarg_bytes,
+        "arguments": arguments.collect::<Value>(),
+        "limits": limits.collect::<Value>(),
+    })
+}
+
+fn name(operator: Operator) -> String {
+    format!("{operator:?}").to_lowercase()
 }
 
 /// The kernel's own limits, after those that every kernel has.
@@ -82,7 +146,20 @@ fn limits(ir: &ir::Kernel, abi: &Abi) -> Vec<Limit> {
         max: MAX_EXTENT,
         advice: "split the problem".into(),
     });
-    extents.chain(abi.limits.iter().cloned()).collect()
+    // A `Per` has exactly the entries that its dimension needs.
+    let blocks = ir.dim_ids().filter_map(|dim| {
+        let (ir::Per { of, block }, entries) = (ir[dim].per?, Formula::Extent(dim));
+        let needed = (Formula::Extent(of) + (block - 1)) / block;
+        let [most, least] = [Operator::Max, Operator::Min]
+            .map(|operator| Formula::Apply(operator, Box::new([entries.clone(), needed.clone()])));
+        Some(Limit {
+            what: format!("the error in the extent of `{}`", ir[dim].name),
+            value: most - least,
+            max: 0,
+            advice: format!("it must be that of `{}` over {block}, rounded up", ir[of].name),
+        })
+    });
+    extents.chain(blocks).chain(abi.limits.iter().cloned()).collect()
 }
 
 /// Whether `dim` is the tensor's contiguous dimension, whose stride no host supplies.
@@ -98,7 +175,7 @@ fn tree(ir: &ir::Kernel, formula: &Formula) -> Value {
         Formula::Stride(tensor, dim) => json!(["stride", ir[tensor].name, ir[dim].name]),
         Formula::Apply(operator, ref operands) => {
             let [x, y] = operands.each_ref().map(|operand| tree(ir, operand));
-            json!([format!("{operator:?}").to_lowercase(), x, y])
+            json!([name(operator), x, y])
         }
     }
 }

@@ -1,22 +1,23 @@
 //! Searches a kernel's options on the timing model.
 //!
-//! The search starts from the compiler's defaults and from tiles that fill the chip well. It then
-//! changes one option at a time in the best configurations so far. Whatever a configuration does
-//! not mention is left to the compiler, and one that the compiler refuses is skipped.
+//! The search starts from the member that a launch would take, and from the tiles that the family's
+//! cost formula likes best. It then changes one option at a time in the best configurations so far.
+//! Each configuration fixes every tile and the split, so it is a family of one. Whatever else it
+//! does not mention is left to the compiler, and one that the compiler refuses is skipped.
 
+mod measure;
+mod ranges;
 mod space;
 
-use crate::check::Seeded;
 use crate::error::invalid;
-use crate::sim::timing::Timing;
-use crate::{Device, Inputs, Kernel, Options, Problem, Result, Source, Target};
+use crate::{Kernel, Options, Problem, Result, Source, Target};
 use space::Space;
 use std::collections::{HashSet, VecDeque};
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Mutex;
 use std::time::Duration;
 
-/// How to search. The options in the source stay as they are; see [`Source::unpinned`].
+/// How to search. The options in the source stay as they are; see [`Source::unpinned`]. So does any
+/// tile that the result depends on.
 ///
 /// ```
 /// use kernel_dsl::{Source, Target, Tuner};
@@ -54,7 +55,7 @@ impl Default for Tuner<'_> {
 /// What a search found.
 #[derive(Debug)]
 pub struct Tuning {
-    /// The best few configurations, fastest first; at least one.
+    /// The best few configurations, the best first; at least one.
     pub candidates: Vec<Candidate>,
     /// The modelled time with the source's own options.
     pub untuned_microseconds: f64,
@@ -74,7 +75,7 @@ pub struct Candidate {
     pub microseconds: f64,
     /// The time on a real GPU, after [`Tuning::measure`].
     pub measured: Option<Duration>,
-    /// The model's time, raised a little to break ties.
+    /// The time, averaged over the model's rival readings.
     score: f64,
     expanded: bool,
 }
@@ -88,40 +89,38 @@ impl Tuner<'_> {
         if problems.is_empty() {
             return invalid("tuning needs at least one problem size");
         }
-        let source = source.on(target);
-        let untuned = evaluate(source.compile()?, problems)?;
-        let space = Space::new(&untuned.kernel, problems)?;
+        let untuned = source.on(target).compile()?;
+        self.search(&untuned, &untuned.with_fixed_result(target)?, problems)
+    }
+
+    /// `fixed` has the options that every configuration keeps.
+    fn search(&self, untuned: &Kernel, fixed: &Source, problems: &[Problem]) -> Result<Tuning> {
+        let (untuned_microseconds, _) = time(untuned, problems)?;
+        let space = Space::new(untuned, fixed, problems)?;
         let mut tuning = Tuning {
-            untuned_microseconds: untuned.microseconds,
-            tried: 1,
+            untuned_microseconds,
+            tried: 0,
             refused: 0,
             problems: problems.to_vec(),
             candidates: Vec::new(),
         };
-        let hasher = RandomState::new();
-        let identity = |kernel: &Kernel| hasher.hash_one(format!("{:?}", chosen(kernel)));
-        let mut asked = HashSet::from([source.options.spelled(&source.kernel)]);
-        let mut modelled = HashSet::from([identity(&untuned.kernel)]);
-        tuning.candidates.push(untuned);
-        self.advance();
-
-        let mut batch = space.seeds(self.budget.div_ceil(5));
+        let (mut asked, mut modelled) = (HashSet::new(), HashSet::new());
+        let spelled = |options: &Options| options.spelled(&fixed.kernel);
+        let mut batch = space.seeds(self.budget.div_ceil(4))?;
         loop {
             let sources: Vec<Source> = (batch.iter())
-                .map(|options| {
-                    let mut changed = source.clone();
-                    changed.options = options.overlaid(&source.options);
-                    changed
-                })
-                .filter(|changed| asked.insert(changed.options.spelled(&source.kernel)))
-                .take(self.budget.saturating_sub(tuning.tried))
+                .map(|options| fixed.with_options(options.overlaid(&fixed.options)))
+                .filter(|changed| asked.insert(spelled(&changed.options)))
+                .take(self.budget.max(1) - tuning.tried)
                 .collect();
             tuning.tried += sources.len();
             let mut compiled = Vec::new();
             for kernel in self.map(sources, |source| source.try_compile()) {
                 tuning.refused += usize::from(kernel.is_err());
                 match kernel {
-                    Ok(kernel) if modelled.insert(identity(&kernel)) => compiled.push(kernel),
+                    Ok(kernel) if modelled.insert(spelled(chosen(&kernel))) => {
+                        compiled.push(kernel)
+                    }
                     _ => self.advance(),
                 }
             }
@@ -132,7 +131,11 @@ impl Tuner<'_> {
             });
             tuning.refused += evaluated.iter().filter(|candidate| candidate.is_err()).count();
             tuning.candidates.extend(evaluated.into_iter().flatten());
-            tuning.candidates.sort_by(|a, b| a.score.total_cmp(&b.score));
+            // The first seed is what a launch takes today. A safer bet must not be slower than that.
+            let is_slower = |candidate: &Candidate| candidate.microseconds > untuned_microseconds;
+            tuning
+                .candidates
+                .sort_by(|a, b| is_slower(a).cmp(&is_slower(b)).then(a.score.total_cmp(&b.score)));
             // Near-copies of the best would crowd out other tiles, and use up the budget.
             let mut shapes = HashSet::new();
             tuning.candidates.retain(|candidate| {
@@ -142,10 +145,15 @@ impl Tuner<'_> {
             tuning.candidates.truncate(KEPT);
 
             let next = tuning.candidates.iter_mut().find(|candidate| !candidate.expanded);
-            let Some(next) = next.filter(|_| tuning.tried < self.budget) else { return Ok(tuning) };
+            let Some(next) = next.filter(|_| tuning.tried < self.budget) else { break };
             next.expanded = true;
             batch = space.neighbours(&next.kernel.source().options, chosen(&next.kernel));
         }
+        // No one configuration need match a whole family over several problems.
+        if tuning.candidates.first().is_none_or(|best| best.microseconds > untuned_microseconds) {
+            tuning.candidates.insert(0, evaluate(untuned.source().compile()?, problems)?);
+        }
+        Ok(tuning)
     }
 
     fn advance(&self) {
@@ -180,60 +188,26 @@ fn chosen(kernel: &Kernel) -> &Options {
     &kernel.first_build().options
 }
 
+/// The modelled time, and its average over the readings, in which the usual one counts for half.
+fn time(kernel: &Kernel, problems: &[Problem]) -> Result<(f64, f64)> {
+    problems.iter().try_fold((0.0, 0.0), |(time, score), problem| {
+        let timings = kernel.model_readings(kernel.first_build().target, problem)?;
+        let [usual, rivals @ ..] = timings.map(|timing| timing.microseconds);
+        Ok((time + usual, score + usual.midpoint(rivals.iter().sum::<f64>() / rivals.len() as f64)))
+    })
+}
+
 fn evaluate(kernel: Kernel, problems: &[Problem]) -> Result<Candidate> {
-    let target = kernel.first_build().target;
-    let timings =
-        problems.iter().map(|problem| kernel.model(target, problem)).collect::<Result<Vec<_>>>()?;
-    let microseconds: f64 = timings.iter().map(|timing| timing.microseconds).sum();
-    let conflicts = timings.iter().any(|timing| timing.workgroup.bank_conflict_cycles > 0.0);
-    // 32x32 instructions draw more power, and power sets the clock, so they lose a tie. So do bank conflicts.
-    let wide = chosen(&kernel).mma.is_some_and(|[m, ..]| m > 16);
-    // Traffic draws power too: doubling it must gain about a percent.
-    let doublings =
-        |bytes: fn(&Timing) -> f64| timings.iter().map(bytes).sum::<f64>().max(1.0).log2();
-    let traffic = doublings(|timing| timing.traffic.l2)
-        + doublings(|timing| timing.traffic.l2 + timing.traffic.lds);
-    // An option must also earn its place: below this, the compiler's own choice is as good a bet.
+    let (microseconds, score) = time(&kernel, problems)?;
+    // An option must earn its place: below this, the compiler's own choice is as good a bet.
     let options = kernel.source().options.spelled(&kernel.source().kernel).len();
-    let score = microseconds
-        * (0.007 * traffic).exp()
-        * (1.0 + 0.005 * f64::from(wide) + 0.01 * f64::from(conflicts) + 0.001 * options as f64);
+    let score = score * (1.0 + 0.001 * options as f64);
     Ok(Candidate { kernel, microseconds, measured: None, score, expanded: false })
 }
 
 impl Tuning {
-    /// The fastest configuration.
+    /// The best configuration.
     pub fn best(&self) -> &Candidate {
         &self.candidates[0]
-    }
-
-    /// Keeps the best `count` configurations, times them on a real GPU, and orders them by that.
-    pub fn measure(&mut self, device: &Device, count: usize) -> Result<()> {
-        self.candidates.truncate(count.max(1));
-        for candidate in &mut self.candidates {
-            let times =
-                self.problems.iter().map(|problem| candidate.kernel.measure(device, problem));
-            candidate.measured = Some(times.sum::<Result<Duration>>()?);
-        }
-        self.candidates.sort_by_key(|candidate| candidate.measured);
-        Ok(())
-    }
-}
-
-impl Kernel {
-    /// The time of one launch on a real GPU: the median of 5 runs of 10, after one to warm up.
-    ///
-    /// The inputs are random, as zeros draw less power and would raise the clock.
-    pub fn measure(&self, device: &Device, problem: &Problem) -> Result<Duration> {
-        const LAUNCHES: u32 = 10;
-        device.time(|| Ok(()))?;
-        let problem = problem.with_default_scalars(&self.source().kernel)?;
-        let seeded = Seeded::new(self, device, &problem, &Inputs::default())?;
-        let arguments = seeded.arguments();
-        let run =
-            |_| device.time(|| (0..LAUNCHES).try_for_each(|_| self.launch(device, &arguments)));
-        let mut times = (0..6).map(run).collect::<Result<Vec<Duration>>>()?;
-        times[1..].sort();
-        Ok(times[3] / LAUNCHES)
     }
 }

@@ -1,116 +1,79 @@
 //! Which configurations are worth trying.
 
-use super::chosen;
 use crate::ir::{self, DimId, ParamId, Role};
-use crate::{Kernel, Mover, Options, Problem, Result};
+use crate::{Kernel, Mover, Options, Problem, Result, Source};
+use kernel_dsl_compiler::Family;
 
-const TILES: [u32; 13] = [16, 32, 48, 64, 96, 128, 160, 192, 224, 256, 320, 384, 512];
-const SPLITS: [u32; 14] = [1, 2, 3, 4, 6, 8, 12, 16, 19, 24, 32, 38, 64, 76];
+const MATRIX_TILES: [u32; 13] = [16, 32, 48, 64, 96, 128, 160, 192, 224, 256, 320, 384, 512];
+const OTHER_TILES: [u32; 13] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096];
 
-pub(super) struct Space {
-    /// The last two dimensions that are spread over workgroups, and whose tile is free.
+pub(super) struct Space<'a> {
+    untuned: &'a Kernel,
+    fixed: &'a Source,
+    problems: &'a [Problem],
+    extents: Vec<Vec<u64>>,
+    /// The dimensions that are spread over workgroups, and whose tile is free.
     spread: Vec<DimId>,
     /// The walked dimensions whose tile is free.
     walked: Vec<DimId>,
     /// The inputs that a loop reads, and their dimensions.
     streamed: Vec<(ParamId, Vec<DimId>)>,
-    /// The extents of the largest problem.
-    extents: Vec<usize>,
-    /// The workgroups for each tile of `spread`, and the length of their walk.
-    batches: f64,
-    depth: f64,
-    compute_units: f64,
 }
 
-impl Space {
-    pub fn new(kernel: &Kernel, problems: &[Problem]) -> Result<Self> {
-        let (ir, pinned) = (&kernel.source().kernel, &kernel.source().options);
-        let all = problems.iter().map(|problem| problem.extents(ir)).collect::<Result<Vec<_>>>()?;
-        let volume =
-            |extents: &Vec<usize>| extents.iter().fold(1_usize, |n, &e| n.saturating_mul(e));
-        let extents = all.into_iter().max_by_key(volume).unwrap_or_default();
-        let having = |role| (0..ir.dims.len()).map(DimId).filter(move |&dim| ir[dim].role == role);
-        let free =
-            |role| having(role).filter(|dim| !pinned.tile.contains_key(dim)).collect::<Vec<_>>();
-        let mut spread = free(Role::Spread);
-        spread.drain(..spread.len().saturating_sub(2));
-        let tiles = |dim: DimId| {
-            extents[dim.0].div_ceil(chosen(kernel).tile.get(&dim).map_or(1, |&tile| tile as usize))
-                as f64
+impl<'a> Space<'a> {
+    pub fn new(untuned: &'a Kernel, fixed: &'a Source, problems: &'a [Problem]) -> Result<Self> {
+        let ir = &fixed.kernel;
+        let extents = problems
+            .iter()
+            .map(|problem| Ok(untuned.dense_call(fixed.targets[0], problem)?.extents));
+        let free = |role| {
+            ir.dim_ids()
+                .filter(|&dim| ir[dim].role == role && !fixed.options.tile.contains_key(&dim))
+                .collect()
         };
-        let others =
-            having(Role::Batch).chain(having(Role::Spread)).filter(|dim| !spread.contains(dim));
         let is_streamed =
             |param: &ir::Param| param.dims.iter().any(|&dim| ir[dim].role == Role::Walked);
         let streamed = ir.params.iter().enumerate().filter(|(_, param)| is_streamed(param));
         Ok(Self {
-            batches: others.map(tiles).product(),
-            depth: having(Role::Walked).map(|dim| extents[dim.0] as f64).product(),
-            streamed: streamed.map(|(index, param)| (ParamId(index), param.dims.clone())).collect(),
-            compute_units: kernel.chip(kernel.first_build().target)?.cus.into(),
+            untuned,
+            fixed,
+            problems,
+            extents: extents.collect::<Result<_>>()?,
+            spread: free(Role::Spread),
             walked: free(Role::Walked),
-            spread,
-            extents,
+            streamed: streamed.map(|(index, param)| (ParamId(index), param.dims.clone())).collect(),
         })
     }
 
+    /// The members that launches take now, and then the tiles that look best by the cost formula.
+    pub fn seeds(&self, count: usize) -> Result<Vec<Options>> {
+        let (ir, target, mut seeds) = (&self.fixed.kernel, self.fixed.targets[0], Vec::new());
+        let mut can_split = false;
+        for problem in self.problems {
+            let call = self.untuned.dense_call(target, problem)?;
+            let chosen = &call.build.compiled.options;
+            let split_k = (!ir.loops().is_empty()).then(|| call.splits());
+            seeds.push(Options { tile: chosen.tile.clone(), split_k, ..Options::default() });
+            seeds.extend(chosen.splits_at_launch.then(|| Options {
+                split_k,
+                splits_at_launch: false,
+                ..chosen.clone()
+            }));
+        }
+        for member in self.untuned.members(target)? {
+            can_split |= member.options.splits_at_launch || member.options.split_k > Some(1);
+        }
+        let large = self.untuned.compiled(target)?;
+        let promising = Family::promising(ir, &self.fixed.options, large, can_split, &self.extents);
+        seeds.extend(promising.into_iter().take(count));
+        Ok(seeds)
+    }
+
     /// The tile sizes up to the first that covers the extent.
-    fn tiles(&self, dim: DimId) -> &'static [u32] {
-        let smaller = TILES.iter().filter(|&&tile| (tile as usize) < self.extents[dim.0]).count();
-        &TILES[..TILES.len().min(smaller + 1)]
-    }
-
-    /// The tiles and splits that look best by a rough count of rounds, products and loads.
-    pub fn seeds(&self, count: usize) -> Vec<Options> {
-        let mut shapes = vec![Options::default()];
-        for &dim in &self.spread {
-            let sized = |shape: &Options, &tile| changed(shape, |o| o.tile.extend([(dim, tile)]));
-            let sizes = self.tiles(dim).iter().filter(|&&tile| tile <= 256);
-            shapes = shapes
-                .iter()
-                .flat_map(|shape| sizes.clone().map(|tile| sized(shape, tile)))
-                .collect();
-        }
-        let mut ranked = Vec::new();
-        for shape in shapes {
-            let best = SPLITS
-                .into_iter()
-                .min_by(|&a, &b| self.cost(&shape, a).total_cmp(&self.cost(&shape, b)));
-            // Not every kernel can be split, so the unsplit form is always a seed too.
-            for split in best.into_iter().filter(|&split| split > 1).chain([1]) {
-                let options = Options { split_k: (split > 1).then_some(split), ..shape.clone() };
-                ranked.push((self.cost(&shape, split), options));
-            }
-        }
-        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (split, whole): (Vec<_>, Vec<_>) =
-            ranked.into_iter().partition(|(_, o)| o.split_k.is_some());
-        let worthwhile = |seed: &(f64, Options)| whole.first().is_none_or(|best| seed.0 < best.0);
-        let split: Vec<_> = split.into_iter().filter(worthwhile).take(count / 2).collect();
-        // A thin tile keeps memory busy only if it is deep, which single steps would not reach.
-        let is_thin = |shape: &&Options| shape.tile.values().any(|&tile| tile <= 32);
-        let deepened = |(shape, depth): (&Options, u32)| {
-            changed(shape, |o| o.tile.extend(self.walked.iter().map(|&dim| (dim, depth))))
-        };
-        let thin = whole.iter().take(3).map(|seed| &seed.1).filter(is_thin);
-        let deep: Vec<Options> =
-            thin.flat_map(|shape| [(shape, 256), (shape, 512)]).map(deepened).collect();
-        let rest = split.into_iter().chain(whole).map(|(_, options)| options);
-        deep.into_iter().chain(rest).take(count).collect()
-    }
-
-    /// In multiply-adds. Loading an element costs about as much as 50 of them.
-    fn cost(&self, shape: &Options, split: u32) -> f64 {
-        let sides = || shape.tile.values().map(|&tile| f64::from(tile));
-        let (area, perimeter, split) =
-            (sides().product::<f64>(), sides().sum::<f64>(), f64::from(split));
-        let tiles = shape
-            .tile
-            .iter()
-            .map(|(dim, &tile)| self.extents[dim.0].div_ceil(tile as usize) as f64);
-        let rounds = (tiles.product::<f64>() * self.batches * split / self.compute_units).ceil();
-        let ends = area * (100.0 + 100.0 * (split - 1.0));
-        rounds * (self.depth / split * area.max(50.0 * perimeter) + ends)
+    fn tiles(&self, dim: DimId, chosen: &Options) -> &'static [u32] {
+        let all = if chosen.waves.contains_key(&dim) { &MATRIX_TILES } else { &OTHER_TILES };
+        let extent = self.extents.iter().map(|extents| extents[dim.0]).max().unwrap_or(0);
+        &all[..all.len().min(1 + all.iter().filter(|&&tile| u64::from(tile) < extent).count())]
     }
 
     /// What differs in one choice from `asked`, which the compiler completed to `chosen`.
@@ -125,7 +88,7 @@ impl Space {
             }
         }
         for &dim in &self.spread {
-            for tile in beside(self.tiles(dim), chosen.tile.get(&dim).copied()) {
+            for tile in beside(self.tiles(dim, chosen), chosen.tile.get(&dim).copied()) {
                 // The waves that suited the old tile may not divide the new one.
                 vary(&|o| {
                     o.tile.insert(dim, tile);
@@ -133,15 +96,20 @@ impl Space {
                 });
             }
         }
-        if !self.streamed.is_empty() {
-            beside(&SPLITS, chosen.split_k.or(Some(1)))
-                .for_each(|n| vary(&|o| o.split_k = Some(n)));
+        if let Some(splits) = asked.split_k {
+            let others = [splits / 2, splits * 3 / 4, (splits * 4).div_ceil(3), splits * 2];
+            others.into_iter().filter(|&n| n > 0).for_each(|n| vary(&|o| o.split_k = Some(n)));
+        }
+        if chosen.prefetch_global.is_some() {
             beside(&[1, 2, 3, 4], chosen.lds_buffers)
                 .for_each(|n| vary(&|o| o.lds_buffers = Some(n)));
             beside(&[0, 1, 2], chosen.prefetch_global)
                 .for_each(|n| vary(&|o| o.prefetch_global = Some(n)));
             beside(&[0, 1, 2, 3], chosen.prefetch_local)
                 .for_each(|n| vary(&|o| o.prefetch_local = Some(n)));
+        }
+        if chosen.waves.is_empty() {
+            return all;
         }
         for mover in [Mover::Staged, Mover::DirectToLds] {
             vary(&|o| o.load.extend(self.streamed.iter().map(|&(tensor, _)| (tensor, mover))));
@@ -158,6 +126,10 @@ impl Space {
                     .collect();
             });
         }
+        vary(&|o| {
+            o.load
+                .extend(self.streamed.iter().map(|&(tensor, _)| (tensor, Mover::DirectToRegisters)))
+        });
         let dims: Vec<DimId> = chosen.waves.keys().copied().collect();
         for &dim in &dims {
             let waves = chosen.waves[&dim];

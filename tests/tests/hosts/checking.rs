@@ -62,17 +62,16 @@ fn a_result_that_rounding_decides_is_not_conclusive() {
 
 #[test]
 fn an_open_tile_that_changes_the_result_is_named() {
-    let named = |source: Source, size: &str| {
+    let named = |source: Source| {
         let kernel = source.on(Target::Gfx942).compile().unwrap();
-        kernel.open_tiles_that_matter(Target::Gfx942, &size.parse().unwrap()).unwrap().join(",")
+        kernel.open_tiles_that_matter(Target::Gfx942).unwrap().join(",")
     };
     let parsed = |text: &str| Source::parse(text).unwrap();
     let blocks = include_str!("kernels/tile_dependent.rs");
-    let size = "M=16,N=64,K=512,KB=4";
-    assert_eq!(named(parsed(&blocks.replace("K = 128, ", "")), size), "K");
-    assert_eq!(named(parsed(blocks), size), "");
+    assert_eq!(named(parsed(&blocks.replace("K = 128, ", ""))), "K");
+    assert_eq!(named(parsed(blocks)), "");
     let maxima = include_str!("kernels/split_tolerance.rs").replace(", K = 32", "");
-    assert_eq!(named(parsed(&maxima), "M=4,K=64"), "K");
-    assert_eq!(named(parsed(include_str!("kernels/argmax.rs")), "M=4,V=999"), "");
-    assert_eq!(named(example("causal", "causal_attention"), "H=1,M=9,N=9,D=16,E=16"), "");
+    assert_eq!(named(parsed(&maxima)), "K");
+    assert_eq!(named(parsed(include_str!("kernels/argmax.rs"))), "");
+    assert_eq!(named(example("causal", "causal_attention")), "");
 }

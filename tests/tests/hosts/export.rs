@@ -3,7 +3,24 @@
 use crate::{fused, matmul::matmul};
 use kernel_dsl::Target;
 use kernel_dsl_tests::{fake_rocm, output_of, real_rocm, root};
+use std::path::Path;
 use std::process::Command;
+
+/// The member that Rust's `launch` takes, which is not the first.
+fn member(size: &str) -> usize {
+    let (kernel, target) = (matmul::kernel(), Target::Gfx942);
+    let own = kernel.member(target, &size.parse().unwrap()).unwrap();
+    1 + kernel.members(target).unwrap()[1..].iter().position(|&member| member == own).unwrap()
+}
+
+fn python(script: &str, description: &Path) -> String {
+    let (mut host, rocm) = (Command::new("python3"), fake_rocm());
+    host.arg("-B").arg(root().join(script)).arg(description);
+    output_of(
+        host.env("PYTHONPATH", root().join("examples/hosts"))
+            .env("LD_LIBRARY_PATH", rocm.path().join("lib")),
+    )
+}
 
 #[test]
 fn cpp_launches_through_the_header() {
@@ -16,20 +33,47 @@ fn cpp_launches_through_the_header() {
     compiler.arg(root().join("examples/hosts/launch.cpp")).arg("-L").arg(rocm.path().join("lib"));
     output_of(compiler.arg("-lamdhip64").current_dir(&folder));
     let mut host = Command::new(folder.path().join("a.out"));
-    host.arg("matmul.gfx942.hsaco").env("LD_LIBRARY_PATH", rocm.path().join("lib"));
-    assert_eq!(output_of(host.current_dir(&folder)), "96.0\n");
+    host.env("LD_LIBRARY_PATH", rocm.path().join("lib"));
+    assert_eq!(
+        output_of(host.current_dir(&folder)),
+        format!("4096.0 from member {}\n", member("M=7,N=50,K=4096"))
+    );
 }
 
 #[test]
-fn python_launches_through_the_description() {
-    let (folder, rocm) = (tempfile::tempdir().unwrap(), fake_rocm());
-    for options in ["", "split_k = 3, tile(M = 32, N = 32, K = 32)"] {
+fn python_takes_dlpack_tensors_and_a_stream_and_never_waits() {
+    let folder = tempfile::tempdir().unwrap();
+    matmul::kernel().export(Target::Gfx942, &folder).unwrap();
+    let printed = python("tests/tests/hosts/engine.py", &folder.path().join("matmul.gfx942.json"));
+    let expected = format!(
+        "1.0
+8192.0 matmul.gfx942.{}.hsaco 2
+`a` is of f16, but must be of bf16
+`a` is not in the memory of an AMD GPU
+`b` disagrees with an earlier argument about K
+`a` must be a tensor, not float
+",
+        member("M=3,N=16,K=8192")
+    );
+    assert_eq!(printed, expected);
+}
+
+/// Exports of 0.1 have only these fields, and hosts written for them read no others.
+#[test]
+fn the_top_level_of_a_description_launches_by_itself() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("matmul.gfx942.json");
+    for options in
+        ["variants(M < 99 => (tile(M = 16)))", "split_k = 3, tile(M = 32, N = 32, K = 32)"]
+    {
         let kernel = matmul::kernel().source().with(options).unwrap().compile().unwrap();
         kernel.export(Target::Gfx942, &folder).unwrap();
-        let mut host = Command::new("python3");
-        host.arg(root().join("examples/hosts/launch.py"))
-            .arg(folder.path().join("matmul.gfx942.json"));
-        assert_eq!(output_of(host.env("LD_LIBRARY_PATH", rocm.path().join("lib"))), "96.0\n");
+        assert_eq!(python("examples/hosts/launch.py", &path), "96.0\n");
+        let mut fields: serde_json::Map<_, _> =
+            serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        fields.retain(|name, _| !["members", "terms", "blocks"].contains(&&**name));
+        std::fs::write(&path, serde_json::to_vec(&fields).unwrap()).unwrap();
+        assert_eq!(python("examples/hosts/launch.py", &path), "96.0\n");
     }
 }
 

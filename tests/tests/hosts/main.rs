@@ -3,6 +3,7 @@
 mod captures;
 mod checking;
 mod export;
+mod family;
 mod hip;
 mod import;
 mod tuning;

@@ -33,7 +33,7 @@ fn extent(random: &mut Rng, tile: usize, tiles: usize) -> usize {
 }
 
 fn problem(random: &mut Rng, kernel: &Kernel, target: Target) -> Problem {
-    use kernel_dsl::ir::{DimId, Role};
+    use kernel_dsl_compiler::ir::{DimId, Role};
     let tiles = &kernel.compiled(target).unwrap().options.tile;
     let dims = kernel.source().kernel.dims.iter().enumerate();
     dims.map(|(index, dim)| {

@@ -3,13 +3,28 @@
 //! Sizes are known only at launch, and no one tile suits them all. A launch takes the member with
 //! the least cost among those whose limits it meets, or the first of several such.
 
+mod automatic;
+mod cost;
+mod count;
+mod cover;
+mod machine;
+mod problems;
+mod shapes;
+mod tiles;
+mod work;
 mod written;
 
-use crate::abi::Formula;
+pub use tiles::significant_tiles;
+
+use crate::abi::{Formula, Steps};
 use crate::error::Result;
-use crate::ir::Kernel;
+use crate::ir::{DimId, Kernel};
 use crate::{Compiled, Options, Target};
+use cost::Cost;
+use machine::Machine;
 use serde::{Deserialize, Serialize};
+use shapes::Shape;
+use work::Work;
 
 /// A kernel compiled for one target, for problems of every size.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,7 +32,9 @@ pub struct Family {
     /// At least one. The first is for large problems.
     pub members: Vec<Compiled>,
     /// One for each member, over the extents alone. Only their order means anything.
-    pub costs: Vec<Formula>,
+    pub costs: Steps,
+    /// The number of splits that each member takes.
+    pub splits: Steps,
 }
 
 /// [`compile`](crate::compile) or [`try_compile`](crate::try_compile).
@@ -32,10 +49,75 @@ impl Family {
         target: Target,
         back_end: BackEnd,
     ) -> Result<Self> {
-        if !options.variants.is_empty() {
-            return written::compile(kernel, options, target, back_end);
-        }
-        let large = back_end(kernel, &options.common(), target)?;
-        Ok(Self { members: vec![large], costs: vec![Formula::Number(0)] })
+        let compile =
+            if options.variants.is_empty() { automatic::compile } else { written::compile };
+        compile(kernel, options, target, back_end)
     }
+
+    /// From each member, its cost and its number of splits.
+    fn new(mut priced: Vec<(Compiled, Formula, Formula)>) -> Self {
+        if let [(_, cost, _)] = &mut priced[..] {
+            *cost = Formula::Number(0);
+        }
+        for (member, _, splits) in &mut priced {
+            member.abi.formulas_mut().for_each(|formula| formula.substitute_splits(splits));
+        }
+        Self {
+            costs: priced.iter().map(|each| &each.1).collect(),
+            splits: priced.iter().map(|each| &each.2).collect(),
+            members: priced.into_iter().map(|each| each.0).collect(),
+        }
+    }
+
+    /// The tiles and splits that `options` leave open, cheapest first by the cost formula, summed
+    /// over some problems' extents. `kernel` is resolved, and `large` is its member for large problems.
+    pub fn promising(
+        kernel: &Kernel,
+        options: &Options,
+        large: &Compiled,
+        can_split: bool,
+        problems: &[Vec<u64>],
+    ) -> Vec<Options> {
+        let machine = Machine::of(large.target);
+        let work = Work::of(kernel, options.precision, &machine);
+        let large = Shape::of(large, kernel.dims.len(), &machine);
+        let sizes = problems
+            .iter()
+            .take(1)
+            .flat_map(|extents| kernel.dim_ids().map(|dim| (dim, extents[dim.0]..=extents[dim.0])));
+        let options = Options { sizes: sizes.collect(), ..options.clone() };
+        let priced =
+            shapes::candidates(&work, &options, &large, &machine).into_iter().map(|shape| {
+                let splits = shape.splits.filter(|_| !can_split || options.split_k.is_some());
+                let cost = Cost::new(&work, &machine, Shape { splits, ..shape });
+                let total = problems
+                    .iter()
+                    .map(|extents| cost.cycles(extents, cost.memory(extents)))
+                    .fold(0, u64::saturating_add);
+                let splits = problems.iter().map(|extents| cost.splits(extents) as u32).min();
+                let split_k = splits.filter(|_| work.phases.len() > 1);
+                (total, Options { tile: cost.shape.tiles(kernel), split_k, ..Options::default() })
+            });
+        let mut priced: Vec<_> = priced.collect();
+        priced.sort_by_key(|each| each.0);
+        priced.into_iter().map(|each| each.1).collect()
+    }
+}
+
+/// The extents as the choice sees them: one that must not change the bits is a constant.
+fn extents(kernel: &Kernel, options: &Options) -> Vec<Formula> {
+    let extent = |dim| match options.invariant.contains(&dim) {
+        true => Formula::Number(typical(options, dim)),
+        false => Formula::Extent(dim),
+    };
+    kernel.dim_ids().map(extent).collect()
+}
+
+/// The geometric middle of a dimension's sizes.
+fn typical(options: &Options, dim: DimId) -> u64 {
+    const USUAL: u64 = 256;
+    let middle = |sizes: &std::ops::RangeInclusive<u64>| {
+        sizes.start().max(&1).saturating_mul(*sizes.end()).isqrt()
+    };
+    options.sizes.get(&dim).map_or(USUAL, middle).max(1)
 }

@@ -1,7 +1,12 @@
 //! The family that `variants(..)` writes out.
 
-use super::{BackEnd, Family};
-use crate::abi::{Formula, MAX_EXTENT, Operator};
+use super::cost::Cost;
+use super::count::Count;
+use super::machine::Machine;
+use super::shapes::Shape;
+use super::work::Work;
+use super::{BackEnd, Family, extents};
+use crate::abi::{Formula, MAX_EXTENT};
 use crate::error::{Blame, Error, Result, refuse};
 use crate::ir::Kernel;
 use crate::{Options, Sizes, Target, Variant};
@@ -29,7 +34,8 @@ pub(super) fn compile(
             ),
         );
     }
-    let mut family = Family { members: Vec::new(), costs: Vec::new() };
+    let (resolved, machine) = (crate::resolve(kernel, &common)?, Machine::of(target));
+    let mut priced = Vec::new();
     for (index, arm) in arms.iter().enumerate() {
         let place = format!("in the variant `{}`", arm.condition(kernel));
         let own = common.overlaid(&arm.options);
@@ -41,31 +47,38 @@ pub(super) fn compile(
                 ),
             );
         }
+        if crate::resolve(kernel, &own).is_ok_and(|other| other.dims != resolved.dims) {
+            return refuse(
+                BLAME,
+                format!(
+                    "{place}, a tile makes a batch dimension spread; give that tile outside `variants`"
+                ),
+            );
+        }
         let member = back_end(kernel, &own, target).map_err(|error| match error.blame {
             _ if arm.options == Options::default() => error,
             Blame::Param(_) | Blame::Value(_) => error,
             _ => Error { blame: BLAME, message: format!("{place}, {}", error.message) },
         })?;
-        family.members.push(member);
-        family.costs.push(misses(&arm.when) * arms.len() as u32 + index as u32);
+        let work = Work::of(&resolved, own.precision, &machine);
+        let cost = Cost::new(&work, &machine, Shape::of(&member, kernel.dims.len(), &machine));
+        let rank = misses(&arm.when).scaled(arms.len() as u64).plus(Formula::of(index as u64));
+        priced.push((member, rank, cost.splits(&extents(kernel, options))));
     }
     let is_for_large = |arm: &Variant| arm.when.values().all(|range| range.contains(&MAX_EXTENT));
     let large = arms.iter().position(is_for_large).unwrap_or(0);
-    family.members[..=large].rotate_right(1);
-    family.costs[..=large].rotate_right(1);
-    Ok(family)
+    priced[..=large].rotate_right(1);
+    Ok(Family::new(priced))
 }
 
 /// 0 if the extents are within the ranges, and otherwise 1.
 fn misses(ranges: &Sizes) -> Formula {
-    let apply = |operator, x, y| Formula::Apply(operator, Box::new([x, y]));
-    let excess = |x: Formula, y: Formula| apply(Operator::Max, x, y.clone()) - y;
     let distances = ranges.iter().flat_map(|(&dim, range)| {
-        let [low, high] = [*range.start(), *range.end()].map(Formula::Number);
-        let below = (*range.start() > 0).then(|| excess(low, Formula::Extent(dim)));
-        below
-            .into_iter()
-            .chain((*range.end() < MAX_EXTENT).then(|| excess(Formula::Extent(dim), high)))
+        let below =
+            (*range.start() > 0).then(|| Formula::of(*range.start()).beyond(Formula::Extent(dim)));
+        let above = (*range.end() < MAX_EXTENT)
+            .then(|| Formula::Extent(dim).beyond(Formula::of(*range.end())));
+        below.into_iter().chain(above)
     });
-    distances.reduce(|x, y| x + y).map_or(0.into(), |sum| apply(Operator::Min, sum, 1.into()))
+    distances.fold(Formula::of(0), Formula::plus).least(Formula::of(1))
 }

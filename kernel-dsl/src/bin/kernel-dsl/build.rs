@@ -1,7 +1,8 @@
 //! `kernel-dsl build`.
 
+use crate::data::DataArguments;
 use crate::source::SourceArguments;
-use kernel_dsl::Problem;
+use kernel_dsl::{Compiled, Problem};
 use std::io::{Write, stdout};
 use std::process::ExitCode;
 
@@ -10,19 +11,36 @@ use std::process::ExitCode;
 pub struct Arguments {
     #[command(flatten)]
     source: SourceArguments,
-    /// Also model a launch of this size, such as M=4096,N=4096,K=4096; may be repeated
+    /// Print the member for a launch of this size, such as M=16,N=4096,K=4096, and model it; may be repeated
     #[arg(long)]
     size: Vec<Problem>,
+    #[command(flatten)]
+    data: DataArguments,
 }
 
 pub fn run(arguments: Arguments) -> crate::Result<ExitCode> {
     for source in arguments.source.read_each()? {
         let (kernel, target) = (source.compile()?, source.targets[0]);
-        let compiled = kernel.compiled(target)?;
-        write!(stdout(), "{}", compiled.asm)?;
-        eprintln!("{}\n{}", kernel.chosen(target)?.attribute(), compiled.report);
+        let show = |member: &Compiled| {
+            write!(stdout(), "{}", member.asm)?;
+            eprintln!("{}\n{}", kernel.source_of(member).attribute(), member.report);
+            std::io::Result::Ok(())
+        };
+        if arguments.size.is_empty() {
+            let members = kernel.members(target)?;
+            show(members[0])?;
+            for (index, member) in members.iter().enumerate().skip(1) {
+                eprintln!("member {index}: {}", member.options.spelled(&source.kernel).join(", "));
+            }
+        }
+        let mut shown = Vec::new();
         for problem in &arguments.size {
-            eprintln!("{problem}\n{}", kernel.model(target, problem)?);
+            let member = kernel.member(target, problem)?;
+            if !shown.contains(&member) {
+                show(member)?;
+                shown.push(member);
+            }
+            eprintln!("{problem}\n{}", kernel.model(target, &arguments.data.fill(problem)?)?);
         }
     }
     Ok(ExitCode::SUCCESS)

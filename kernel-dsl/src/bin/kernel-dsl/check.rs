@@ -1,7 +1,8 @@
 //! `kernel-dsl check`.
 
+use crate::data::DataArguments;
 use crate::source::SourceArguments;
-use kernel_dsl::{Device, Error, Inputs, Problem};
+use kernel_dsl::{Device, Error, Inputs, Problem, Source};
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,6 +15,8 @@ pub struct Arguments {
     /// Each extent and any scalars, such as M=256,N=256,K=64,beta=0; may be repeated
     #[arg(long, required = true)]
     size: Vec<Problem>,
+    #[command(flatten)]
+    data: DataArguments,
     /// Start each tensor one element past an aligned address
     #[arg(long)]
     misalign: bool,
@@ -29,18 +32,18 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> crate::Result<ExitCode> {
-    let Arguments { source, size, misalign, pad, seed, capture } = arguments;
-    let kernel = source.read()?.compile()?;
-    let targets = &kernel.source().targets;
-    let launches: Vec<_> = targets.iter().flat_map(|&t| size.iter().map(move |p| (t, p))).collect();
+    let Arguments { source, size, data, misalign, pad, seed, capture } = arguments;
+    let kernels = source.read_each()?.iter().map(Source::compile).collect::<Result<Vec<_>, _>>()?;
+    let launches: Vec<_> = kernels.iter().flat_map(|k| size.iter().map(move |p| (k, p))).collect();
     let mut code = ExitCode::SUCCESS;
-    for (index, &(target, problem)) in launches.iter().enumerate() {
+    for (index, &(kernel, problem)) in launches.iter().enumerate() {
+        let target = kernel.source().targets[0];
         let numbered = |folder: PathBuf| folder.join(format!("{index:04}"));
         let capture =
             if launches.len() > 1 { capture.clone().map(numbered) } else { capture.clone() };
         let inputs = Inputs { seed, padding: pad, misalign, capture };
         let heading = format!("{} on {target}, {problem}", kernel.name());
-        match kernel.check(&Device::simulator(target), problem, &inputs) {
+        match kernel.check(&Device::simulator(target), &data.fill(problem)?, &inputs) {
             Ok(agreement) if agreement.is_conclusive() => {
                 writeln!(stdout(), "ok    {heading}: {agreement}")?;
             }
@@ -55,7 +58,9 @@ pub fn run(arguments: Arguments) -> crate::Result<ExitCode> {
             Err(error) => return Err(error.into()),
         }
     }
-    for dim in kernel.open_tiles_that_matter(targets[0], &size[0])? {
+    // The trial has a problem of its own, which a kernel's limits may not admit.
+    for dim in kernels[0].open_tiles_that_matter(kernels[0].source().targets[0]).unwrap_or_default()
+    {
         writeln!(
             stdout(),
             "warning: the result depends on the tile along `{dim}`, which the compiler chose; \

@@ -16,9 +16,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> crate::Result<ExitCode> {
-    let kernel = arguments.source.read()?.compile()?;
-    for &target in &kernel.source().targets {
-        for path in kernel.export(target, &arguments.output)? {
+    for source in arguments.source.read_each()? {
+        for path in source.compile()?.export(source.targets[0], &arguments.output)? {
             writeln!(stdout(), "{}", path.display())?;
         }
     }

@@ -1,7 +1,7 @@
 //! `kernel-dsl layout`: which lane and register hold each element of a matrix.
 
+use kernel_dsl::Element;
 use kernel_dsl::Target;
-use kernel_dsl::ir::Element;
 use kernel_dsl::layout::{FragmentLayout, Location, Matrix, Mma};
 use serde_json::{Value, json};
 use std::io::{BufWriter, Write, stdout};

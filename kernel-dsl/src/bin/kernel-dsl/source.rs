@@ -25,7 +25,7 @@ pub struct Selection {
     /// Options that replace those in the attribute, such as 'tile(M = 128), lds_buffers = 2'
     #[arg(long, value_name = "OPTIONS")]
     set: Vec<String>,
-    /// Drop the attribute's options, other than `precision` and the tiles that bound an extent
+    /// Drop the attribute's options, other than those that change the result or bound an extent
     #[arg(long)]
     fresh: bool,
 }
@@ -37,34 +37,26 @@ pub fn target(name: &str) -> Result<Target, String> {
 }
 
 impl SourceArguments {
-    pub fn read(&self) -> Result<Source> {
-        self.selection.read(&self.file)
-    }
-
     pub fn read_each(&self) -> Result<Vec<Source>> {
         self.selection.read_each(&self.file)
     }
 }
 
 impl Selection {
-    /// The first target's instance, for each target that has the same one.
-    pub fn read(&self, file: &Path) -> Result<Source> {
-        let each = self.read_each(file)?;
-        let mut first = each[0].clone();
-        let alike = each.iter().filter(|source| source.instance == first.instance);
-        first.targets = alike.map(|source| source.targets[0]).collect();
-        Ok(first)
-    }
-
     /// The kernel for each target, of which there is at least one.
     pub fn read_each(&self, file: &Path) -> Result<Vec<Source>> {
         let instances =
             Instances::read(file, self.kernel.as_deref())?.with(&self.instance.join(","))?;
-        let mut first = instances.first();
-        first.targets =
+        let mut targets =
             if self.target.is_empty() { instances.targets() } else { self.target.clone() };
         // The options can name targets too.
-        let targets = self.adjusted(first)?.targets.clone();
+        let first = instances.first();
+        for options in &self.set {
+            let named = kernel_dsl_syntax::parse_options(options, &first.kernel)?.1;
+            if !named.is_empty() {
+                targets = named;
+            }
+        }
         if targets.is_empty() {
             return Err(Error::Invalid(
                 "none of the attribute's targets has that instance's types; give --target".into(),

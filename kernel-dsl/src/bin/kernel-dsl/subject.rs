@@ -94,8 +94,7 @@ impl SubjectArguments {
         let mut caption = None;
         let (capture, sizes) = match (&self.size, is_rust(path)) {
             (Some(problem), true) => {
-                let mut source = self.selection.read(path)?;
-                source.targets.truncate(1);
+                let source = self.selection.read_each(path)?.swap_remove(0);
                 let kernel = source.compile()?;
                 let (target, problem) = (kernel.source().targets[0], self.data.fill(problem)?);
                 let options = &kernel.member(target, &problem)?.options;

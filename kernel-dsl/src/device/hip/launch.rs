@@ -44,6 +44,7 @@ impl Hip {
         for pointer in &pointers {
             let address = match pointer.to {
                 Pointee::Address(address) => address,
+                Pointee::Workspace { bytes: 0, .. } => 0,
                 Pointee::Workspace { bytes, zeroed } => {
                     index += 1;
                     let purpose = WorkspaceUse { graph: self.graph()?, zeroed, index };

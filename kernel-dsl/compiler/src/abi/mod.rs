@@ -1,7 +1,10 @@
 //! How a host launches a compiled kernel: arguments, grid and limits, as formulas over the sizes.
 
+mod steps;
+
 use crate::ir::{DimId, Kernel, ParamId};
 use serde::{Deserialize, Serialize};
+pub use steps::Steps;
 
 /// The largest extent of any dimension. Positions are `i32`, and a tile may overhang the extent.
 pub const MAX_EXTENT: u64 = (1 << 31) - (1 << 16);
@@ -95,7 +98,61 @@ pub enum Operator {
     Max,
 }
 
+impl Abi {
+    /// The grid's three formulas, and then that of each argument that has one.
+    pub fn launch_formulas(&self) -> impl Iterator<Item = &Formula> {
+        self.grid.iter().chain(self.arguments.iter().filter_map(
+            |argument| match &argument.source {
+                Source::Computed(formula) | Source::Workspace { bytes: formula, .. } => {
+                    Some(formula)
+                }
+                Source::Pointer(_) | Source::Scalar(_) => None,
+            },
+        ))
+    }
+
+    /// Each of its formulas.
+    pub(crate) fn formulas_mut(&mut self) -> impl Iterator<Item = &mut Formula> {
+        let arguments =
+            self.arguments.iter_mut().filter_map(|argument| match &mut argument.source {
+                Source::Computed(formula) | Source::Workspace { bytes: formula, .. } => {
+                    Some(formula)
+                }
+                Source::Pointer(_) | Source::Scalar(_) => None,
+            });
+        self.grid
+            .iter_mut()
+            .chain(arguments)
+            .chain(self.limits.iter_mut().map(|limit| &mut limit.value))
+    }
+}
+
+impl Operator {
+    /// The result, saturating at `u64::MAX`.
+    #[inline]
+    pub fn on(self, x: u64, y: u64) -> u64 {
+        match self {
+            Self::Add => x.saturating_add(y),
+            Self::Sub => x.saturating_sub(y),
+            Self::Mul => x.saturating_mul(y),
+            Self::Div => x / y,
+            Self::Min => x.min(y),
+            Self::Max => x.max(y),
+        }
+    }
+}
+
 impl Formula {
+    pub(crate) fn substitute_splits(&mut self, splits: &Self) {
+        match self {
+            Self::Splits => *self = splits.clone(),
+            Self::Apply(_, operands) => {
+                operands.iter_mut().for_each(|x| x.substitute_splits(splits))
+            }
+            _ => {}
+        }
+    }
+
     /// The value, saturating at `u64::MAX`.
     pub fn evaluate(&self, extents: &[u64], stride: &impl Fn(ParamId, DimId) -> u64) -> u64 {
         match self {
@@ -105,14 +162,7 @@ impl Formula {
             Self::Stride(tensor, dim) => stride(*tensor, *dim),
             Self::Apply(operator, operands) => {
                 let [x, y] = operands.each_ref().map(|x| x.evaluate(extents, stride));
-                match operator {
-                    Operator::Add => x.saturating_add(y),
-                    Operator::Sub => x.saturating_sub(y),
-                    Operator::Mul => x.saturating_mul(y),
-                    Operator::Div => x / y,
-                    Operator::Min => x.min(y),
-                    Operator::Max => x.max(y),
-                }
+                operator.on(x, y)
             }
         }
     }

@@ -1,0 +1,214 @@
+//! Chooses a family for any kernel.
+//!
+//! It lists the tiles that the options leave open, estimates each on a sample of problems, and
+//! compiles the few that cover the sample best. The planner fills in the rest of each member's
+//! options. A member's cost then comes from what it really needs of a CU.
+
+use super::cost::Cost;
+use super::cover::{self, Regrets};
+use super::machine::Machine;
+use super::shapes::{self, Shape};
+use super::work::Work;
+use super::{BackEnd, Family, extents, problems};
+use crate::error::Result;
+use crate::ir::{Kernel, Role};
+use crate::{Compiled, Options, Target, try_compile};
+use std::thread;
+
+const MAX_MEMBERS: usize = 8;
+/// Stands for a problem that a shape cannot take.
+const REFUSED: u64 = 1 << 20;
+/// The planner's tile along a dimension that must fit in one, at most.
+const USUAL_WHOLE: u64 = 128;
+
+pub(super) fn compile(
+    kernel: &Kernel,
+    options: &Options,
+    target: Target,
+    back_end: BackEnd,
+) -> Result<Family> {
+    let (resolved, machine) = (crate::resolve(kernel, options)?, Machine::of(target));
+    let mut common = options.common();
+    for (&dim, sizes) in &options.sizes {
+        if resolved[dim].role == Role::Whole && *sizes.end() > USUAL_WHOLE {
+            common
+                .tile
+                .entry(dim)
+                .or_insert(sizes.end().next_multiple_of(32).min(u32::MAX.into()) as u32);
+        }
+    }
+    let large = back_end(kernel, &common, target)?;
+    let work = Work::of(&resolved, options.precision, &machine);
+    // A split, a depth, an instruction or a mover can change the order of a sum. A product's other
+    // tiles cannot, but a reduction's can.
+    let is_invariant = !options.invariant.is_empty();
+    let has_fixed_order = work.multiplies()
+        && work.products().all(|product| !product.is_chained)
+        && work.phases.iter().all(|phase| phase.reductions == 0)
+        && large.options.mma.is_some()
+        && !options.splits_at_launch;
+    let mut view = options.clone();
+    if is_invariant && has_fixed_order {
+        let depths =
+            large.options.tile.iter().filter(|(dim, _)| resolved[**dim].role != Role::Spread);
+        common.tile.extend(depths);
+        (common.mma, common.load) = (large.options.mma, large.options.load.clone());
+        common.split_k.get_or_insert(1);
+        view.invariant.clear();
+    }
+    let view = Options { sizes: view.sizes, invariant: view.invariant, ..common };
+    let search = Search::new(kernel, &work, &machine, view, &large);
+    let mut members = vec![large];
+    members.extend(search.others());
+    let extents = extents(&resolved, &search.options);
+    let priced = members.into_iter().map(|member| {
+        let cost = search.cost_of(&member);
+        (member, cost.cycles(&extents, cost.memory(&extents)), cost.splits(&extents))
+    });
+    Ok(Family::new(priced.collect()))
+}
+
+struct Search<'a> {
+    kernel: &'a Kernel,
+    work: &'a Work<'a>,
+    machine: &'a Machine,
+    options: Options,
+    large: Shape,
+    /// The extents of each problem, and the cycles that its memory takes.
+    problems: Vec<(Vec<u64>, u64)>,
+}
+
+impl<'a> Search<'a> {
+    fn new(
+        kernel: &'a Kernel,
+        work: &'a Work<'a>,
+        machine: &'a Machine,
+        options: Options,
+        large: &Compiled,
+    ) -> Self {
+        let large = Shape::of(large, kernel.dims.len(), machine);
+        let cost = Cost::new(work, machine, large.clone());
+        let problems = problems::sample(work, &options, &large).into_iter().map(|mut extents| {
+            options
+                .invariant
+                .iter()
+                .for_each(|&dim| extents[dim.0] = super::typical(&options, dim));
+            let memory = cost.memory(&extents);
+            (extents, memory)
+        });
+        Self { kernel, work, machine, problems: problems.collect(), options, large }
+    }
+
+    fn cost_of(&self, member: &Compiled) -> Cost<'a> {
+        Cost::new(self.work, self.machine, Shape::of(member, self.kernel.dims.len(), self.machine))
+    }
+
+    fn cycles(&self, cost: &Cost) -> Vec<u64> {
+        let kernel = self.work.kernel;
+        let whole: Vec<usize> =
+            (0..kernel.dims.len()).filter(|&dim| kernel.dims[dim].role == Role::Whole).collect();
+        let each = |(extents, memory): &(Vec<u64>, u64)| match whole
+            .iter()
+            .all(|&dim| extents[dim] <= cost.shape.tile[dim])
+        {
+            true => cost.cycles(extents, *memory),
+            false => u64::MAX,
+        };
+        self.problems.iter().map(each).collect()
+    }
+
+    fn options_for(&self, shape: &Shape) -> Options {
+        let (tile, common) = (shape.tiles(self.work.kernel), self.options.common());
+        common.overlaid(&Options {
+            tile,
+            splits_at_launch: shape.splits.is_none(),
+            ..Options::default()
+        })
+    }
+
+    /// The members besides the one for large problems.
+    fn others(&self) -> Vec<Compiled> {
+        let shapes = shapes::candidates(self.work, &self.options, &self.large, self.machine);
+        if self.options.split_k.is_none() && self.work.phases.len() > 1 {
+            // If the kernel cannot be split, these are all refused at once.
+            let split = shapes.iter().map(|shape| Shape { splits: None, ..shape.clone() });
+            let members = self.best_of(split.collect());
+            if !members.is_empty() {
+                return members;
+            }
+        }
+        self.best_of(shapes)
+    }
+
+    fn best_of(&self, mut shapes: Vec<Shape>) -> Vec<Compiled> {
+        shapes.retain(|shape| (&shape.tile, shape.splits) != (&self.large.tile, self.large.splits));
+        let estimate =
+            |shape: &Shape| self.cycles(&Cost::new(self.work, self.machine, shape.clone()));
+        let (large, estimates): (_, Vec<_>) =
+            (estimate(&self.large), shapes.iter().map(estimate).collect());
+        let least: Vec<u64> = (0..large.len())
+            .map(|index| estimates.iter().map(|cycles| cycles[index]).fold(large[index], u64::min))
+            .collect();
+        let regrets = |cycles: &Vec<u64>| -> Regrets {
+            let ratio = |(&own, &least): (&u64, &u64)| {
+                (u128::from(own) * 1024 / u128::from(least)).min(REFUSED.into()) as u64
+            };
+            cycles.iter().zip(&least).map(ratio).collect()
+        };
+        let (given, mut table): (_, Vec<Regrets>) =
+            (regrets(&large), estimates.iter().map(regrets).collect());
+        // A second round replaces those that were refused, or that turned out worse than they looked.
+        let mut built: Vec<Option<Compiled>> = vec![None; shapes.len()];
+        for _ in 0..2 {
+            let mut wanted = cover::pick(&given, &table, MAX_MEMBERS - 1);
+            wanted.retain(|&index| built[index].is_none());
+            let options: Vec<Options> =
+                wanted.iter().map(|&index| self.options_for(&shapes[index])).collect();
+            for (index, member) in wanted.into_iter().zip(self.compile_all(&options)) {
+                match &member {
+                    Some(member) if self.is_as_guessed(member, &shapes[index]) => {}
+                    Some(member) => table[index] = regrets(&self.cycles(&self.cost_of(member))),
+                    None => table[index].fill(REFUSED),
+                }
+                built[index] = member;
+            }
+            if built.iter().all(Option::is_none) {
+                break;
+            }
+        }
+        let mut built: Vec<Compiled> = built.into_iter().flatten().collect();
+        let table: Vec<Regrets> =
+            built.iter().map(|member| regrets(&self.cycles(&self.cost_of(member)))).collect();
+        let (kept, mut index) = (cover::pick(&given, &table, MAX_MEMBERS - 1), 0..);
+        built.retain(|_| index.next().is_some_and(|index| kept.contains(&index)));
+        built
+    }
+
+    /// Small surprises would only trade one guess for another, at the price of a build.
+    fn is_as_guessed(&self, member: &Compiled, guess: &Shape) -> bool {
+        (self.cost_of(member).shape.ahead == 0) == (guess.ahead == 0)
+    }
+
+    /// On a thread each, as Cargo builds a macro without optimisation and runs it on one core.
+    fn compile_all(&self, all: &[Options]) -> Vec<Option<Compiled>> {
+        const STACK_BYTES: usize = 16 << 20;
+        let compile = |options| try_compile(self.kernel, options, self.machine.target).ok();
+        thread::scope(|scope| {
+            let spawn = |options| {
+                thread::Builder::new()
+                    .stack_size(STACK_BYTES)
+                    .spawn_scoped(scope, move || compile(options))
+            };
+            let threads: Vec<_> = all.iter().map(spawn).collect();
+            let finish =
+                |(thread, options): (std::io::Result<thread::ScopedJoinHandle<_>>, _)| match thread
+                {
+                    Ok(thread) => {
+                        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                    }
+                    Err(_) => compile(options),
+                };
+            threads.into_iter().zip(all).map(finish).collect()
+        })
+    }
+}

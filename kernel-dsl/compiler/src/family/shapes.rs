@@ -1,0 +1,208 @@
+//! The tiles that are worth considering, and what each would need of a CU.
+
+use super::machine::{Machine, SIMDS};
+use super::tiles::significant_tiles;
+use super::work::Work;
+use crate::ir::{DimId, Kernel, Op, Role};
+use crate::{Compiled, Options};
+use std::collections::BTreeMap;
+
+/// Sides of a matrix tile. With `sizes` the extents are known, so odder ones can fit them.
+const SIDES: [u64; 7] = [16, 32, 64, 96, 128, 192, 256];
+const ODD_SIDES: [u64; 3] = [48, 160, 224];
+/// Without matrices: tiles along rows, and across them.
+const ALONG_ROWS: [u64; 9] = [16, 32, 64, 128, 256, 512, 1024, 2048, 4096];
+const ACROSS_ROWS: [u64; 5] = [1, 4, 16, 64, 256];
+const ELEMENTS: std::ops::RangeInclusive<u64> = 512..=16384;
+/// The most bytes of operands in one trip of a deepened tile, and in a row of it.
+const TRIP_BYTES: u64 = 48 << 10;
+const ROW_BYTES: u64 = 512;
+const WAVES_PER_SIMD: u64 = 8;
+
+/// What the cost of a member depends on.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Shape {
+    /// By dimension; 1 for those that have no tile.
+    pub tile: Vec<u64>,
+    pub waves: Vec<u64>,
+    pub wave_count: u64,
+    /// Workgroups that a CU holds.
+    pub resident: u64,
+    /// Trips whose loads are in flight.
+    pub ahead: u64,
+    /// `None` if each launch chooses.
+    pub splits: Option<u64>,
+}
+
+impl Shape {
+    pub fn of(compiled: &Compiled, dims: usize, machine: &Machine) -> Self {
+        let Compiled { options, report, abi, .. } = compiled;
+        let by_dim = |map: &BTreeMap<DimId, u32>| {
+            (0..dims).map(|dim| map.get(&DimId(dim)).map_or(1, |&n| n.into())).collect()
+        };
+        let wave_count = u64::from(abi.block) / machine.lanes;
+        let copies = options.load.values().any(|mover| mover.is_dma());
+        let ahead = match options.prefetch_global {
+            None | Some(0) => 0,
+            Some(2) if copies => options.lds_buffers.unwrap_or(1).max(2) - 1,
+            Some(_) => 1,
+        };
+        let (registers, lds_bytes) = (report.vgprs + report.agprs, report.lds_bytes.into());
+        Self {
+            tile: by_dim(&options.tile),
+            waves: by_dim(&options.waves),
+            wave_count,
+            resident: resident(machine, wave_count, registers.into(), lds_bytes),
+            ahead: ahead.into(),
+            splits: (!options.splits_at_launch).then_some(options.split_k.unwrap_or(1).into()),
+        }
+    }
+
+    /// What the planner will probably make of another tile.
+    fn guessed(&self, tile: Vec<u64>, work: &Work, machine: &Machine) -> Self {
+        let mut shape = Self { waves: vec![1; tile.len()], tile, ..self.clone() };
+        if let Some(first) = work.products().next() {
+            let is_contracted = |dim: &DimId| work.products().any(|product| product.depth == *dim);
+            for _ in 0..SIMDS.ilog2() {
+                let side = |dim: &DimId| shape.tile[dim.0] / shape.waves[dim.0];
+                let halvable = first
+                    .free
+                    .into_iter()
+                    .filter(|dim| !is_contracted(dim) && side(dim).is_multiple_of(32));
+                if let Some(dim) = halvable.max_by_key(side) {
+                    shape.waves[dim.0] *= 2;
+                }
+            }
+            shape.wave_count = shape.waves.iter().product();
+        }
+        let staged = shape.staged_bytes(work);
+        let held = shape.variable_bytes(work)
+            + if work.multiplies() { 3 * staged } else { 12 * shape.largest_tile(work) };
+        let registers = 32 + held / (4 * shape.wave_count * machine.lanes);
+        let lds_bytes = if 4 * staged <= machine.lds_bytes { 2 * staged } else { staged };
+        shape.resident = resident(machine, shape.wave_count, registers, lds_bytes);
+        shape
+    }
+
+    /// As the option.
+    pub fn tiles(&self, kernel: &Kernel) -> BTreeMap<DimId, u32> {
+        let tiled = kernel.dim_ids().filter(|&dim| kernel[dim].role.is_tiled());
+        tiled.map(|dim| (dim, self.tile[dim.0] as u32)).collect()
+    }
+
+    pub fn volume(&self, dims: &[DimId]) -> u64 {
+        dims.iter().map(|dim| self.tile[dim.0]).product()
+    }
+
+    /// The bytes of the variables that pass from trip to trip.
+    pub fn variable_bytes(&self, work: &Work) -> u64 {
+        let variables = work.phases.iter().flat_map(|phase| &phase.variables);
+        variables.map(|(dims, bits)| self.volume(dims) * bits / 8).sum()
+    }
+
+    /// The bytes that a trip puts in LDS.
+    fn staged_bytes(&self, work: &Work) -> u64 {
+        let operands = work.products().flat_map(|product| {
+            [0, 1].map(|side| {
+                self.volume(&[product.free[side], product.depth]) * product.lds_bits[side] / 8
+            })
+        });
+        operands.sum()
+    }
+
+    fn largest_tile(&self, work: &Work) -> u64 {
+        work.kernel.values.iter().map(|value| self.volume(&value.dims)).max().unwrap_or(1)
+    }
+}
+
+fn resident(machine: &Machine, waves: u64, registers: u64, lds_bytes: u64) -> u64 {
+    let per_simd = (machine.registers / registers.max(1).next_multiple_of(8)).min(WAVES_PER_SIMD);
+    (per_simd * SIMDS / waves.max(1)).min(machine.lds_bytes / lds_bytes.max(1)).max(1)
+}
+
+/// Every shape that keeps the author's options and the kernel's result. `large` is the planner's own.
+pub(super) fn candidates(
+    work: &Work,
+    options: &Options,
+    large: &Shape,
+    machine: &Machine,
+) -> Vec<Shape> {
+    let (kernel, significant) = (work.kernel, significant_tiles(work.kernel));
+    let is_open = |dim: &DimId| {
+        kernel[*dim].role.is_tiled()
+            && !options.tile.contains_key(dim)
+            && !significant.contains(dim)
+    };
+    // The last three keep the product small in kernels with many dimensions.
+    let is_varied =
+        |dim: &DimId| is_open(dim) && !(work.multiplies() && kernel[*dim].role != Role::Spread);
+    let mut tiles = vec![large.tile.clone()];
+    for dim in kernel.dim_ids().rev().filter(is_varied).take(if work.multiplies() { 2 } else { 3 })
+    {
+        let sides = sides(work, options, dim, large.tile[dim.0]);
+        let with = |tile: &Vec<u64>, side| [&tile[..dim.0], &[side], &tile[dim.0 + 1..]].concat();
+        tiles = tiles.iter().flat_map(|tile| sides.iter().map(|&side| with(tile, side))).collect();
+    }
+    let shape = |tile| large.guessed(tile, work, machine);
+    if !work.multiplies() {
+        let shapes = tiles.into_iter().map(shape);
+        let fits = |shape: &Shape| {
+            shape.tile == large.tile || ELEMENTS.contains(&shape.largest_tile(work))
+        };
+        return shapes.filter(fits).collect();
+    }
+    let open = |role| kernel.dim_ids().filter(is_open).filter(move |&dim| kernel[dim].role == role);
+    let mut narrower = tiles.clone();
+    for dim in open(Role::Whole) {
+        let wanted = options.sizes.get(&dim).map_or(large.tile[dim.0] / 2, |sizes| *sizes.end());
+        narrower.iter_mut().for_each(|tile| tile[dim.0] = wanted.max(1).next_multiple_of(32));
+    }
+    if narrower != tiles {
+        tiles.extend(narrower);
+    }
+    let walked: Vec<DimId> = open(Role::Walked).collect();
+    let shapes = tiles.into_iter().flat_map(|tile| depths(tile, &walked, work, &shape));
+    shapes.filter(|shape| shape.variable_bytes(work) <= large.variable_bytes(work)).collect()
+}
+
+fn sides(work: &Work, options: &Options, dim: DimId, usual: u64) -> Vec<u64> {
+    let mut sides = match work.products().any(|product| product.free.contains(&dim)) {
+        true if options.sizes.is_empty() => SIDES.to_vec(),
+        true => [&SIDES[..], &ODD_SIDES].concat(),
+        false if work.multiplies() => Vec::new(),
+        false if work.is_row(dim) => ALONG_ROWS.to_vec(),
+        false => ACROSS_ROWS.to_vec(),
+    };
+    let blocks = work.kernel.values.iter().filter_map(|value| match value.op {
+        Op::ReducePer(_, along, block, _) if along == dim => Some(block),
+        _ => None,
+    });
+    let instruction = options.mma.map_or(if work.multiplies() { 16 } else { 1 }, |mma| mma[0]);
+    for unit in blocks.chain([instruction * options.waves.get(&dim).unwrap_or(&1)]) {
+        sides.retain(|side| side.is_multiple_of(unit.into()));
+    }
+    sides.extend((!sides.contains(&usual)).then_some(usual));
+    sides
+}
+
+/// A thin tile keeps memory busy only if it is deep. This gives the two deepest that fit.
+fn depths(
+    mut tile: Vec<u64>,
+    walked: &[DimId],
+    work: &Work,
+    shape: &impl Fn(Vec<u64>) -> Shape,
+) -> Vec<Shape> {
+    let mut shapes = vec![shape(tile.clone())];
+    while !walked.is_empty() && shapes.len() < 4 {
+        walked.iter().for_each(|dim| tile[dim.0] *= 2);
+        let deeper = shape(tile.clone());
+        let row_bits = work
+            .products()
+            .flat_map(|product| product.lds_bits.map(|bits| bits * tile[product.depth.0]));
+        if deeper.staged_bytes(work) > TRIP_BYTES || row_bits.max() > Some(8 * ROW_BYTES) {
+            break;
+        }
+        shapes.push(deeper);
+    }
+    shapes.split_off(shapes.len().saturating_sub(2))
+}

@@ -1,0 +1,264 @@
+//! What a kernel does, as counts that scale with its tiles and its extents.
+
+use super::machine::{Machine, SIMDS};
+use crate::ir::{
+    self, DimId, Element, Kernel, Loop, Op, Over, ParamId, Role, Statement, Unary, ValueId,
+};
+use crate::{Input, Precision};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Trips assumed for a counted loop whose bounds are not constants.
+const UNKNOWN_COUNT: u64 = 8;
+
+pub(super) struct Work<'k> {
+    pub kernel: &'k Kernel,
+    /// What happens outside every loop, and then in each loop.
+    pub phases: Vec<Phase>,
+    /// For each tensor, the dimensions along which its accesses differ, and its element's bits.
+    pub footprints: BTreeMap<ParamId, (BTreeSet<DimId>, u64)>,
+}
+
+/// One trip of a loop, without the loops inside it.
+#[derive(Default)]
+pub(super) struct Phase {
+    /// The dimensions of this loop and of those around it.
+    pub walks: Vec<DimId>,
+    /// Twice the trips for each tile of `walks`. It is 1 under a causal bound.
+    pub half_trips: u64,
+    pub products: Vec<Product>,
+    pub loads: Vec<Access>,
+    pub stores: Vec<Access>,
+    /// The dimensions of each other operation, and its cycles for one wave.
+    pub arithmetic: Vec<(Vec<DimId>, u64)>,
+    pub reductions: u64,
+    /// The dimensions of each of the loop's variables, and the bits of its element.
+    pub variables: Vec<(Vec<DimId>, u64)>,
+}
+
+/// A dot for the matrix unit.
+pub(super) struct Product {
+    pub free: [DimId; 2],
+    pub depth: DimId,
+    /// Multiply-adds that a CU does in a cycle.
+    pub rate: u64,
+    /// The bits of each operand's element, or 0 if the operand stays in registers.
+    pub lds_bits: [u64; 2],
+    /// An operand comes from an earlier dot.
+    pub is_chained: bool,
+}
+
+pub(super) struct Access {
+    pub dims: Vec<DimId>,
+    /// The one of them along which addresses are adjacent.
+    pub row: Option<DimId>,
+    pub bits: u64,
+}
+
+/// For each value, the dimensions whose position it depends on, and whether a dot leads to it.
+struct Origins {
+    dims: Vec<BTreeSet<DimId>>,
+    follows_dot: Vec<bool>,
+}
+
+impl Origins {
+    fn of(kernel: &Kernel) -> Self {
+        let mut origins = Self { dims: Vec::new(), follows_dot: Vec::new() };
+        for value in &kernel.values {
+            let operands = value.op.operands();
+            let inherited = operands.iter().flat_map(|operand| &origins.dims[operand.0]).copied();
+            let dims = inherited.chain(value.op.positioned_dim()).chain(value.dims.clone());
+            origins.dims.push(dims.collect());
+            let follows = operands.iter().any(|operand| origins.follows_dot[operand.0]);
+            origins.follows_dot.push(follows || matches!(value.op, Op::Dot(..) | Op::Joined));
+        }
+        origins
+    }
+
+    /// How many of the loops around a value must repeat it.
+    fn depth(&self, id: ValueId, loops: &[&Loop]) -> usize {
+        let varies = |walk: &&Loop| {
+            self.follows_dot[id.0] || walk.dim().is_none_or(|dim| self.dims[id.0].contains(&dim))
+        };
+        loops.iter().rposition(varies).map_or(0, |index| index + 1)
+    }
+}
+
+impl<'k> Work<'k> {
+    pub fn of(kernel: &'k Kernel, precision: Option<Precision>, machine: &Machine) -> Self {
+        let (origins, all_loops) = (Origins::of(kernel), kernel.loops());
+        let outside = Phase { half_trips: 2, ..Phase::default() };
+        let mut work = Self { kernel, phases: vec![outside], footprints: BTreeMap::new() };
+        ir::visit(&kernel.body, &mut |statement, around| {
+            let loops: Vec<&Loop> = around
+                .iter()
+                .filter_map(
+                    |outer| if let Statement::Loop(walk) = outer { Some(walk) } else { None },
+                )
+                .collect();
+            let phase = |depth: usize| {
+                let is_innermost = |walk: &&Loop| {
+                    loops[..depth].last().is_some_and(|last| std::ptr::eq(*last, *walk))
+                };
+                all_loops.iter().position(is_innermost).map_or(0, |index| index + 1)
+            };
+            match statement {
+                Statement::Loop(walk) => work.enter(walk, phase(loops.len()), &origins),
+                Statement::Store(store) => {
+                    let access = work.access(store.tensor, &store.at, store.value, &origins);
+                    work.phases[phase(loops.len())].stores.push(access);
+                }
+                &Statement::Let(id) => {
+                    let depth = origins.depth(id, &loops);
+                    let is_streamed = |operand| origins.depth(operand, &loops) == depth;
+                    match product(kernel, id, &origins, is_streamed, precision, machine) {
+                        Some(product) => work.phases[phase(depth)].products.push(product),
+                        None => work.count(id, phase(depth), &origins, machine),
+                    }
+                }
+                _ => {}
+            }
+        });
+        work
+    }
+
+    fn enter(&mut self, walk: &Loop, outer: usize, origins: &Origins) {
+        let (kernel, outer) = (self.kernel, &self.phases[outer]);
+        let follows_tile = |bound: &ValueId| {
+            origins.dims[bound.0].iter().any(|&dim| kernel[dim].role == Role::Spread)
+        };
+        let half_trips = match (walk.over, [walk.from, walk.until].map(|end| kernel.constant(end?)))
+        {
+            (Over::Range(_), [Some(from), Some(until)]) => {
+                outer.half_trips.saturating_mul((until - from) as u64)
+            }
+            (Over::Range(_), _) => outer.half_trips.saturating_mul(UNKNOWN_COUNT),
+            _ if walk.from.iter().chain(&walk.until).any(follows_tile) => {
+                outer.half_trips.div_ceil(2)
+            }
+            _ => outer.half_trips,
+        };
+        let variables = walk.carried.iter().map(|carried| &kernel[carried.current]);
+        self.phases.push(Phase {
+            walks: outer.walks.iter().copied().chain(walk.dim()).collect(),
+            half_trips,
+            variables: variables
+                .map(|value| (value.dims.clone(), value.element.bits().max(32).into()))
+                .collect(),
+            ..Phase::default()
+        });
+    }
+
+    fn access(
+        &mut self,
+        tensor: ParamId,
+        at: &[ValueId],
+        value: ValueId,
+        origins: &Origins,
+    ) -> Access {
+        let kernel = self.kernel;
+        let is_plain = |position: &&ValueId| matches!(kernel[**position].op, Op::Index(_));
+        // A `Per` has one entry for many positions, which is too little to count.
+        let is_sparse = |dim: &DimId| {
+            kernel[tensor].dims.iter().any(|&own| kernel[own].per.is_some_and(|per| per.of == *dim))
+        };
+        let varied = at.iter().flat_map(|position| &origins.dims[position.0]).copied();
+        let bits = kernel[tensor].element.bits().into();
+        self.footprints.insert(tensor, (varied.filter(|dim| !is_sparse(dim)).collect(), bits));
+        Access {
+            dims: kernel[value].dims.iter().copied().filter(|dim| !is_sparse(dim)).collect(),
+            row: at.last().filter(is_plain).and_then(|last| kernel[*last].dims.first().copied()),
+            bits,
+        }
+    }
+
+    fn count(&mut self, id: ValueId, phase: usize, origins: &Origins, machine: &Machine) {
+        let ([plain, transcendental], op) = (machine.issue, &self.kernel[id].op);
+        let cycles = match op {
+            Op::Load(tensor, at) => {
+                let access = self.access(*tensor, at, id, origins);
+                return self.phases[phase].loads.push(access);
+            }
+            Op::Unary(Unary::Neg | Unary::Abs | Unary::Not | Unary::Relu, _) => plain,
+            Op::Unary(Unary::Exp2 | Unary::Log2, _) => transcendental,
+            Op::Unary(..) => 2 * (transcendental + plain),
+            Op::Dot(..) | Op::Reduce(..) | Op::ReducePer(..) | Op::Cumsum(..) => {
+                self.phases[phase].reductions += 1;
+                plain
+            }
+            Op::Binary(..) | Op::Compare(..) | Op::Select(..) | Op::Cast(_) => plain,
+            _ => return,
+        };
+        // The matrix instruction adds to its accumulator by itself.
+        let is_product = |operand: &ValueId| is_matrix_product(self.kernel, *operand);
+        if !(matches!(op, Op::Binary(ir::Binary::Add, ..)) && op.operands().iter().any(is_product))
+        {
+            self.phases[phase].arithmetic.push((self.kernel.term_dims(id), cycles));
+        }
+    }
+
+    pub fn products(&self) -> impl Iterator<Item = &Product> {
+        self.phases.iter().flat_map(|phase| &phase.products)
+    }
+
+    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.phases.iter().flat_map(|phase| phase.loads.iter().chain(&phase.stores))
+    }
+
+    pub fn multiplies(&self) -> bool {
+        self.products().next().is_some()
+    }
+
+    /// Whether some tile's rows run along a dimension.
+    pub fn is_row(&self, dim: DimId) -> bool {
+        self.accesses().any(|access| {
+            access.row == Some(dim) && (access.dims.len() > 1 || self.is_one_dimensional())
+        })
+    }
+
+    fn is_one_dimensional(&self) -> bool {
+        self.accesses().all(|access| access.dims.len() < 2)
+    }
+}
+
+fn is_matrix_product(kernel: &Kernel, id: ValueId) -> bool {
+    let is_matrix = |id: ValueId| kernel[id].dims.len() == 2;
+    matches!(kernel[id].op, Op::Dot(_, x, y) if [id, x, y].into_iter().all(is_matrix))
+}
+
+fn product(
+    kernel: &Kernel,
+    id: ValueId,
+    origins: &Origins,
+    is_streamed: impl Fn(ValueId) -> bool,
+    precision: Option<Precision>,
+    machine: &Machine,
+) -> Option<Product> {
+    let Op::Dot(depth, x, y) = kernel[id].op else { return None };
+    let widest = [x, y]
+        .map(|operand| kernel[operand].element)
+        .into_iter()
+        .max_by_key(|element| element.bits())?;
+    let (input, passes) = match (widest, precision) {
+        _ if !is_matrix_product(kernel, id) => return None,
+        (Element::F64, _) => (Input::F64, 1),
+        (Element::F32, Some(Precision::Tf32)) => (Input::Tf32, 1),
+        (Element::F32, Some(Precision::Bf16x3)) => (Input::Bf16, 3),
+        (Element::F32, _) => (Input::F32, 1),
+        _ if widest.bits() == 16 => (Input::Bf16, 1),
+        _ => (Input::I8, 1),
+    };
+    let instructions = machine.target.matrix_instructions().iter().filter(|mma| mma.input == input);
+    let rate = instructions.map(|mma| mma.size * mma.size * mma.k / mma.cycles).max().unwrap_or(1);
+    let own =
+        |operand: ValueId| kernel[operand].dims[usize::from(kernel[operand].dims[0] == depth)];
+    let is_staged = |operand: ValueId| is_streamed(operand) && !origins.follows_dot[operand.0];
+    Some(Product {
+        free: [x, y].map(own),
+        depth,
+        rate: (u64::from(rate) * SIMDS / passes).max(1),
+        lds_bits: [x, y].map(|operand| {
+            if is_staged(operand) { kernel[operand].element.bits().into() } else { 0 }
+        }),
+        is_chained: origins.follows_dot[x.0] || origins.follows_dot[y.0],
+    })
+}

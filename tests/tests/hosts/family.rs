@@ -1,0 +1,183 @@
+//! Families: which member a launch gets, and that every member is right.
+
+use crate::matmul::matmul;
+use kernel_dsl::prelude::*;
+use kernel_dsl::{Inputs, Kernel, Problem, Source};
+use kernel_dsl_tests::{example, filled};
+
+const TARGET: Target = Target::Gfx942;
+
+fn product(options: &str) -> Kernel {
+    matmul::kernel().source().on(TARGET).with(options).unwrap().compile().unwrap()
+}
+
+fn size(text: &str) -> Problem {
+    text.parse().unwrap()
+}
+
+fn chosen(kernel: &Kernel, problem: &str) -> String {
+    kernel.source_of(kernel.member(TARGET, &size(problem)).unwrap()).attribute()
+}
+
+#[test]
+fn every_member_is_right_and_thin_problems_gain() {
+    let argmax = Source::parse(include_str!("kernels/argmax.rs")).unwrap();
+    let cases = [
+        (matmul::kernel().source().clone(), "M=37,N=70,K=1100", "M=8,N=4096,K=8192"),
+        (
+            example("attention", "attention"),
+            "H=1,M=37,N=150,D=70,E=40",
+            "H=8,M=256,N=4096,D=128,E=128",
+        ),
+        (argmax, "M=5,V=4500", "M=1,V=128256"),
+    ];
+    for (source, small, thin) in cases {
+        let kernel = source.on(TARGET).compile().unwrap();
+        let members = kernel.members(TARGET).unwrap();
+        assert!((2..=8).contains(&members.len()), "{}", members.len());
+        for member in &members[1..] {
+            let alone = kernel.source_of(member).compile().unwrap();
+            alone.check(&Device::simulator(TARGET), &size(small), &Inputs::default()).unwrap();
+        }
+        let large = kernel.chosen(TARGET).unwrap().compile().unwrap();
+        let [own, large] = [kernel, large].map(|kernel| kernel.model(TARGET, &size(thin)).unwrap());
+        assert!(own.microseconds < large.microseconds / 1.5, "{thin}\n{own}\n{large}");
+    }
+}
+
+#[test]
+fn given_options_hold_in_every_member() {
+    let kernel = product("tile(K = 32), lds_buffers = 1, split_k = 1");
+    let members = kernel.members(TARGET).unwrap();
+    assert!(members.len() > 2);
+    for member in members {
+        let text = kernel.source_of(member).attribute();
+        assert!(
+            ["K = 32", "lds_buffers = 1", "split_k = 1"].iter().all(|given| text.contains(given))
+        );
+    }
+    assert_eq!(
+        matmul::ASM,
+        matmul::kernel().member(TARGET, &size("M=8192,N=8192,K=8192")).unwrap().asm
+    );
+}
+
+#[test]
+fn a_tile_that_the_result_depends_on_is_the_same_in_every_member() {
+    let blocks = include_str!("kernels/tile_dependent.rs").replace("K = 128, ", "");
+    let maxima =
+        include_str!("kernels/split_tolerance.rs").replace("tile(M = 32, K = 32), split_k = 2", "");
+    for text in [blocks, maxima] {
+        let kernel = Source::parse(&text).unwrap().compile().unwrap();
+        let k =
+            kernel.source().kernel.dim_ids().find(|&dim| kernel.source().kernel[dim].name == "K");
+        let tiles: Vec<u32> = kernel
+            .members(TARGET)
+            .unwrap()
+            .iter()
+            .map(|member| member.options.tile[&k.unwrap()])
+            .collect();
+        assert!(tiles.len() > 1 && tiles.iter().all(|&tile| tile == tiles[0]), "{tiles:?}");
+    }
+}
+
+#[test]
+fn sizes_narrow_the_family_and_raise_a_limit() {
+    let kernel = product("sizes(M = 1..=16, N = 6144, K = 4096)");
+    assert!(kernel.members(TARGET).unwrap().len() <= 3);
+    assert!(chosen(&kernel, "M=9,N=6144,K=4096").contains("tile(M = 16,"));
+    kernel.check(&Device::simulator(TARGET), &size("M=300,N=20,K=70"), &Inputs::default()).unwrap();
+
+    let rows = "#[gemm_kernel(target = gfx942, sizes(N = 600))]
+        fn f<M, N>(x: &mut Tensor<f32, (M, N)>) { x.store(x.load() - x.load().max_over::<N>()); }";
+    kernel_dsl_tests::check(rows, "M=5,N=600", &Inputs::default()).unwrap();
+}
+
+#[test]
+fn the_first_variant_that_matches_is_used() {
+    let kernel = product(
+        "tile(K = 64), variants(M <= 16 && K > 512 => (tile(M = 16, N = 32), split_k = auto),
+            M < 100 => (tile(M = 32, N = 32)), _ => (tile(M = 64, N = 64)))",
+    );
+    let cases = [
+        ("M=16,N=40,K=513", 16),
+        ("M=16,N=40,K=512", 32),
+        ("M=99,N=9,K=600", 32),
+        ("M=100,N=9,K=9", 64),
+    ];
+    for (problem, tile) in cases {
+        assert!(chosen(&kernel, problem).contains(&format!("tile(M = {tile},")), "{problem}");
+        kernel.check(&Device::simulator(TARGET), &size(problem), &Inputs::default()).unwrap();
+    }
+    assert!(kernel.chosen(TARGET).unwrap().attribute().contains("tile(M = 64,"));
+    let attribute = kernel.source().attribute();
+    let text = kernel_dsl_tests::gemm_source("", ["bf16"; 3], ["M, K", "N, K", "M, N"]);
+    let pasted = Source::parse(&text.replace("#[gemm_kernel()]", &attribute)).unwrap();
+    assert_eq!(pasted.options, kernel.source().options);
+}
+
+#[test]
+fn mistakes_in_a_family_are_named() {
+    let cases = [
+        ("variants(_ => (), M < 4 => ())", "never used"),
+        ("variants(M < 4 && M > 9 => ())", "no extent of `M`"),
+        ("variants(M + 1 < 4 => ())", "compared with numbers"),
+        ("variants(M < 4 => tile(M = 16))", "in parentheses"),
+        ("variants(M < 4 => (target = gfx950))", "belong outside"),
+        ("variants(M < 4 => (tile(M = 17)))", "in the variant `M <= 3`"),
+        ("band = 2, variants(M < 4 => (band = 4))", "contradicts"),
+        ("invariant(M), variants(M < 4 => ())", "`invariant(M)` forbids"),
+        ("sizes(M = 9..=4)", "empty"),
+        ("sizes(M = 9..)", "needs an end"),
+        ("invariant(Q)", "unknown dimension"),
+    ];
+    for (options, expected) in cases {
+        let source = matmul::kernel().source().on(TARGET).with(options);
+        let message = source.and_then(|source| source.compile()).unwrap_err().to_string();
+        assert!(message.contains(expected), "{options}: {message}");
+    }
+}
+
+/// Each member of an invariant product gives the same bits, whichever a batch would get.
+#[test]
+fn an_invariant_row_does_not_depend_on_its_batch() {
+    let text = kernel_dsl_tests::gemm_source(
+        "target = [gfx942, gfx950], invariant(M)",
+        ["bf16", "bf16", "f32"],
+        ["M, K", "N, K", "M, N"],
+    );
+    let kernel = Source::parse(&text).unwrap().compile().unwrap();
+    for target in [Target::Gfx942, Target::Gfx950] {
+        let gpu = Device::simulator(target);
+        let first_row = |kernel: &Kernel, rows| {
+            let [a, b] = [rows, 40].map(|rows| {
+                filled::<bf16>(&gpu, &[rows, 300], |at| (at as f64).sin() * (at % 7) as f64)
+            });
+            let d = gpu.zeros::<f32>([rows, 40]).unwrap();
+            kernel.launch(&gpu, &[(&a).into(), (&b).into(), (&d).into()]).unwrap();
+            d.to_vec().unwrap()[..40].to_vec()
+        };
+        let (alone, members) = (first_row(&kernel, 1), kernel.members(target).unwrap());
+        assert!(members.len() > 2);
+        for member in members {
+            assert_eq!(first_row(&kernel.source_of(member).compile().unwrap(), 33), alone);
+        }
+    }
+
+    let sums = "#[gemm_kernel(target = gfx942, invariant(M))]
+        fn f<M, N>(x: &Tensor<f32, (M, N)>, y: &mut Tensor<f32, (M,)>) {
+            let mut sum = zeros::<f32, (M,)>();
+            for n in N::tiles() { sum += x.load(n).sum_over::<N>(); }
+            y.store(sum);
+        }";
+    let kernel = Source::parse(sums).unwrap().compile().unwrap();
+    let workgroups = |rows| {
+        let problem = size(&format!("M={rows},N=65536"));
+        let tile = *kernel.member(TARGET, &problem).unwrap().options.tile.values().next().unwrap();
+        (
+            chosen(&kernel, &problem.to_string()),
+            kernel.outline(TARGET, &problem).unwrap().0.launch.grid[0] / u32::div_ceil(rows, tile),
+        )
+    };
+    assert_eq!(workgroups(1), workgroups(30000));
+}
