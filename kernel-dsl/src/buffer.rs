@@ -123,6 +123,39 @@ impl<T: Number> Buffer<T> {
         self.any.view(offset, shape, strides).map(Self::new)
     }
 
+    /// A view of a range of positions along one axis.
+    ///
+    /// ```
+    /// # use kernel_dsl::prelude::*;
+    /// let numbers = Device::simulator(Target::Gfx942).upload(&[1, 2, 3, 4, 5, 6], [6])?;
+    /// let right = numbers.reshape([2, 3])?.narrow(1, 1..3)?;
+    /// assert_eq!(right.to_vec()?, [2, 3, 5, 6]);
+    /// assert!(right.reshape([4]).is_err() && right.narrow(0, 1..3).is_err());
+    /// # Ok::<(), kernel_dsl::Error>(())
+    /// ```
+    pub fn narrow(&self, axis: usize, range: std::ops::Range<usize>) -> Result<Self> {
+        let mut shape = self.shape().to_vec();
+        if range.start > range.end || shape.get(axis).is_none_or(|&extent| range.end > extent) {
+            return invalid(format!(
+                "shape {shape:?} has no positions {range:?} along axis {axis}"
+            ));
+        }
+        shape[axis] = range.len();
+        let offset = if range.is_empty() { 0 } else { range.start * self.strides()[axis] };
+        self.view(offset, shape, self.strides())
+    }
+
+    /// A view of a dense buffer's elements in another shape.
+    pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        let (old, new) = (Layout::dense(self.shape())?, Layout::dense(shape.as_ref())?);
+        check_length(self.len(), &new)?;
+        let mut axes = old.shape.iter().zip(old.strides.iter().zip(self.strides()));
+        if axes.any(|(&extent, (dense, own))| extent > 1 && dense != own) {
+            return invalid(format!("strides {:?} are not dense, so use `view`", self.strides()));
+        }
+        self.view(0, new.shape, new.strides)
+    }
+
     /// The elements, last dimension fastest, once earlier launches have finished.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let mut data = zeroed(self.len())?;

@@ -84,7 +84,7 @@ impl Kernel {
         if device.is_simulator() {
             call.print_debug_tiles(arguments)?;
         }
-        device.launch(request)
+        call.submit(device, request, arguments)
     }
 
     pub(crate) fn bind(&self, device: &Device, arguments: &[Argument]) -> Result<Call<'_>> {

@@ -34,6 +34,7 @@
 //! |---|---|
 //! | compare a kernel with the CPU interpreter | [`Kernel::check`], [`Kernel::verify`] |
 //! | time it, on the model or on a GPU | [`Kernel::model`], [`Kernel::measure`] |
+//! | see each kernel's share of a program's time | [`Device::profile`] |
 //! | compile with other options at run time, or search them | [`Source`], [`Tuner`] |
 //! | launch it from C++ or Python | [`Kernel::export`] |
 //! | run, check and time anybody's assembly | [`sim`] |
@@ -58,6 +59,7 @@ pub mod language;
 mod launch;
 mod number;
 mod problem;
+mod profile;
 mod source_file;
 mod steering;
 mod strides;
@@ -87,6 +89,7 @@ pub use kernel_dsl_syntax::{Definition, GenericValue, Instance, SourceError};
 pub use launch::Argument;
 pub use number::{Number, e8m0, f4e2m1, f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, i4, u4};
 pub use problem::Problem;
+pub use profile::Profile;
 pub use source_file::Instances;
 pub use tune::{Candidate, Tuner, Tuning};
 

@@ -9,6 +9,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::TempDir;
 
+/// The option that builds only the member for large problems, which then takes every size.
+pub const ONE_MEMBER: &str = "variants(_ => ())";
+
 /// Compiles the one kernel in `source`, runs it on the simulator for each of its targets at `size`
 /// (`"M=33,N=17,K=8,beta=0"`), and compares it with the interpreter.
 pub fn check(source: &str, size: &str, inputs: &Inputs) -> Result<Vec<Agreement>> {

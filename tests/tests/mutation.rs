@@ -49,8 +49,15 @@ fn clangs_kernels() {
 
 /// Launches of one of our kernels that between them take its paths.
 fn our_captures(source: &str, sizes: &[&str]) -> Vec<Capture> {
-    let (kernel, folder) =
-        (Source::parse(source).unwrap().compile().unwrap(), tempfile::tempdir().unwrap());
+    let (kernel, folder) = (
+        Source::parse(source)
+            .unwrap()
+            .with(kernel_dsl_tests::ONE_MEMBER)
+            .unwrap()
+            .compile()
+            .unwrap(),
+        tempfile::tempdir().unwrap(),
+    );
     let device = Device::simulator(kernel.source().targets[0]);
     let capture = |(size, misalign): (&str, bool)| {
         let inputs = Inputs { misalign, capture: Some(folder.path().into()), ..Inputs::default() };

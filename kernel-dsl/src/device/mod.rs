@@ -8,6 +8,7 @@ mod simulator;
 
 use crate::code::Code;
 use crate::error::invalid;
+use crate::profile::Recorder;
 use crate::{Error, Result, Target};
 use foreign::Owner;
 use hip::Hip;
@@ -31,6 +32,7 @@ use std::time::Duration;
 pub struct Device {
     target: Target,
     backend: Arc<Backend>,
+    pub(crate) recorder: Arc<Recorder>,
 }
 
 enum Backend {
@@ -103,7 +105,11 @@ impl Device {
 
     /// As [`Device::simulator`], with the waves of a workgroup taking turns in the given order.
     pub fn simulator_with_order(target: Target, order: WaveOrder) -> Self {
-        Self { target, backend: Arc::new(Backend::Simulator(Simulator::new(order))) }
+        Self {
+            target,
+            backend: Arc::new(Backend::Simulator(Simulator::new(order))),
+            recorder: Arc::default(),
+        }
     }
 
     /// The chip.
@@ -201,6 +207,6 @@ impl std::fmt::Debug for Device {
 }
 
 /// Nothing that these locks guard is left half-changed by a panic.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,11 +2,13 @@
 
 use crate::case;
 use kernel_dsl::{Device, Inputs, Source, Target};
+use kernel_dsl_tests::ONE_MEMBER;
 use kernel_dsl_tests::gemm_source;
 
 #[track_caller]
 fn assert_right(source: &Source, target: Target, options: &str, size: &str) {
-    let kernel = source.on(target).with(options).unwrap().compile().unwrap();
+    let kernel =
+        source.on(target).with(options).unwrap().with(ONE_MEMBER).unwrap().compile().unwrap();
     let (device, problem) = (Device::simulator(target), size.parse().unwrap());
     let checked = kernel.check(&device, &problem, &Inputs::default());
     let agreement = checked.unwrap_or_else(|error| panic!("{target}, {options}: {error}"));
@@ -14,7 +16,16 @@ fn assert_right(source: &Source, target: Target, options: &str, size: &str) {
 }
 
 fn assembly(source: &Source, target: Target) -> String {
-    source.on(target).compile().unwrap().compiled(target).unwrap().asm.to_string()
+    source
+        .on(target)
+        .with(ONE_MEMBER)
+        .unwrap()
+        .compile()
+        .unwrap()
+        .compiled(target)
+        .unwrap()
+        .asm
+        .to_string()
 }
 
 fn product(attribute: &str) -> Source {

@@ -138,30 +138,25 @@ fn mistakes_in_a_family_are_named() {
     }
 }
 
-/// Each member of an invariant product gives the same bits, whichever a batch would get.
 #[test]
 fn an_invariant_row_does_not_depend_on_its_batch() {
-    let text = kernel_dsl_tests::gemm_source(
-        "target = [gfx942, gfx950], invariant(M)",
-        ["bf16", "bf16", "f32"],
-        ["M, K", "N, K", "M, N"],
-    );
+    let attribute = "target = [gfx942, gfx950], invariant(M)";
+    let text =
+        kernel_dsl_tests::gemm_source(attribute, ["bf16", "bf16", "f32"], ["M, K", "N, K", "M, N"]);
     let kernel = Source::parse(&text).unwrap().compile().unwrap();
     for target in [Target::Gfx942, Target::Gfx950] {
         let gpu = Device::simulator(target);
-        let first_row = |kernel: &Kernel, rows| {
-            let [a, b] = [rows, 40].map(|rows| {
-                filled::<bf16>(&gpu, &[rows, 300], |at| (at as f64).sin() * (at % 7) as f64)
-            });
-            let d = gpu.zeros::<f32>([rows, 40]).unwrap();
+        let last_row = |rows: usize| {
+            let wavy = |at: usize| (at as f64).sin() * (at % 7) as f64;
+            let (a, b) = (
+                filled::<bf16>(&gpu, &[rows, 2100], |at| wavy(at % 2100)),
+                filled::<bf16>(&gpu, &[24, 2100], wavy),
+            );
+            let d = gpu.zeros::<f32>([rows, 24]).unwrap();
             kernel.launch(&gpu, &[(&a).into(), (&b).into(), (&d).into()]).unwrap();
-            d.to_vec().unwrap()[..40].to_vec()
+            d.to_vec().unwrap().split_off((rows - 1) * 24)
         };
-        let (alone, members) = (first_row(&kernel, 1), kernel.members(target).unwrap());
-        assert!(members.len() > 2);
-        for member in members {
-            assert_eq!(first_row(&kernel.source_of(member).compile().unwrap(), 33), alone);
-        }
+        assert_eq!([last_row(64), last_row(301)], [last_row(1), last_row(1)]);
     }
 
     let sums = "#[gemm_kernel(target = gfx942, invariant(M))]

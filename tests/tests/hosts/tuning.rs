@@ -41,7 +41,7 @@ fn problems_that_do_not_fit_the_kernel_are_named() {
         size.parse().and_then(tune).unwrap_err().to_string()
     };
     assert!(refusal("M=1,N=1").contains("`K` is missing"));
-    assert!(refusal("M=1,N=1,K=1,Q=2").contains("no dimension or scalar `Q`"));
+    assert!(refusal("M=1,N=1,K=1,Q=2").contains("scalar or integer tensor `Q`"));
     assert!(refusal("M=1,N=1,K=0.5").contains("whole number"));
     assert!(refusal("M=1,N=1,K").contains("`K` is not a name and a number"));
     assert!(refusal("M=0,N=1,K=1").contains("empty"));

@@ -3,10 +3,10 @@
 use crate::{ATTENTION, CUBE, gemm, k_contiguous, steady};
 use kernel_dsl::sim::{Program, llvm};
 use kernel_dsl::{Source, Target};
-use kernel_dsl_tests::{LAYOUTS, example, fp8_types};
+use kernel_dsl_tests::{LAYOUTS, ONE_MEMBER, example, fp8_types};
 
 fn assert_busy(source: Source, size: &str, least: f64) {
-    let steady = steady(&source.compile().unwrap(), size);
+    let steady = steady(&source.with(ONE_MEMBER).unwrap().compile().unwrap(), size);
     assert!(steady.matrix_use >= least, "{} busy: {}", steady.matrix_use, source.attribute());
     assert_eq!(steady.bank_conflict_cycles, 0.0, "{}", source.attribute());
 }

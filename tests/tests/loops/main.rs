@@ -6,7 +6,7 @@ mod sub_iterations;
 
 use kernel_dsl::sim::timing::SteadyLoop;
 use kernel_dsl::{Device, Inputs, Kernel, LoopReport, Source};
-use kernel_dsl_tests::gemm_source;
+use kernel_dsl_tests::{ONE_MEMBER, gemm_source};
 
 const CUBE: &str = "M=4096,N=4096,K=4096";
 const ATTENTION: &str = "H=32,M=4096,N=4096,D=128,E=128";
@@ -17,7 +17,8 @@ fn gemm(attribute: &str, input: &str, [a, b]: [&str; 2]) -> Source {
         "f32" => "f32",
         _ => "bf16",
     };
-    Source::parse(&gemm_source(attribute, [input, input, output], [a, b, "M, N"])).unwrap()
+    let text = gemm_source(attribute, [input, input, output], [a, b, "M, N"]);
+    Source::parse(&text).unwrap().with(ONE_MEMBER).unwrap()
 }
 
 fn k_contiguous(attribute: &str, input: &str) -> Source {

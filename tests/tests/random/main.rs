@@ -60,6 +60,9 @@ fn explore(default: Range<u64>, write: impl Fn(&mut Rng, Target) -> String) -> f
         let mut fail = |what: String| failures.push(format!("seed {seed}: {what}\n{text}\n"));
         let source =
             Source::parse(&text).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{text}"));
+        // A family takes several times as long to build, so one seed in seven gets it.
+        let source =
+            if seed % 7 == 0 { source } else { source.with(kernel_dsl_tests::ONE_MEMBER).unwrap() };
         let kernel = match source.compile() {
             Ok(kernel) => kernel,
             Err(error) => {

@@ -39,24 +39,8 @@ pub(super) fn compile(
     }
     let large = back_end(kernel, &common, target)?;
     let work = Work::of(&resolved, options.precision, &machine);
-    // A split, a depth, an instruction or a mover can change the order of a sum. A product's other
-    // tiles cannot, but a reduction's can.
-    let is_invariant = !options.invariant.is_empty();
-    let has_fixed_order = work.multiplies()
-        && work.products().all(|product| !product.is_chained)
-        && work.phases.iter().all(|phase| phase.reductions == 0)
-        && large.options.mma.is_some()
-        && !options.splits_at_launch;
-    let mut view = options.clone();
-    if is_invariant && has_fixed_order {
-        let depths =
-            large.options.tile.iter().filter(|(dim, _)| resolved[**dim].role != Role::Spread);
-        common.tile.extend(depths);
-        (common.mma, common.load) = (large.options.mma, large.options.load.clone());
-        common.split_k.get_or_insert(1);
-        view.invariant.clear();
-    }
-    let view = Options { sizes: view.sizes, invariant: view.invariant, ..common };
+    let Options { sizes, invariant, .. } = options.clone();
+    let view = Options { sizes, invariant, ..common };
     let search = Search::new(kernel, &work, &machine, view, &large);
     let mut members = vec![large];
     members.extend(search.others());

@@ -7,41 +7,45 @@ use super::count::Count;
 use super::machine::{Machine, SIMDS};
 use super::shapes::Shape;
 use super::work::{Access, Phase, Work};
+use crate::abi::Operator;
 use crate::ir::DimId;
 
 /// Cycles from a launch to its first instruction, and from its last to the next launch.
-const LAUNCH: u64 = 7000;
+const LAUNCH: u64 = 6400;
 /// Cycles for a load that nothing hides.
 const LATENCY: u64 = 1050;
 /// The least cycles for a trip whose loads were issued a trip earlier.
 const PREFETCHED_LATENCY: u64 = 900;
 /// Cycles for each further load of a wave that does not issue them together.
-const SERIAL_LOAD: u64 = 600;
+const SERIAL_LOAD: u64 = 200;
 /// Bytes that a CU loads or stores in a cycle.
 const LOAD_RATE: u64 = 58;
-const STORE_RATE: u64 = 64;
+const STORE_RATE: u64 = 45;
 /// Bytes that a CU writes to LDS in a cycle.
-const LDS_WRITE_RATE: u64 = 128;
+const LDS_WRITE_RATE: u64 = 400;
 /// Issue cycles of a wave's setup, and of each trip's bookkeeping.
-const SETUP: u64 = 350;
+const SETUP: u64 = 385;
 const TRIP: u64 = 12;
 /// Cycles for which a workgroup stands still in each trip, and for each reduction.
-const TRIP_STALL: u64 = 100;
-const REDUCTION_STALL: u64 = 600;
-/// The percentage of the lesser demands on a CU that shows beside the greatest: with other
-/// workgroups to hide them, and without.
-const SHOWS_IN_COMPANY: u64 = 18;
-const SHOWS_ALONE: u64 = 18;
+const TRIP_STALL: u64 = 60;
+const REDUCTION_STALL: u64 = 256;
+/// How far the lesser demands on a CU show beside the greatest, from 0 for not at all to 100 for as
+/// in a root of squares: with other workgroups to hide them, and without.
+const SHOWS_IN_COMPANY: u64 = 55;
+const SHOWS_ALONE: u64 = 60;
+/// Cycles for which a wave cannot issue while it writes 16 bytes a lane to LDS.
+const STAGING: u64 = 80;
+/// Cycles for each of a wave's loads in a last, partial tile, which is not pipelined.
+const TAIL_LOAD: u64 = 100;
 /// Power limits the clock, so work costs time wherever it runs: this percentage of a matrix cycle,
-/// and a cycle for this many bytes from L2 or from LDS.
-const MATRIX_POWER: u64 = 45;
-const L2_POWER_RATE: u64 = 360;
-const LDS_POWER_RATE: u64 = 4500;
+/// and a cycle for this many bytes from L2.
+const MATRIX_POWER: u64 = 41;
+const L2_POWER_RATE: u64 = 450;
 /// The percentage of the time that memory alone would take that shows beside a CU's.
 const SHOWS_BESIDE_MEMORY: u64 = 33;
 /// Cycles for splits to meet, and bytes of partial results that the last one reads in a cycle.
 const MEETING: u64 = 2700;
-const PARTIALS_RATE: u64 = 24;
+const PARTIALS_RATE: u64 = 18;
 /// A split's share of the walk takes at least this many cycles.
 const LEAST_SHARE: u64 = 2500;
 /// The most workgroups on a CU that splitting aims for.
@@ -56,6 +60,8 @@ struct Trip {
     busy: u64,
     alone: u64,
     power: u64,
+    /// What a partial tile adds.
+    tail: u64,
 }
 
 /// The cost of one shape.
@@ -125,6 +131,12 @@ impl<'a> Cost<'a> {
         for (phase, trip) in self.work.phases.iter().zip(&self.trips).skip(1) {
             let all = self.tiles(phase.walks.iter().copied(), extents);
             let own = all.plus(splits.clone().beyond(N::of(1))).over(splits.clone());
+            if let Some(dim) = phase.walks.last().filter(|_| trip.tail > 0) {
+                let (extent, tile) = (extents[dim.0].clone(), self.shape.tile[dim.0]);
+                let is_ragged =
+                    extent.clone().parts(tile).combine(Operator::Sub, extent.over(N::of(tile)));
+                alone = alone.plus(is_ragged.scaled(trip.tail));
+            }
             let total = |each: u64| own.clone().scaled(each.saturating_mul(phase.half_trips) / 2);
             (busy, alone, power) = (
                 busy.plus(total(trip.busy)),
@@ -156,7 +168,7 @@ fn traffic(accesses: &[Access], shape: &Shape) -> u64 {
 }
 
 fn trip(work: &Work, phase: &Phase, is_loop: bool, shape: &Shape, machine: &Machine) -> Trip {
-    let (mut matrix, mut lds, mut lds_bytes) = (0, 0, 0);
+    let (mut matrix, mut lds) = (0, 0);
     for product in &phase.products {
         matrix += shape.volume(&[product.free[0], product.free[1], product.depth]) / product.rate;
         for side in 0..2 {
@@ -164,19 +176,27 @@ fn trip(work: &Work, phase: &Phase, is_loop: bool, shape: &Shape, machine: &Mach
                 shape.volume(&[product.free[side], product.depth]) * product.lds_bits[side] / 8;
             let readers = shape.waves[product.free[1 - side].0];
             lds += bytes * readers / machine.lds_read_rate + bytes / LDS_WRITE_RATE;
-            lds_bytes += bytes * (readers + 1);
         }
     }
     let threads = shape.wave_count * machine.lanes;
     let each =
         phase.arithmetic.iter().map(|(dims, cycles)| shape.volume(dims).div_ceil(threads) * cycles);
     let overhead = if is_loop { TRIP } else { SETUP } * machine.issue[0] / 4;
-    let issue = (each.sum::<u64>() + overhead) * shape.wave_count / SIMDS + matrix / 4;
     let (loaded, stored) = (traffic(&phase.loads, shape), traffic(&phase.stores, shape));
+    let loads = loaded.div_ceil(16 * threads);
+    let staging = if lds == 0 {
+        0
+    } else if machine.copies {
+        loads * STAGING / 4
+    } else {
+        loads * STAGING
+    };
+    let issue = (each.sum::<u64>() + overhead + staging) * shape.wave_count / SIMDS + matrix / 4;
     let memory = loaded / LOAD_RATE + stored / STORE_RATE;
     let combined = |demands: [u64; 4], shows: u64| {
         let greatest = demands.into_iter().max().unwrap_or(0);
-        greatest + (demands.iter().sum::<u64>() - greatest) * shows / 100
+        let root = demands.iter().map(|demand| demand * demand).sum::<u64>().isqrt();
+        greatest + (root - greatest) * shows / 100
     };
     let busy = combined([matrix, issue, lds, memory], SHOWS_IN_COMPANY);
     // A small workgroup leaves SIMDs idle, and a large one hides its own stalls.
@@ -184,7 +204,7 @@ fn trip(work: &Work, phase: &Phase, is_loop: bool, shape: &Shape, machine: &Mach
     let demands = [narrow(matrix), narrow(issue), lds, memory];
     let stalls = TRIP_STALL + phase.reductions * REDUCTION_STALL;
     // Without a matrix product, a wave waits for some of its 16-byte loads one by one.
-    let serial = if work.multiplies() { 0 } else { loaded / (16 * threads) * SERIAL_LOAD };
+    let serial = if work.multiplies() { 0 } else { loads * SERIAL_LOAD };
     let alone = match is_loop && shape.ahead > 0 && work.multiplies() {
         true if shape.wave_count > SIMDS => {
             (busy + stalls / 2).max(PREFETCHED_LATENCY / shape.ahead)
@@ -194,8 +214,7 @@ fn trip(work: &Work, phase: &Phase, is_loop: bool, shape: &Shape, machine: &Mach
             demands.iter().sum::<u64>() + stalls + LATENCY * (1 + u64::from(!is_loop)) + serial
         }
     };
-    let power = matrix * MATRIX_POWER / 100
-        + (loaded + stored) / L2_POWER_RATE
-        + lds_bytes / LDS_POWER_RATE;
-    Trip { busy, alone: alone.max(busy), power }
+    let power = matrix * MATRIX_POWER / 100 + loaded / L2_POWER_RATE;
+    let tail = if lds == 0 { 0 } else { loads * TAIL_LOAD };
+    Trip { busy, alone: alone.max(busy), power, tail }
 }

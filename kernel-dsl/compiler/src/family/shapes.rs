@@ -77,10 +77,16 @@ impl Shape {
         }
         let staged = shape.staged_bytes(work);
         let held = shape.variable_bytes(work)
-            + if work.multiplies() { 3 * staged } else { 12 * shape.largest_tile(work) };
+            + if work.multiplies() { 2 * staged } else { 12 * shape.largest_tile(work) };
         let registers = 32 + held / (4 * shape.wave_count * machine.lanes);
-        let lds_bytes = if 4 * staged <= machine.lds_bytes { 2 * staged } else { staged };
-        shape.resident = resident(machine, shape.wave_count, registers, lds_bytes);
+        let buffers = match machine.lds_bytes / staged.max(1) {
+            room if machine.copies && self.ahead > 0 => {
+                room.clamp(2, if staged > 24 << 10 { 3 } else { 4 })
+            }
+            room => 1 + u64::from(room >= 8),
+        };
+        shape.ahead = self.ahead.min(1) * if machine.copies { buffers - 1 } else { 1 };
+        shape.resident = resident(machine, shape.wave_count, registers, buffers * staged);
         shape
     }
 

@@ -78,7 +78,7 @@ impl Hip {
             unsafe { api.hipStreamCreate(&mut hip.stream) }?;
             hip.owns_stream = true;
         }
-        Ok(Device { target, backend: Arc::new(Backend::Hip(hip)) })
+        Ok(Device { target, backend: Arc::new(Backend::Hip(hip)), recorder: Arc::default() })
     }
 
     pub fn ordinal(&self) -> c_int {
