@@ -48,8 +48,11 @@ fn build_check_and_export() {
     let check = "check k.rs --kernel product --target gfx90a,GFX1201 --size M=33,N=5,K=70 --pad 1 --misalign --capture out";
     assert_eq!(run(&folder, check, 0)[0].matches("165 elements match").count(), 2);
     assert!(run(&folder, "run out/0000 out/0001", 0)[0].contains("2 of 2 captures passed"));
-    assert_eq!(run(&folder, "export k.rs --kernel fill -o files", 0)[0].lines().count(), 4);
-    assert!(folder.path().join("files/fill.gfx942.hsaco").is_file());
+    let [paths, _] = run(&folder, "export k.rs --kernel fill -o files", 0);
+    assert!(paths.lines().all(|path| folder.path().join(path).is_file()));
+    for end in ["s", "hsaco", "1.hsaco", "json", "h"] {
+        assert!(paths.contains(&format!("files/fill.gfx942.{end}\n")), "{paths}");
+    }
 }
 
 #[test]
