@@ -1,6 +1,7 @@
 //! What the integration tests share.
 
 pub mod foreign;
+pub mod judge;
 pub mod mutation;
 
 use kernel_dsl::{Agreement, Buffer, Device, Inputs, Number, Result, Source, Target};

@@ -2,8 +2,7 @@
 
 use crate::case;
 use kernel_dsl::{Device, Inputs, Source, Target};
-use kernel_dsl_tests::ONE_MEMBER;
-use kernel_dsl_tests::gemm_source;
+use kernel_dsl_tests::{ONE_MEMBER, gemm_source, judge};
 
 #[track_caller]
 fn assert_right(source: &Source, target: Target, options: &str, size: &str) {
@@ -64,4 +63,55 @@ fn a_workgroup_fits_once_its_registers_are_rounded_up() {
         Ok(kernel) => assert!(kernel.compiled(Target::Gfx1100).unwrap().report.vgprs <= 240),
         Err(error) => assert!(error.to_string().contains("has 240"), "{error}"),
     }
+}
+
+#[test]
+fn fp8_is_widened_by_sdwa_on_gfx942() {
+    let assembly = assembly(&case("widen_fp8"), Target::Gfx942);
+    assert!(assembly.contains("v_cvt_f32_fp8_sdwa") && !assembly.contains("v_cvt_f32_fp8 "));
+    assert_right(&case("widen_fp8"), Target::Gfx942, "", "M=5,N=64");
+}
+
+#[test]
+fn f64_arithmetic_keeps_its_distance_from_f64_products() {
+    let kernels = [Target::Gfx90a, Target::Gfx942, Target::Gfx950]
+        .map(|target| (target.to_string(), assembly(&case("f64_divide"), target)));
+    assert_eq!(judge::additions(&kernels), "");
+}
+
+#[test]
+fn gfx1250_waits_for_its_invalidation() {
+    let assembly = assembly(&product("target = gfx1250, split_k = 2"), Target::Gfx1250);
+    let after = assembly.split_once("global_inv").unwrap().1;
+    assert!(after.find("s_wait_loadcnt 0").unwrap() < after.find("buffer_load").unwrap());
+}
+
+#[test]
+fn a_halfway_quotient_rounds_to_even() {
+    let text = "#[gemm_kernel(target = gfx942)]
+        fn f<N>(x: &Tensor<f32, (N,)>, s: f32, y: &mut Tensor<f32, (N,)>) { y.store(x.load() / s); }";
+    let (kernel, device) =
+        (Source::parse(text).unwrap().compile().unwrap(), Device::simulator(Target::Gfx942));
+    for half in [3, 49, 4093] {
+        let numbers: Vec<f32> = (0..512).map(|n| f32::from_bits(n * half)).collect();
+        let (x, mut y) =
+            (device.upload(&numbers, [512]).unwrap(), device.zeros::<f32>([512]).unwrap());
+        let divisor = 2.0 * half as f32;
+        kernel.launch(&device, &[(&x).into(), divisor.into(), (&mut y).into()]).unwrap();
+        assert_eq!(y.to_vec().unwrap(), Vec::from_iter(numbers.iter().map(|x| x / divisor)));
+    }
+}
+
+#[test]
+fn the_largest_f32_stays_finite_in_tf32() {
+    let text =
+        gemm_source("target = gfx942, precision = tf32", ["f32"; 3], ["M, K", "N, K", "M, N"]);
+    let (kernel, device) =
+        (Source::parse(&text).unwrap().compile().unwrap(), Device::simulator(Target::Gfx942));
+    let a = device.upload(&[f32::MAX, f32::MIN, f32::INFINITY], [3, 1]).unwrap();
+    let (b, mut d) =
+        (device.upload(&[0.001f32], [1, 1]).unwrap(), device.zeros::<f32>([3, 1]).unwrap());
+    kernel.launch(&device, &[(&a).into(), (&b).into(), (&mut d).into()]).unwrap();
+    let d = d.to_vec().unwrap();
+    assert!((d[0] / 3.4e35 - 1.0).abs() < 2e-3 && d[1] == -d[0] && d[2] == f32::INFINITY, "{d:?}");
 }

@@ -1,5 +1,6 @@
 //! The device-independent suite. It runs on simulators, or with `KERNEL_DSL_DEVICE=hip` on a GPU.
 
+mod arithmetic;
 mod attention;
 mod formats;
 mod language;

@@ -5,11 +5,13 @@
 mod gathering;
 mod options;
 mod programs;
+mod sharing;
 mod softmax;
 
 use fastrand::Rng;
 use kernel_dsl::sim::{Program, llvm};
 use kernel_dsl::{Device, Error, Inputs, Kernel, Problem, Source, Target};
+use kernel_dsl_tests::judge;
 use std::ops::Range;
 
 fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
@@ -52,7 +54,7 @@ fn problem(random: &mut Rng, kernel: &Kernel, target: Target) -> Problem {
 /// Tries the kernel that `write` gives for each seed, and returns the share that compiled.
 fn explore(default: Range<u64>, write: impl Fn(&mut Rng, Target) -> String) -> f64 {
     let (mut failures, mut accepted, mut elements, mut unbounded) = (Vec::new(), 0, 0, 0);
-    let seeds = seeds(default);
+    let (seeds, mut to_judge) = (seeds(default), Vec::new());
     for seed in seeds.clone() {
         let (random, target) =
             (&mut Rng::with_seed(seed), Target::ALL[seed as usize % Target::ALL.len()]);
@@ -74,6 +76,11 @@ fn explore(default: Range<u64>, write: impl Fn(&mut Rng, Target) -> String) -> f
             }
         };
         accepted += 1;
+        // A fifth of them, which takes in every target.
+        if seed % 5 == 0 {
+            let assembly = kernel.compiled(target).unwrap().asm.to_string();
+            to_judge.push((format!("seed-{seed}"), assembly));
+        }
         if let Err(error) = kernel.chosen(target).and_then(|chosen| chosen.compile()) {
             fail(format!("the options that the compiler chose are refused: {error}"));
         }
@@ -102,6 +109,7 @@ fn explore(default: Range<u64>, write: impl Fn(&mut Rng, Target) -> String) -> f
         }
     }
     assert!(failures.is_empty(), "{} failures\n{}", failures.len(), failures.join("\n"));
+    assert_eq!(judge::additions(&to_judge), "", "LLVM adds these");
     assert!(unbounded * 50 <= elements, "{unbounded} of {elements} elements were not checked");
     f64::from(accepted) / seeds.count() as f64
 }

@@ -20,7 +20,7 @@ fn types(random: &mut Rng, target: Target) -> [&'static str; 3] {
     }
 }
 
-fn movers(target: Target) -> &'static [&'static str] {
+pub fn movers(target: Target) -> &'static [&'static str] {
     match target {
         Target::Gfx1250 => &["staged", "direct_to_registers", "async_copy", "tdm"],
         _ if is_cdna(target) => &["staged", "direct_to_registers", "direct_to_lds"],
@@ -90,4 +90,28 @@ fn every_accepted_configuration_is_right() {
         gemm_source(&attribute(random, target, types[0]), types, [a, b, d])
     });
     assert!(share > 0.6, "only {share} of the configurations compile");
+}
+
+/// Accumulators of 64 to 512 registers reach AGPRs, and each window of gfx1250's VGPRs.
+#[test]
+fn every_mover_is_right_at_every_register_count() {
+    let share = explore(0..18, |random, target| {
+        let most = match target {
+            Target::Gfx1250 => 512,
+            _ if is_cdna(target) => 256,
+            _ => 128,
+        };
+        let registers = pick(random, &[most / 2, most * 3 / 4, most, most]);
+        let n = registers * target.wave_size() * 2 / 128;
+        let [a, b] = [(); 2].map(|()| pick(random, movers(target)));
+        let stores: &[_] = if most == 512 { &["staged", "tdm", "async_copy"] } else { &["staged"] };
+        let attribute = format!(
+            "target = {target}, tile(M = 128, N = {n}, K = 32), waves(M = 1, N = 2), \
+             load(a = {a}, b = {b}), store(d = {})",
+            pick(random, stores)
+        );
+        let [a, b] = pick(random, &LAYOUTS);
+        gemm_source(&attribute, ["f16", "f16", pick(random, &["f16", "f32"])], [a, b, "M, N"])
+    });
+    assert!(share > 0.7, "only {share} of the configurations compile");
 }

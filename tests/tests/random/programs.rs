@@ -184,7 +184,16 @@ impl Writer<'_> {
         let output = self.tensor("&mut ", element, dims, self.batched);
         let old =
             if in_place { format!(" + {output}.load().cast::<f32>()") } else { String::new() };
-        self.lines.push(format!("{output}.store(({value}{old}).cast::<{element}>());"));
+        let store = |sign: &str| format!("{output}.store(({sign}{value}{old}).cast::<{element}>());");
+        let line = match self.random.u8(..8) {
+            0 => format!("if {} > 0.35 {{ {} }}", self.parameter("f32".into()), store("")),
+            1 => {
+                let scalar = self.parameter("f32".into());
+                format!("if {scalar} > 0.35 {{ {} }} else {{ {} }}", store(""), store("-"))
+            }
+            _ => store(""),
+        };
+        self.lines.push(line);
     }
 }
 
@@ -194,9 +203,7 @@ fn program(random: &mut Rng, target: Target) -> String {
     let mut writer =
         Writer { random, batched, parameters: vec![], variables: vec![], lines: vec![] };
     let tile = if walks { writer.product(chained) } else { writer.load("f32", &["M", "N"]) };
-    if !walks && batched {
-        writer.lines.push("let _tiled = zeros::<f32, (M, N)>();".into());
-    }
+    let tile = if walks || !batched { tile } else { format!("({tile} + zeros::<f32, (M, N)>())") };
     let tile = writer.decorate(tile, &["M", "N"], 2);
     writer.lines.push(format!("let mut t = {tile};"));
     writer.variables.push(("t".into(), &["M", "N"]));

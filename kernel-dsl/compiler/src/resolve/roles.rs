@@ -152,10 +152,12 @@ impl Body<'_> {
         let last_first = self.stores.iter().flat_map(|store| store.at.iter().rev());
         for &dim in last_first.flat_map(|index| self.variation.dims[index.0].iter().rev()) {
             let is_tiled = |other: &&DimId| roles[other.0].is_some_and(Role::is_tiled);
-            let has_room = |&id: &ValueId| {
-                !self.has(id, dim) || self.variation.dims[id.0].iter().filter(is_tiled).count() < 2
-            };
-            if roles[dim.0].is_none() && !batches.contains(&dim) && self.values.iter().all(has_room)
+            let has_room =
+                |dims: &Dims| !dims.contains(&dim) || dims.iter().filter(is_tiled).count() < 2;
+            if roles[dim.0].is_none()
+                && !batches.contains(&dim)
+                && self.values.iter().all(|id| has_room(&self.variation.dims[id.0]))
+                && self.stores.iter().all(|store| has_room(&self.variation.dims_of(&store.at)))
             {
                 roles[dim.0] = Some(Role::Spread);
             }

@@ -316,10 +316,15 @@ impl Selector<'_> {
         let [to, source] = [id, from].map(|value| self.kernel[value].element);
         let elem = self.element(from.into(), at);
         let mut bits = self.bits(elem, source);
-        if source.bits() < to.bits() {
+        if source.bits() < to.bits().min(32) {
             bits = self.b.unsigned_field(bits, 0, source.bits());
         }
-        if to.bytes() < 4 { Elem::Field(bits, 0) } else { Elem::Word(bits) }
+        match (source.bits(), to.bits()) {
+            (64, 64) => Elem::Word(bits),
+            (_, 64) => Elem::Word(self.b.gather(&[bits, Imm(0)]).into()),
+            (_, 32) => Elem::Word(bits.word(0)),
+            _ => Elem::Field(bits.word(0), 0),
+        }
     }
 
     /// An f32 rounded to tf32, or one of its two bf16 parts.

@@ -27,7 +27,10 @@ impl Builder {
             Binary::Min => self.integer([S_MIN_U32, V_MIN_U32], x, y, u32::min),
             Binary::Max => self.integer([S_MAX_U32, V_MAX_U32], x, y, u32::max),
             Binary::Shl | Binary::Shr => {
-                let by = if element.bits() < 32 { self.and(y, Imm(element.bits() - 1)) } else { y };
+                // The amount may be of any integer type.
+                let by = y.word(0);
+                let by =
+                    if element.bits() < 32 { self.and(by, Imm(element.bits() - 1)) } else { by };
                 match how {
                     Binary::Shl => self.integer([S_SHL, V_SHL], x, by, u32::wrapping_shl),
                     _ if is_signed => self.shr_signed(x, by),

@@ -297,6 +297,13 @@ impl<'a> Scoreboard<'a> {
                     .flat_map(|reg| reg.slots())
                     .map(|slot| (slot as u32, counter, number)),
             );
+            // While a store is in flight, LLVM takes a finished load as no proof about replays.
+            let store = self.issued[Counter::Store as usize];
+            if store > self.done[Counter::Store as usize] {
+                for source in self.sources.iter_mut().filter(|source| source.1 == Counter::Load) {
+                    (source.1, source.2) = (Counter::Store, store);
+                }
+            }
         }
         if let Some(region) = inst.region() {
             let write = inst.unit().writes_lds();
