@@ -47,6 +47,18 @@ impl<'a> Machine<'a> {
                 self.undecided = false;
                 self.block(&self.kernel.body);
             }
+            // An output that lacks an empty dimension is still stored, from one empty tile.
+            Some(own)
+                if own.role == crate::ir::Role::Spread
+                    && self.extents[dim] == 0
+                    && self
+                        .kernel
+                        .stores()
+                        .iter()
+                        .any(|store| store.repeats.contains(&DimId(dim))) =>
+            {
+                self.workgroups(dim + 1)
+            }
             Some(own) if own.role.is_in_grid() => {
                 for span in self.tiles(DimId(dim), 0..self.extents[dim]) {
                     self.spans[dim] = span;

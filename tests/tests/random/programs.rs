@@ -184,7 +184,8 @@ impl Writer<'_> {
         let output = self.tensor("&mut ", element, dims, self.batched);
         let old =
             if in_place { format!(" + {output}.load().cast::<f32>()") } else { String::new() };
-        let store = |sign: &str| format!("{output}.store(({sign}{value}{old}).cast::<{element}>());");
+        let store =
+            |sign: &str| format!("{output}.store(({sign}{value}{old}).cast::<{element}>());");
         let line = match self.random.u8(..8) {
             0 => format!("if {} > 0.35 {{ {} }}", self.parameter("f32".into()), store("")),
             1 => {
