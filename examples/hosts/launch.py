@@ -117,7 +117,7 @@ class Kernel:
             raise ValueError(
                 f"`{name}` must have the dimensions {parameter['dimensions']}"
             )
-        if last > 1 and tensor.strides[-1] != 1 or min(tensor.strides) < 0:
+        if last > 1 and tensor.strides[-1] != 1 or min(tensor.strides, default=0) < 0:
             raise ValueError(
                 f"`{name}` must have contiguous rows and no negative stride"
             )

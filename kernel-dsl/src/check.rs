@@ -138,6 +138,7 @@ fn sample(element: Element, random: &mut Rng) -> f64 {
         Element::U8 => random.u8(..).into(),
         Element::I4 => random.i8(-8..8).into(),
         Element::U4 => random.u8(..16).into(),
+        Element::F4E2M1 => element.round(13.0 * random.f64() - 6.5),
         Element::U32 => random.u32(..).into(),
         Element::I32 | Element::I64 => random.i32(-1000..=1000).into(),
         // Bell-shaped, with a variance of 1.

@@ -35,7 +35,14 @@ pub struct Kernel {
 
 /// A checked kernel function with its options and targets, which is not compiled yet.
 ///
-/// It dereferences to a [`Definition`], to read. [`Source::with`] changes it.
+/// It dereferences to a [`Definition`], whose `targets` and `instance` can be read. It changes only
+/// through methods that check the result:
+///
+/// ```compile_fail
+/// # fn edit(mut source: kernel_dsl::Source) {
+/// source.targets.clear();
+/// # }
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source(pub(crate) Definition);
 
@@ -103,6 +110,11 @@ impl Source {
         Ok(Kernel::new(self.clone(), self.0.try_compile()?))
     }
 
+    /// Its options, in the form that [`Source::with`] takes.
+    pub fn options(&self) -> String {
+        self.options.spelled(&self.kernel).join(", ")
+    }
+
     /// The attribute that gives these targets and options.
     pub fn attribute(&self) -> String {
         let target = match &self.targets[..] {
@@ -155,7 +167,7 @@ impl Kernel {
         &self.source
     }
 
-    /// The member for large problems: its assembly, its report and every option as chosen.
+    /// The member for large problems: its assembly and its report.
     pub fn compiled(&self, target: Target) -> Result<&Compiled> {
         self.build(target).map(|build| &build.compiled)
     }
@@ -175,7 +187,7 @@ impl Kernel {
         Ok(self.source_of(self.compiled(target)?))
     }
 
-    /// The source that builds just this member.
+    /// The source that builds just this member, with every option set to what the compiler chose.
     pub fn source_of(&self, member: &Compiled) -> Source {
         let mut options = member.options.clone();
         if !options.splits_at_launch && !self.source.kernel.loops().is_empty() {

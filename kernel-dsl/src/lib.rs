@@ -66,7 +66,7 @@ mod strides;
 mod tiling;
 mod tune;
 
-use kernel_dsl_compiler::{abi, ir};
+use kernel_dsl_compiler::{Mover, Options, Precision, abi, ir};
 
 pub use buffer::{AnyBuffer, Buffer};
 pub use check::{Agreement, Inputs};
@@ -75,9 +75,7 @@ pub use error::{Error, Result};
 pub use interpret::Expected;
 pub use kernel::{Kernel, Source};
 pub use kernel_dsl_compiler::ir::Element;
-pub use kernel_dsl_compiler::{
-    Compiled, LoopReport, Mover, Options, Precision, Report, Target, dma, layout,
-};
+pub use kernel_dsl_compiler::{Compiled, LoopReport, Report, Target, dma, layout};
 #[doc = include_str!("language.md")]
 pub use kernel_dsl_macros::gemm_kernel;
 /// See [Helpers](macro@gemm_kernel#helpers) in the manual.

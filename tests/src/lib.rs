@@ -133,3 +133,7 @@ struct Gpu;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/families.md")]
+struct Families;

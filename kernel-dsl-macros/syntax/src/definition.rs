@@ -12,7 +12,8 @@ pub struct Definition {
     /// The function, in an IR that changes from release to release.
     #[doc(hidden)]
     pub kernel: ir::Kernel,
-    /// The options that its author gave.
+    /// The options that its author gave. Their stable form is the attribute's text.
+    #[doc(hidden)]
     pub options: Options,
     /// The chips to compile it for; at least one.
     pub targets: Vec<Target>,
@@ -20,6 +21,7 @@ pub struct Definition {
     pub instance: Instance,
 }
 
+#[doc(hidden)]
 impl Definition {
     /// Compiles the kernel for each of its targets. With several, an error names the one at fault.
     pub fn compile(&self) -> Result<Vec<Family>, Error> {

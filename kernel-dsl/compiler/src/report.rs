@@ -15,6 +15,7 @@ pub struct Compiled {
     #[doc(hidden)]
     pub abi: Abi,
     /// The options with every choice filled in. `tile` has every dimension but the batch ones.
+    #[doc(hidden)]
     pub options: Options,
     /// Its resources, and the shape of its steady loop.
     pub report: Report,

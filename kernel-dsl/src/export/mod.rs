@@ -159,7 +159,26 @@ fn limits(ir: &ir::Kernel, abi: &Abi) -> Vec<Limit> {
             advice: format!("it must be that of `{}` over {block}, rounded up", ir[of].name),
         })
     });
-    extents.chain(blocks).chain(abi.limits.iter().cloned()).collect()
+    extents.chain(blocks).chain(whole_bytes(ir)).chain(abi.limits.iter().cloned()).collect()
+}
+
+/// Each row of a 4-bit tensor starts on a byte.
+fn whole_bytes(ir: &ir::Kernel) -> impl Iterator<Item = Limit> {
+    let packed = ir.params.iter().enumerate().filter(|(_, param)| param.element.bits() == 4);
+    packed.flat_map(move |(index, param)| {
+        param.dims.iter().rev().skip(1).map(move |&dim| {
+            let stride = Formula::Stride(ParamId(index), dim);
+            Limit {
+                what: format!("the stride of `{}` along `{}`, modulo 2,", param.name, ir[dim].name),
+                value: stride.clone() - stride / 2 * 2,
+                max: 0,
+                advice: format!(
+                    "`{}` has two elements in a byte, and each row starts on one",
+                    param.element
+                ),
+            }
+        })
+    })
 }
 
 /// Whether `dim` is the tensor's contiguous dimension, whose stride no host supplies.

@@ -2,7 +2,8 @@
 //!
 //! It has one GPU, named by `FAKE_HIP_GPU`. Code objects are disassembled and simulated. Memory
 //! starts as garbage, and each launch takes a millisecond. While a stream is captured, launches and
-//! fills are recorded, and the calls that HIP forbids then fail.
+//! fills are recorded, and the calls that HIP forbids then fail. With `FAKE_HIP_IDLE` set, launches
+//! do nothing, so that a benchmark sees only their caller.
 #![allow(unsafe_code, reason = "it is the other side of the boundary with the GPU's runtime")]
 #![allow(non_snake_case, clippy::missing_safety_doc, reason = "these are HIP's functions")]
 
@@ -122,6 +123,8 @@ exports! {
         program: &'static Program, x: u32, y: u32, z: u32, width: u32, height: u32, depth: u32,
         dynamic_lds: u32, _: usize, parameters: usize, extra: &[usize; 5]
     ) {
+        static IS_IDLE: LazyLock<bool> = LazyLock::new(|| std::env::var_os("FAKE_HIP_IDLE").is_some());
+        if *IS_IDLE { return 0 }
         let (0, &[1, kernarg, 2, size, 3]) = (parameters, extra) else { return INVALID_VALUE };
         let kernarg = slice::from_raw_parts(kernarg as *const u8, *(size as *const usize)).to_vec();
         let launch = Launch { grid: [x, y, z], block: [width, height, depth], dynamic_lds, kernarg };

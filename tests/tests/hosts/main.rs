@@ -6,6 +6,7 @@ mod export;
 mod family;
 mod hip;
 mod import;
+mod options;
 mod tuning;
 
 #[path = "../../../examples/src/fused.rs"]

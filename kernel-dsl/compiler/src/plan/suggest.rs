@@ -51,12 +51,14 @@ fn alternatives(blame: Blame, kernel: &Kernel, options: &Options) -> Vec<Options
         };
     match blame {
         Blame::Dim("tile", dim) => {
-            [resized(options, dim, kernel[dim].role == Role::Whole), shrunk(options)].concat()
+            [resized(options, dim, kernel[dim].role == Role::Whole), shrunk(kernel, options)]
+                .concat()
         }
         Blame::Dim("waves", _) | Blame::Option("waves") => fewer_waves(options),
-        Blame::Option("tile") => shrunk(options),
+        Blame::Option("tile") => shrunk(kernel, options),
         Blame::Option("lds_buffers") => {
-            [number(|options| &mut options.lds_buffers, &[1, 2, 3, 4]), shrunk(options)].concat()
+            [number(|options| &mut options.lds_buffers, &[1, 2, 3, 4]), shrunk(kernel, options)]
+                .concat()
         }
         Blame::Option("prefetch_global") => {
             number(|options| &mut options.prefetch_global, &[0, 1, 2])
@@ -98,8 +100,10 @@ fn resized(options: &Options, dim: DimId, only_up: bool) -> Vec<Options> {
         .collect()
 }
 
-/// Smaller tiles: one dimension halved, then the largest halved again and again.
-fn shrunk(options: &Options) -> Vec<Options> {
+/// Smaller tiles: one dimension halved, then the largest halved again and again. A whole dimension
+/// keeps its tile, which the author's extents must fit in.
+fn shrunk(kernel: &Kernel, options: &Options) -> Vec<Options> {
+    let free = || options.tile.keys().copied().filter(|&dim| kernel[dim].role != Role::Whole);
     let halve = |options: &Options, dim: DimId| {
         let unit = 16 * options.waves.get(&dim).copied().unwrap_or(1).clamp(1, 32);
         let half = ((options.tile[&dim] / 2).min(256) / unit).max(1) * unit;
@@ -107,11 +111,10 @@ fn shrunk(options: &Options) -> Vec<Options> {
             _ = options.tile.insert(dim, half.min(options.tile[&dim].max(unit)))
         })
     };
-    let mut found: Vec<Options> =
-        options.tile.keys().rev().map(|&dim| halve(options, dim)).collect();
+    let mut found: Vec<Options> = free().rev().map(|dim| halve(options, dim)).collect();
     let mut smaller = options.clone();
     for _ in 0..12 {
-        let Some((&dim, _)) = smaller.tile.iter().max_by_key(|entry| entry.1) else { break };
+        let Some(dim) = free().max_by_key(|dim| smaller.tile[dim]) else { break };
         smaller = halve(&smaller, dim);
         if !found.contains(&smaller) {
             found.push(smaller.clone());

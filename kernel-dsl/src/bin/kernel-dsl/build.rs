@@ -30,7 +30,7 @@ pub fn run(arguments: Arguments) -> crate::Result<ExitCode> {
             let members = kernel.members(target)?;
             show(members[0])?;
             for (index, member) in members.iter().enumerate().skip(1) {
-                eprintln!("member {index}: {}", member.options.spelled(&source.kernel).join(", "));
+                eprintln!("member {index}: {}", kernel.source_of(member).options());
             }
         }
         let mut shown = Vec::new();

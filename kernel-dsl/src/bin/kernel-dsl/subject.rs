@@ -97,8 +97,7 @@ impl SubjectArguments {
                 let source = self.selection.read_each(path)?.swap_remove(0);
                 let kernel = source.compile()?;
                 let (target, problem) = (kernel.source().targets[0], self.data.fill(problem)?);
-                let options = &kernel.member(target, &problem)?.options;
-                let options = options.spelled(&kernel.source().kernel).join(", ");
+                let options = kernel.source_of(kernel.member(target, &problem)?).options();
                 caption = Some(format!("{problem} on {target}, with {options}"));
                 kernel.outline(target, &problem)?
             }

@@ -113,7 +113,7 @@ pub fn run(arguments: Arguments) -> crate::Result<ExitCode> {
             eprintln!(
                 "{:9.1} µs modelled{measured}  {}",
                 candidate.microseconds,
-                options(candidate)
+                candidate.kernel.source().options()
             );
         }
         writeln!(stdout(), "{attribute}")?;
@@ -124,15 +124,9 @@ pub fn run(arguments: Arguments) -> crate::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// In the form that --set takes.
-fn options(candidate: &Candidate) -> String {
-    let source = candidate.kernel.source();
-    source.options.spelled(&source.kernel).join(", ")
-}
-
 fn describe(candidate: &Candidate) -> Value {
     json!({
-        "options": options(candidate),
+        "options": candidate.kernel.source().options(),
         "microseconds": candidate.microseconds,
         "measured_microseconds": candidate.measured.map(|time| time.as_secs_f64() * 1e6),
     })
