@@ -160,6 +160,15 @@ fn long_loops_and_large_grids_are_extrapolated() {
 }
 
 #[test]
+fn a_lagging_wave_is_not_charged_for_the_others_trips() {
+    // Only the first wave sleeps, so the other three have ended before it settles.
+    let before = "v_readfirstlane_b32 s11, v0".into();
+    let body = "s_cmp_lg_u32 s11, 0\ns_cbranch_scc1 awake\ns_sleep 20\nawake:";
+    let timing = Kernel { before, ..Kernel::new(body) }.model();
+    assert_near(timing.cycles, 1000.0 * 20.0 * 64.0, 0.1);
+}
+
+#[test]
 fn the_order_of_unequal_workgroups_matters() {
     // Two rounds, one of 200 trips and one of 20, with one more long workgroup first or last.
     let time = |long_if: &str| {
@@ -197,6 +206,13 @@ fn workgroups_share_l2_only_within_a_die() {
     assert_near(by_die.traffic.fabric, bytes / 38.0, 1e-6);
     assert_near(across_dies.traffic.fabric, bytes, 1e-6);
     assert_near(by_die.estimate.at_boost, bytes / (8.0 * 2048.0) / 2100.0, 0.02);
+}
+
+#[test]
+fn a_workgroup_on_an_edge_does_not_stand_for_the_grid() {
+    // The first one's buffer is empty, so its loads fetch nothing.
+    let edge = streaming("s_cmp_eq_u32 s2, 0\ns_cselect_b32 s6, 0, s6\ns_mov_b32 s11, s2");
+    assert_near(edge.traffic.hbm, 304.0 * f64::from(4 << 20), 0.05);
 }
 
 #[test]
@@ -342,10 +358,10 @@ fn what_cannot_be_timed_is_refused_by_name() {
     assert!(refusal(Kernel { groups: 0, ..Kernel::new(MFMA) }).contains("no workgroups"));
     assert!(refusal(Kernel { lds: 65 << 10, ..Kernel::new(MFMA) }).contains("LDS"));
     assert!(
-        Chip::of("gfx1201".parse().unwrap())
+        Chip::of("gfx1250".parse().unwrap())
             .unwrap_err()
             .to_string()
-            .contains("gfx1201 has no timing model")
+            .contains("gfx1250 has no timing model")
     );
 }
 

@@ -10,7 +10,7 @@ use super::waits::{Counts, Ticket};
 use crate::exec::{Lanes, for_lanes};
 use crate::isa::Op;
 use crate::program::{Class, Instruction};
-use crate::{Arch, FindingKind, Program};
+use crate::{Arch, FindingKind, Level, Program};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -179,7 +179,7 @@ impl<'a> Handover<'a> {
         {
             let (kind, cause) = (FindingKind::MissingWait, Some(store.issued.pc));
             if *workgroup != report.workgroup
-                && report.is_new(kind, cause, pc)
+                && report.has_room(Level::Error, kind, store.issued.pc)
                 && spans(&store.lanes)
                     .iter()
                     .any(|stored| loaded.iter().any(|span| overlap(span, stored)))

@@ -129,7 +129,7 @@ impl<'a> Checks<'a> {
 
     /// Every wave that is still running has waited for the barrier.
     pub fn open_barrier(&mut self) {
-        self.races.open_barrier();
+        self.races.open_barrier(|wave| self.scoreboards[wave].instructions);
     }
 
     /// A wave has ended. The hardware first lets its memory operations complete.
@@ -151,7 +151,8 @@ impl<'a> Checks<'a> {
     ) {
         if let Some(counter) = self.program.instructions[pc as usize].counter {
             let scoreboard = &self.scoreboards[wave];
-            let access = races::Event { wave, pc, touch, ticket: scoreboard.latest(counter) };
+            let (ticket, position) = (scoreboard.latest(counter), scoreboard.instructions);
+            let access = races::Event { wave, pc, touch, ticket, position };
             self.races.access(
                 access,
                 lanes,

@@ -8,11 +8,15 @@
 
 use super::Report;
 use super::waits::{Counts, Ticket};
-use crate::FindingKind;
 use crate::exec::{Lanes, for_lanes};
 use crate::program::Counter;
+use crate::{FindingKind, Level};
 use std::collections::HashSet;
 use std::fmt;
+
+/// A read that is this many instructions old at a barrier has had twice the latency of LDS. AITER's
+/// backward attention lets other waves overwrite its bytes then, so on CDNA that is only a note.
+const LONG_AGO: u64 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Touch {
@@ -37,6 +41,8 @@ pub(super) struct Event {
     pub pc: u32,
     pub touch: Touch,
     pub ticket: Ticket,
+    /// How many instructions its wave had issued.
+    pub position: u64,
 }
 
 impl Event {
@@ -51,6 +57,8 @@ struct Live {
     event: Event,
     /// How many barriers had opened before it.
     phase: u64,
+    /// Whether it was issued [`LONG_AGO`] when the last barrier opened.
+    is_old: bool,
     /// For each lane, its address times 32 plus its length.
     spans: [u32; 64],
     active: u64,
@@ -125,14 +133,16 @@ impl Races {
         }
     }
 
-    pub fn open_barrier(&mut self) {
+    /// `position(wave)` is how many instructions that wave has issued.
+    pub fn open_barrier(&mut self, position: impl Fn(usize) -> u64) {
         self.ordered.clone_from(&self.signalled);
         for (signalled, at_end) in self.signalled.iter_mut().zip(&mut self.at_end) {
             *signalled = at_end.take().unwrap_or(*signalled);
         }
         self.phase += 1;
         self.live.retain(|live| !live.event.ticket.is_within(&self.ordered[live.event.wave]));
-        for live in &self.live {
+        for live in &mut self.live {
+            live.is_old = position(live.event.wave) - live.event.position >= LONG_AGO;
             mark(&mut self.granules, self.phase as u32, live);
         }
     }
@@ -148,6 +158,7 @@ impl Races {
         let mut new = Live {
             event,
             phase: self.phase,
+            is_old: false,
             spans: [0; 64],
             active: lanes.active,
             bounds: std::ops::Range { start: u32::MAX, end: 0 },
@@ -222,12 +233,15 @@ fn compare(
         && old.phase < new.phase
         && second.ticket.counter == Counter::Vector;
     let kind = if is_own { FindingKind::MissingWait } else { FindingKind::LdsRace };
+    let is_served =
+        old.is_old && first.touch == Touch::Read && !is_own && report.program.arch.is_cdna();
+    let level = if is_served { Level::Note } else { Level::Error };
     if old.bounds.start >= new.bounds.end
         || new.bounds.start >= old.bounds.end
         || commutes
         || outruns
         || is_own && (in_order || first.ticket.is_within(completed))
-        || !report.is_new(kind, Some(first.pc), second.pc)
+        || !report.has_room(level, kind, first.pc)
     {
         return;
     }
@@ -238,7 +252,7 @@ fn compare(
         for span in old.spans.iter().filter(|&span| span >> 5 < end && start < (span >> 5) + (span & 31)) {
             let mut shared = start.max(span >> 5)..end.min((span >> 5) + (span & 31));
             if let Some(address) = shared.find(|&address| !(both_write && is_unchanged(lane, address as usize))) {
-                return report.add(kind, Some(first.pc), second.pc, || {
+                return report.add_at(level, kind, Some(first.pc), second.pc, || {
                     let (this, that, other) = (second.touch, first.touch, first.wave);
                     match (is_own, old.phase == new.phase) {
                         (true, _) => format!("the wave {this} LDS byte {address} without waiting for its earlier access, which {that} it"),

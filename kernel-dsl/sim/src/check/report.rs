@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 const MAX_OF_A_KIND: usize = 25;
 
 pub(crate) struct Report<'a> {
-    program: &'a Program,
+    pub program: &'a Program,
     /// Who is running.
     pub workgroup: [u32; 3],
     pub wave: usize,
@@ -26,12 +26,8 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// Whether such an error would be recorded.
-    pub fn is_new(&self, kind: FindingKind, cause: Option<u32>, pc: u32) -> bool {
-        self.has_room(Level::Error, kind, cause.unwrap_or(pc))
-    }
-
-    fn has_room(&self, level: Level, kind: FindingKind, cause: u32) -> bool {
+    /// Whether such a finding would be recorded.
+    pub fn has_room(&self, level: Level, kind: FindingKind, cause: u32) -> bool {
         let has_room = self.counts.get(&(level, kind)).is_none_or(|&count| count < MAX_OF_A_KIND);
         has_room && !self.found.contains_key(&(level, cause, kind))
     }

@@ -58,6 +58,8 @@ fn slots(registers: Registers) -> std::ops::Range<usize> {
 
 pub(super) struct Scoreboard {
     arch: Arch,
+    /// The instructions that the wave has issued.
+    pub instructions: u64,
     issued: Counts,
     completed: Counts,
     loads: Vec<Load>,
@@ -74,6 +76,7 @@ impl Scoreboard {
         ];
         Self {
             arch,
+            instructions: 0,
             issued: Counts::default(),
             completed: Counts::default(),
             loads,
@@ -112,6 +115,7 @@ impl Scoreboard {
 
     #[inline]
     pub fn issue(&mut self, pc: u32, instruction: &Instruction, exec: u64, report: &mut Report) {
+        self.instructions += 1;
         if let Class::Wait(waits) = &instruction.class {
             return self.wait(waits);
         }

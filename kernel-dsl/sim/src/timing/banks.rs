@@ -5,6 +5,7 @@
 //! nod-ai/shark-ai and, for gfx950, from the counters that HazyResearch/HipKittens published.
 
 use super::chip::Chip;
+use crate::Arch;
 use crate::exec::Access;
 
 /// Runs of `64 / N` consecutive lanes.
@@ -25,7 +26,16 @@ const B128_CDNA4: [u64; 4] = [0x0ff0_f00f, 0xf00f_0ff0, 0x0ff0_f00f << 32, 0xf00
 
 /// The lanes of each phase, and the number of banks.
 fn phases(chip: &Chip, dwords: u32, writes: bool) -> (&'static [u64], u64) {
-    match (dwords, writes, chip.is_cdna4()) {
+    if !chip.arch.is_cdna() {
+        // Assumed: as many consecutive lanes as fill the 32 banks.
+        let phases: &[u64] = match dwords {
+            1 => &const { consecutive::<2>() },
+            2 => &const { consecutive::<4>() },
+            _ => &const { consecutive::<8>() },
+        };
+        return (&phases[..phases.len() / 2], 32);
+    }
+    match (dwords, writes, chip.arch == Arch::Gfx950) {
         (1, false, true) => (&[u64::MAX], 64),
         (2, false, true) => (&const { consecutive::<2>() }, 64),
         (4, false, true) => (&B128_CDNA4, 64),

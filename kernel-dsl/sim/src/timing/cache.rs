@@ -1,6 +1,7 @@
 //! Which cache lines an access touches, and how far away each of them is.
 
-use super::chip::{Chip, TAG_BANKS};
+use super::chip::Chip;
+use super::core::TAG_BANKS;
 use crate::exec::Access;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -62,7 +63,9 @@ pub(super) struct Caches {
 impl Caches {
     /// For one of `resident` workgroups on each CU.
     pub fn new(chip: &Chip, resident: u32) -> Self {
-        let capacity = [Chip::L1_LINES, chip.l2_lines() / (chip.cus / chip.dies)];
+        let core = chip.core();
+        let capacity =
+            [core.l1_bytes, core.l2_bytes / (chip.cus / chip.dies)].map(|n| n / core.line);
         Self { filled: HashMap::new(), fills: [0; 2], capacity: capacity.map(|n| n / resident) }
     }
 

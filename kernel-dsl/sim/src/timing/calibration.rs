@@ -3,7 +3,8 @@
 //! The constants marked **Fitted** are a least-squares fit to 552 timings of AMD's hand-written GEMM
 //! and attention kernels (ROCm/aiter e4048607). No kernel of this project's compiler was among them.
 
-use super::chip::{Chip, SIMDS, VECTOR_BYTES};
+use super::chip::Chip;
+use super::core::SIMDS;
 use super::summary::{Cause, Estimate, Idle, Traffic};
 use super::totals::Totals;
 use serde::Serialize;
@@ -53,6 +54,10 @@ impl Calibration {
         Self { power_demand: 1.96, median_error: Some(0.07), ..Self::MI300X };
     /// Assumed to be like the MI355X, the less limited of those that were measured.
     pub(super) const MI250X: Self = Self { median_error: None, ..Self::MI355X };
+    /// Assumed to reach its power limit just as its matrix pipes fill.
+    pub(super) const RX7900XTX: Self = Self { power_demand: 1.0, ..Self::MI250X };
+    /// The same.
+    pub(super) const RX9070XT: Self = Self::RX7900XTX;
 }
 
 /// A launch at the boost clock.
@@ -78,8 +83,9 @@ impl Boosted<'_> {
         let waiting = (waits.iter().sum::<f64>() / in_use).min(1.0);
 
         let aliasing = cycles * ALIASING * totals.aliased_bytes / totals.l2_bytes.max(1.0);
-        let l2 = L2_CONTENTION * totals.l2_bytes / f64::from(VECTOR_BYTES) / cus;
-        let valu = VALU_CONTENTION * totals.valu_cycles.min(totals.matrix_cycles) / simds;
+        let l2 = L2_CONTENTION * totals.l2_bytes / f64::from(chip.core().vector_bytes) / cus;
+        let overlap = if chip.core().overlaps_matrix { totals.matrix_cycles } else { 0.0 };
+        let valu = VALU_CONTENTION * totals.valu_cycles.min(overlap) / simds;
         let contention = microseconds(aliasing + (l2 + valu) / in_use);
         let computing = microseconds(cycles * (1.0 - waiting)) + contention;
         let launch = chip.calibration.launch_microseconds + DISPATCH * dispatches;

@@ -1,59 +1,11 @@
-//! The hardware's constants, each with its source.
-//!
-//! **Prof** is the ROCm Compute Profiler's documentation; **Guide**, the AMDGPU kernel optimization
-//! guide in nod-ai/shark-ai; **Gluon**, the instruction traces of ROCm/gfx950-gluon-tutorials;
-//! **Ubench**, carlushuang/gcnasm on an idle MI308X; **Calc**, AMD's matrix instruction calculator.
-//! **Aiter** is the timings that [`Calibration`] was fitted to. **Assumed** marks a value that has no source.
+//! Whole chips. The sources are named as in [`core`](super::core).
 
 use super::calibration::Calibration;
+use super::core::{Core, L2_LATENCY};
 use crate::{Arch, Error, Result};
 use serde::Serialize;
 
-/// SIMDs in a CU (Prof).
-pub(super) const SIMDS: usize = 4;
-/// Cycles between a SIMD's turns to issue (Prof).
-pub(crate) const TURN: u64 = 4;
-/// Wave slots in a SIMD (Prof).
-pub(super) const WAVE_SLOTS: u32 = 8;
-/// Registers for each lane of a SIMD (Prof, Guide).
-pub(super) const REGISTERS: u32 = 512;
-/// Registers are granted in multiples of this (Guide).
-pub(super) const REGISTER_GRANULE: u32 = 8;
-/// Cycles from a taken branch to its target (assumed).
-pub(super) const TAKEN_BRANCH: u64 = 16;
-/// Cycles for each unit of `s_sleep` (the ISA guide).
-pub(super) const SLEEP: u64 = 64;
-
-/// Entries in the LDS queue that a pair of SIMDs shares (Gluon).
-pub(super) const LDS_QUEUE: usize = 8;
-/// Cycles for a wave's addresses, or one dword of its data, to reach LDS (Prof).
-pub(super) const LDS_SEND: u64 = 4;
-/// Bytes that LDS takes in a cycle (Prof).
-pub(super) const LDS_WRITE_BYTES: u32 = 128;
-/// Latency of an LDS read of 1, 2, 3 and 4 dwords (Ubench; 3 is taken as 4).
-pub(super) const LDS_READ_LATENCY: [u64; 4] = [32, 44, 48, 48];
-/// The same for a write (Ubench).
-pub(super) const LDS_WRITE_LATENCY: [u64; 4] = [39, 48, 60, 60];
-
-/// Cycles that a CU spends on a coalesced access of up to a dword a lane, and on a wider one (Gluon).
-pub(super) const VECTOR_CYCLES: [u32; 2] = [4, 16];
-/// Bytes of whole cache lines that a CU takes in a cycle, so half-used lines cost double (Gluon).
-pub(super) const VECTOR_BYTES: u32 = 64;
-/// Banks of L1's tags, which consecutive lines take in turn (Prof).
-pub(super) const TAG_BANKS: usize = 4;
-/// Vector memory instructions that a CU queues before issue stalls (Gluon).
-pub(super) const VECTOR_QUEUE: usize = 12;
-/// Bytes that a CU has in flight beyond L1 (Gluon).
-pub(super) const BYTES_IN_FLIGHT: u32 = 32 << 10;
-/// Bytes of atomics that one CU gets through in a cycle (Aiter: its split-K GEMMs).
-pub(super) const ATOMIC_BYTES: f64 = 4.5;
-/// Latency of an L1 hit (Ubench). Assumed for scalar loads too.
-pub(super) const L1_LATENCY: u64 = 100;
-/// Latency of an L2 hit (Ubench: 290 to 325).
-pub(super) const L2_LATENCY: u64 = 300;
-/// Bytes that one L2 delivers in a cycle (Guide, Prof).
-pub(super) const L2_BYTES: f64 = 2048.0;
-/// Latency of HBM in nanoseconds (Ubench).
+/// Latency of HBM in nanoseconds (Ubench). Assumed for GDDR too.
 const HBM_NANOSECONDS: f64 = 438.0;
 /// The share of HBM's peak that reads achieve (Ubench: 4.3 of 5.3 TB/s).
 const HBM_EFFICIENCY: f64 = 4.3 / 5.3;
@@ -91,13 +43,13 @@ pub struct Chip {
     /// Its architecture.
     #[serde(skip)]
     pub arch: Arch,
-    /// Compute units.
+    /// Compute units. On RDNA they are workgroup processors, each of which AMD counts as two CUs.
     pub cus: u32,
     /// Dies, each with its own L2. Workgroups are dealt to them in turn.
     pub dies: u32,
     /// The boost clock, which power rarely allows.
     pub ghz: f64,
-    /// HBM's peak in TB/s.
+    /// The peak of HBM or GDDR, in TB/s.
     pub hbm_peak: f64,
     /// The peak between the L2s and memory in TB/s: the last-level cache's, where there is one.
     pub fabric_peak: f64,
@@ -111,7 +63,7 @@ pub struct Chip {
 }
 
 impl Chip {
-    /// One die of an MI250X. No latencies are published for it, so it borrows those of gfx942.
+    /// One die of an MI250X.
     pub const MI250X: Self = Self {
         name: "MI250X",
         arch: Arch::Gfx90a,
@@ -156,15 +108,37 @@ impl Chip {
         calibration: Calibration::MI355X,
         ..Self::MI300X
     };
+    /// A Radeon RX 7900 XTX. Its rates of fabric and of atomics are assumed.
+    pub const RX7900XTX: Self = Self {
+        name: "RX7900XTX",
+        arch: Arch::Gfx1100,
+        cus: 48,
+        ghz: 2.5,
+        hbm_peak: 0.96,
+        fabric_peak: 2.7,
+        calibration: Calibration::RX7900XTX,
+        ..Self::MI250X
+    };
+    /// A Radeon RX 9070 XT, with the same assumptions.
+    pub const RX9070XT: Self = Self {
+        name: "RX9070XT",
+        arch: Arch::Gfx1201,
+        cus: 32,
+        ghz: 2.97,
+        hbm_peak: 0.64,
+        calibration: Calibration::RX9070XT,
+        ..Self::RX7900XTX
+    };
     /// Every built-in chip. The first of each architecture is its default.
-    pub const ALL: [Self; 4] = [Self::MI250X, Self::MI300X, Self::MI308X, Self::MI355X];
+    pub const ALL: [Self; 6] =
+        [Self::MI250X, Self::MI300X, Self::MI308X, Self::MI355X, Self::RX7900XTX, Self::RX9070XT];
 
-    /// The usual chip of an architecture. WMMA architectures have none.
+    /// The usual chip of an architecture. gfx1250 has none.
     pub fn of(arch: Arch) -> Result<Self> {
         Self::ALL.into_iter().find(|chip| chip.arch == arch).ok_or_else(|| {
             Error::Timing(format!(
                 "{arch} has no timing model, as its issue rules and its LDS and memory timings \
-                 have no source here; gfx90a, gfx942 and gfx950 have one"
+                 have no source here; every other target has one"
             ))
         })
     }
@@ -200,32 +174,8 @@ impl Chip {
         Ok(())
     }
 
-    /// Whether this is CDNA 4, with its 64 LDS banks and faster transcendentals.
-    pub(super) fn is_cdna4(&self) -> bool {
-        self.arch == Arch::Gfx950
-    }
-
-    /// Cycles of a transcendental (LLVM's scheduling model; Gluon for gfx950).
-    pub(super) fn transcendental(&self) -> u32 {
-        if self.is_cdna4() { 8 } else { 16 }
-    }
-
-    /// Cycles for LDS to return one dword to a wave (Prof; Gluon for gfx950).
-    pub(super) fn lds_return(&self) -> u64 {
-        if self.is_cdna4() { 2 } else { 4 }
-    }
-
-    /// Bytes in a cache line (Guide, Prof).
-    pub(super) fn line(&self) -> u32 {
-        if self.arch == Arch::Gfx90a { 64 } else { 128 }
-    }
-
-    /// Lines in a CU's L1: 32 KiB, or 16 KiB on gfx90a (Guide, Prof).
-    pub(super) const L1_LINES: u32 = 256;
-
-    /// Lines in one L2: 4 MiB, or 8 MiB on gfx90a (Guide, Prof).
-    pub(super) fn l2_lines(&self) -> u32 {
-        (if self.arch == Arch::Gfx90a { 8 << 20 } else { 4 << 20 }) / self.line()
+    pub(super) fn core(&self) -> &'static Core {
+        Core::of(self.arch)
     }
 
     pub(super) fn hbm_latency(&self) -> u64 {
@@ -233,12 +183,10 @@ impl Chip {
         ((HBM_NANOSECONDS * self.ghz) as u64).max(L2_LATENCY) + late
     }
 
-    /// Cycles for which an LDS write holds its wave. Gluon saw each `ds_write_b128` add 23 cycles to
-    /// a loop of MFMAs; with its wait, 32 adds 24 between 16-cycle ones. Prof gives 8 for a
-    /// `ds_write_b32`, so only narrow writes hide there, which is why TensileLite splits wide ones
-    /// (ROCm/hipBLASLt pull request 1180). Nobody has published a trace of narrow ones.
+    /// Cycles for which an LDS write holds its wave.
     pub(super) fn lds_write_hold(&self, dwords: u64) -> u64 {
-        if self.reading == Reading::SlowLdsWrites { 16 + 4 * dwords } else { 8 * dwords }
+        let each = self.core().lds_write_hold;
+        if self.reading == Reading::SlowLdsWrites { each * (4 + dwords) / 2 } else { each * dwords }
     }
 
     /// Bytes of atomics that the chip takes in a cycle.

@@ -1,15 +1,56 @@
 //! What each instruction needs in order to issue.
 
-use super::chip::{Chip, TURN};
+use super::chip::Chip;
+use super::core::SLEEP;
 use crate::Arch;
 use crate::program::{Class, Counter, Instruction, MatrixInput, MatrixShape};
+use std::collections::VecDeque;
 
-/// The counters of a CDNA wave: `vmcnt`, and `lgkmcnt`.
-pub(super) const COUNTERS: usize = 2;
-pub(super) const VMCNT: usize = 0;
-pub(super) const LGKMCNT: usize = 1;
-/// The most operations that each counter holds (LLVM's field widths).
-pub(super) const COUNTER_LIMIT: [u8; COUNTERS] = [63, 15];
+/// A wave's counters, in the order in which their queues are kept.
+pub(super) const COUNTERS: [Counter; 4] =
+    [Counter::Vector, Counter::Lds, Counter::Store, Counter::Scalar];
+
+/// The entry of [`COUNTERS`] that an instruction is counted on. Before gfx12, scalar loads share `lgkmcnt`.
+pub(super) fn counter(instruction: &Instruction, arch: Arch) -> u8 {
+    let counter = match instruction.counter {
+        Some(Counter::Scalar) if !arch.is_gfx12() => Counter::Lds,
+        counter => counter.unwrap_or(Counter::Vector),
+    };
+    COUNTERS.iter().position(|&each| each == counter).unwrap_or(0) as u8
+}
+
+/// The most operations that a counter holds (LLVM's field widths).
+pub(super) fn counter_limit(counter: usize, arch: Arch) -> u8 {
+    if COUNTERS[counter] == Counter::Lds && arch.is_cdna() { 15 } else { 63 }
+}
+
+/// How many vector instructions back a wave remembers when results are ready.
+pub(super) const RECENT_RESULTS: usize = 8;
+
+/// For each instruction, a bit for each of the vector instructions just before it in the text whose
+/// result it reads, the nearest first. On CDNA a result is ready by the wave's next turn.
+pub(super) fn dependences(code: &[Instruction], ops: &[Op], chip: &Chip) -> Vec<u8> {
+    let mut recent: VecDeque<&Instruction> = VecDeque::new();
+    if u64::from(chip.core().valu_latency) <= chip.core().turn {
+        return vec![0; code.len()];
+    }
+    let mut dependences = Vec::with_capacity(code.len());
+    for (instruction, op) in code.iter().zip(ops) {
+        let feeds = |earlier: &Instruction| {
+            earlier
+                .writes
+                .iter()
+                .any(|result| instruction.reads.iter().any(|read| read.overlaps(*result)))
+        };
+        dependences
+            .push(recent.iter().fold(0, |bits, earlier| bits << 1 | u8::from(feeds(earlier))));
+        if matches!(op, Op::Valu { .. } | Op::Transcendental { .. }) {
+            recent.drain(..(recent.len() + 1).saturating_sub(RECENT_RESULTS));
+            recent.push_back(instruction);
+        }
+    }
+    dependences
+}
 
 /// An instruction, reduced to what the CU model asks of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +65,11 @@ pub(super) enum Op {
         cycles: u32,
         overlaps: bool,
     },
+    /// Holds a pipe beside the VALU for `cycles`.
+    Transcendental {
+        cycles: u32,
+        latency: u32,
+    },
     Lds {
         writes: bool,
     },
@@ -35,7 +81,7 @@ pub(super) enum Op {
     ScalarMemory,
     Scalar,
     Branch,
-    Wait([u8; COUNTERS]),
+    Wait([u8; COUNTERS.len()]),
     /// Occupies only its own wave.
     Pause {
         cycles: u32,
@@ -47,14 +93,20 @@ pub(super) enum Op {
 
 impl Op {
     pub fn of(instruction: &Instruction, chip: &Chip) -> Self {
-        let turn = TURN as u32;
+        let (core, turn) = (chip.core(), chip.core().turn as u32);
         match instruction.class {
             Class::Matrix(shape) => {
                 let exclusive = exclusive_cycles(shape, &instruction.mnemonic, chip);
                 Self::Matrix { cycles: shape.cycles, exclusive }
             }
-            Class::Valu => Self::Valu { cycles: turn, overlaps: !instruction.excludes_matrix() },
-            Class::Transcendental => Self::Valu { cycles: chip.transcendental(), overlaps: true },
+            Class::Valu => Self::Valu {
+                cycles: turn * valu_turns(&instruction.mnemonic, chip.arch),
+                overlaps: !instruction.excludes_matrix(),
+            },
+            Class::Transcendental => match core.transcendental_latency {
+                Some(latency) => Self::Transcendental { cycles: core.transcendental, latency },
+                None => Self::Valu { cycles: core.transcendental, overlaps: true },
+            },
             Class::LdsRead | Class::LdsPermute => Self::Lds { writes: false },
             Class::LdsWrite => Self::Lds { writes: true },
             Class::Cache if instruction.mnemonic.starts_with("s_") => Self::ScalarMemory,
@@ -74,12 +126,10 @@ impl Op {
             Class::Branch { .. } => Self::Branch,
             Class::Wait(waits) => {
                 let limit = |counter| waits.limit(counter).map_or(u8::MAX, |n| n as u8);
-                Self::Wait([limit(Counter::Vector), limit(Counter::Lds)])
+                Self::Wait(COUNTERS.map(limit))
             }
             Class::Nop(states) => Self::Pause { cycles: states * turn },
-            Class::Sleep(units) => {
-                Self::Pause { cycles: turn + (units & 127) * super::chip::SLEEP as u32 }
-            }
+            Class::Sleep(units) => Self::Pause { cycles: turn + (units & 127) * SLEEP },
             Class::Hint | Class::BarrierSignal => Self::Pause { cycles: turn },
             Class::Barrier | Class::BarrierWait => Self::Barrier,
             Class::SetPriority(level) => Self::Priority(level as u8 & 3),
@@ -88,11 +138,27 @@ impl Op {
     }
 
     /// A measure of progress, by which trips that are not simulated are scaled from those that are.
-    pub fn work(self) -> u64 {
+    pub fn work(self, turn: u64) -> u64 {
         match self {
             Self::Matrix { cycles, .. } => cycles.into(),
-            _ => TURN,
+            _ => turn,
         }
+    }
+}
+
+/// RDNA multiplies 32-bit integers at a quarter of its rate, and works on f64 at a 32nd (LLVM's
+/// scheduling model).
+fn valu_turns(mnemonic: &str, arch: Arch) -> u32 {
+    let wide_products = ["v_mul_lo_u32", "v_mul_hi_u32", "v_mul_hi_i32"];
+    match mnemonic {
+        _ if arch.is_cdna() => 1,
+        _ if mnemonic.contains("f64") => 32,
+        _ if wide_products.contains(&mnemonic)
+            || mnemonic.starts_with("v_mad_") && mnemonic.contains("64") =>
+        {
+            4
+        }
+        _ => 1,
     }
 }
 
@@ -102,6 +168,7 @@ impl Op {
 fn exclusive_cycles(shape: MatrixShape, mnemonic: &str, chip: &Chip) -> u32 {
     let products_per_cycle = shape.m * shape.n * shape.k * shape.blocks / shape.cycles.max(1);
     let double_rate = match shape.inputs[0] {
+        _ if !chip.core().overlaps_matrix => return shape.cycles,
         MatrixInput::F64 => return shape.cycles,
         MatrixInput::F32 if chip.arch != Arch::Gfx90a => return shape.cycles,
         MatrixInput::F16 | MatrixInput::Bf16 => products_per_cycle > 256,

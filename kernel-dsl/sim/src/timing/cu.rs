@@ -3,14 +3,16 @@
 //! In its turn a SIMD issues at most one instruction from each wave, and one of each kind. Waves
 //! are asked in order of priority, then of age.
 
-use super::chip::*;
-use super::cost::{COUNTER_LIMIT, COUNTERS, LGKMCNT, Op, VMCNT};
+use super::chip::Chip;
+use super::core::{L1_LATENCY, SIMDS, TAKEN_BRANCH};
+use super::cost::{COUNTERS, Op, counter_limit};
 use super::flow::Flow;
 use super::ledger::{Ledger, Slot};
 use super::pipes::{Lds, MemoryShare, VectorMemory};
 use super::record::{Stage, Trace};
 use super::summary::Cause;
 use super::wave::Wave;
+use crate::program::Counter;
 use std::cmp::Reverse;
 
 const NEVER: u64 = u64::MAX;
@@ -21,6 +23,7 @@ struct Simd<'a> {
     waves: Vec<Wave<'a>>,
     matrix_free: u64,
     valu_free: u64,
+    transcendental_free: u64,
     /// No wave can issue before this.
     wakes: u64,
     /// Why the matrix pipe is idle when it is, and the instruction to blame.
@@ -47,6 +50,8 @@ pub(super) struct Cu<'a> {
     lds: Lds,
     memory: VectorMemory,
     now: u64,
+    /// The cycles between turns.
+    period: u64,
     /// Workgroups in which a wave has reached a barrier or ended during this turn.
     stirred: Vec<usize>,
     stage_changed: bool,
@@ -72,6 +77,7 @@ impl<'a> Cu<'a> {
             lds: Lds::default(),
             memory: VectorMemory::default(),
             now: 0,
+            period: chip.core().turn,
             stirred: Vec::new(),
             stage_changed: false,
             ledger,
@@ -97,7 +103,7 @@ impl<'a> Cu<'a> {
                     self.steady_loop().filter(|_| total == resident || running == resident);
             }
             let wakes = self.simds.iter().map(|simd| simd.wakes).filter(|&at| at != NEVER).min();
-            let next = wakes.unwrap_or(0).max(self.now + TURN).next_multiple_of(TURN);
+            let next = wakes.unwrap_or(0).max(self.now + self.period).next_multiple_of(self.period);
             let pipes = self.simds.each_ref().map(|simd| (simd.matrix_free, simd.blame));
             self.ledger.spend(self.now..next, pipes);
             self.now = next;
@@ -135,7 +141,7 @@ impl<'a> Cu<'a> {
             group.at_barrier = 0;
             for simd in &mut self.simds {
                 for wave in simd.waves.iter_mut().filter(|wave| wave.group == index) {
-                    wave.ready_at = self.now + TURN;
+                    wave.ready_at = self.now + self.chip.core().barrier;
                     wave.stall = (self.now - wave.arrived, Cause::Barrier);
                     simd.wakes = simd.wakes.min(wave.ready_at);
                 }
@@ -162,7 +168,7 @@ impl<'a> Cu<'a> {
             let op = wave.steps.first().map_or(Op::End, |step| self.flow.ops[step.pc as usize]);
             let (at, cause) = self.earliest(simd, wave, op);
             if at > self.now || ports & port(op) != 0 {
-                wave.ready_at = at.max(self.now + TURN);
+                wave.ready_at = at.max(self.now + self.period);
                 wave.stall = wave.stall.max((wave.ready_at - self.now, cause));
                 wave.held_by = (cause, wave.steps.first().map_or(wave.held_by.1, |step| step.pc));
                 return true;
@@ -190,26 +196,36 @@ impl<'a> Cu<'a> {
 
     /// When `op` can issue as far as is known now, and what holds it until then.
     fn earliest(&self, simd: usize, wave: &Wave, op: Op) -> (u64, Cause) {
-        let Simd { matrix_free, valu_free, .. } = self.simds[simd];
+        let Simd { matrix_free, valu_free, transcendental_free, .. } = self.simds[simd];
         let later = |a: (u64, Cause), b: (u64, Cause)| if b.0 > a.0 { b } else { a };
-        let counter_room = |counter: usize| wave.drained_at(counter, COUNTER_LIMIT[counter] - 1);
-        let drained = |limits: [u8; COUNTERS]| {
-            let lds = (wave.drained_at(LGKMCNT, limits[LGKMCNT]), Cause::LdsWait);
-            later(lds, (wave.drained_at(VMCNT, limits[VMCNT]), Cause::MemoryWait))
+        let pc = wave.steps.first().map_or(0, |step| step.pc as usize);
+        let counter_room = || {
+            let counter = self.flow.counters[pc].into();
+            wave.drained_at(counter, counter_limit(counter, self.chip.arch) - 1)
         };
-        match op {
+        let drained = |limits: [u8; COUNTERS.len()]| {
+            let waits = COUNTERS.iter().zip(limits).enumerate().map(|(index, (counter, limit))| {
+                let is_near = matches!(counter, Counter::Lds | Counter::Scalar);
+                (
+                    wave.drained_at(index, limit),
+                    if is_near { Cause::LdsWait } else { Cause::MemoryWait },
+                )
+            });
+            waits.fold((0, Cause::LdsWait), later)
+        };
+        let unit = match op {
             Op::Matrix { .. } | Op::Valu { overlaps: false, .. } => {
                 later((matrix_free, Cause::MatrixPipe), (valu_free, Cause::Valu))
             }
             Op::Valu { .. } => (valu_free, Cause::Valu),
-            Op::Lds { .. } => (self.lds.room_at(simd).max(counter_room(LGKMCNT)), Cause::LdsQueue),
-            Op::Vector { .. } => {
-                (self.memory.room_at().max(counter_room(VMCNT)), Cause::MemoryQueue)
-            }
+            Op::Transcendental { .. } => (valu_free.max(transcendental_free), Cause::Valu),
+            Op::Lds { .. } => (self.lds.room_at(simd).max(counter_room()), Cause::LdsQueue),
+            Op::Vector { .. } => (self.memory.room_at().max(counter_room()), Cause::MemoryQueue),
             Op::Wait(limits) => drained(limits),
-            Op::End => drained([0; COUNTERS]),
+            Op::End => drained([0; COUNTERS.len()]),
             _ => (0, Cause::Scalar),
-        }
+        };
+        later(unit, (wave.operands_at(self.flow.dependences[pc]), Cause::Valu))
     }
 
     fn issue(&mut self, simd: usize, wave: &mut Wave<'a>, op: Op) {
@@ -218,10 +234,11 @@ impl<'a> Cu<'a> {
             self.groups[wave.group].running -= 1;
             self.stirred.push(wave.group);
             self.stage_changed = true;
-            self.ledger.end_wave(wave.id, now + TURN);
+            self.ledger.end_wave(wave.id, now + self.period);
         }
         let Some(step) = wave.steps.split_off_first() else { return };
-        let (mut holds, mut completes) = (TURN, 0);
+        let (mut holds, mut completes) = (self.period, 0);
+        let counter = self.flow.counters[step.pc as usize].into();
         let cause = match op {
             Op::Matrix { cycles, exclusive } => {
                 completes = now + u64::from(cycles);
@@ -232,10 +249,17 @@ impl<'a> Cu<'a> {
             Op::Valu { cycles, .. } => {
                 completes = now + u64::from(cycles);
                 self.simds[simd].valu_free = completes;
+                wave.computes(completes - self.period + u64::from(chip.core().valu_latency));
+                Cause::Valu
+            }
+            Op::Transcendental { cycles, latency } => {
+                completes = now + u64::from(cycles);
+                self.simds[simd].transcendental_free = completes;
+                wave.computes(now + u64::from(latency));
                 Cause::Valu
             }
             Op::Lds { writes } => {
-                completes = wave.start(LGKMCNT, self.lds.issue(now, simd, step, writes, chip));
+                completes = wave.start(counter, self.lds.issue(now, simd, step, writes, chip));
                 if writes {
                     holds = chip.lds_write_hold(step.dwords.into());
                 }
@@ -243,7 +267,7 @@ impl<'a> Cu<'a> {
             }
             Op::Vector { writes, to_lds, is_atomic } => {
                 let served = self.memory.issue(now, step, writes, is_atomic, self.share, chip);
-                completes = wave.start(VMCNT, served);
+                completes = wave.start(counter, served);
                 if to_lds {
                     self.lds.fill(now, step.bytes.into());
                 }
@@ -251,7 +275,7 @@ impl<'a> Cu<'a> {
             }
             Op::ScalarMemory => {
                 let latency = if step.far_bytes > 0 { chip.hbm_latency() } else { L1_LATENCY };
-                completes = wave.start(LGKMCNT, now + latency);
+                completes = wave.start(counter, now + latency);
                 Cause::Scalar
             }
             Op::Branch => {
@@ -283,7 +307,7 @@ impl<'a> Cu<'a> {
             self.ledger.cross(wave.group, now, wave.stage.1, index);
             self.stage_changed = true;
         }
-        (wave.stage, wave.last_work) = ((step.stage, index), op.work());
+        (wave.stage, wave.last_work) = ((step.stage, index), op.work(self.period));
         let end = completes.max(now + holds);
         self.ledger.issued(wave.id, || Slot::new(step, now..end, now + holds, wave.stall.1));
         wave.stall = (0, cause);
@@ -295,7 +319,7 @@ impl<'a> Cu<'a> {
 /// The issue port that an instruction takes for a turn, as a bit.
 fn port(op: Op) -> u8 {
     match op {
-        Op::Matrix { .. } | Op::Valu { .. } => 1,
+        Op::Matrix { .. } | Op::Valu { .. } | Op::Transcendental { .. } => 1,
         Op::Lds { .. } => 2,
         Op::Vector { .. } => 4,
         Op::Scalar | Op::ScalarMemory => 8,

@@ -28,6 +28,11 @@ pub(super) struct Loop {
 /// A program's control flow.
 pub(super) struct Flow {
     pub ops: Vec<Op>,
+    /// The counter of each instruction, as [`cost::counter`] gives it.
+    pub counters: Vec<u8>,
+    /// What each instruction waits for, as [`cost::dependences`] gives it.
+    pub dependences: Vec<u8>,
+    turn: u64,
     pub blocks: Vec<Block>,
     pub predecessors: Vec<Vec<usize>>,
     /// The block of each instruction.
@@ -42,6 +47,7 @@ impl Flow {
     pub fn new(program: &Program, chip: &Chip) -> Self {
         let code = &program.instructions;
         let ops: Vec<Op> = code.iter().map(|instruction| Op::of(instruction, chip)).collect();
+        let turn = chip.core().turn;
         let mut starts = vec![0, program.entry as usize, code.len()];
         for (pc, instruction) in code.iter().enumerate() {
             if let Class::Branch { target: Some(target), .. } = instruction.class {
@@ -71,7 +77,7 @@ impl Flow {
                 successors: exits.iter().filter_map(|&pc| block_of.get(pc?).copied()).collect(),
                 jumps_anywhere: matches!(last, Class::Branch { target: None, .. }),
                 in_loop: None,
-                work: ops[range.clone()].iter().map(|op| op.work()).sum(),
+                work: ops[range.clone()].iter().map(|op| op.work(turn)).sum(),
                 flops: code[range.clone()].iter().map(cost::flops).sum(),
                 code: range,
             }
@@ -86,7 +92,19 @@ impl Flow {
             to_matrix[pc] =
                 if let Op::Matrix { .. } = op { 0 } else { to_matrix[pc + 1].saturating_add(1) };
         }
-        let mut flow = Self { ops, to_matrix, blocks, predecessors, block_of, loops: Vec::new() };
+        let counters = code.iter().map(|each| cost::counter(each, chip.arch)).collect();
+        let dependences = cost::dependences(code, &ops, chip);
+        let mut flow = Self {
+            ops,
+            counters,
+            dependences,
+            turn,
+            to_matrix,
+            blocks,
+            predecessors,
+            block_of,
+            loops: Vec::new(),
+        };
         flow.choose_loops(program.entry as usize);
         flow
     }
@@ -156,6 +174,11 @@ impl Flow {
                 self.loops.push(each);
             }
         }
+    }
+
+    /// [`Op::work`] of an instruction.
+    pub fn work(&self, pc: u32) -> u64 {
+        self.ops[pc as usize].work(self.turn)
     }
 
     /// The loop that holds an instruction.

@@ -3,7 +3,8 @@
 use super::Buffer;
 use super::cache::{Buffers, Caches};
 use super::calibration::Boosted;
-use super::chip::{Chip, REGISTER_GRANULE, REGISTERS, SIMDS, WAVE_SLOTS};
+use super::chip::Chip;
+use super::core::{Core, SIMDS};
 use super::cu::Cu;
 use super::flow::Flow;
 use super::grid::{Grid, Sample};
@@ -12,11 +13,11 @@ use super::lengths::{Kind, Lengths};
 use super::pipes::{MemoryShare, Reach};
 use super::profile::Profile;
 use super::record::{Recorder, STEP_LIMIT, Trace};
-use super::sharing::l2_miss_shares;
+use super::sharing::{l2_miss_shares, representative};
 use super::slice::{Goal, Slice};
 use super::summary::{Cause, Timing, Traffic};
 use super::totals::Totals;
-use super::walk::Walker;
+use super::walk::{Undo, Walker};
 use crate::exec::Setup;
 use crate::program::Descriptor;
 use crate::{Error, Launch, Memory, Program, Result};
@@ -30,12 +31,13 @@ pub(super) fn occupancy(program: &Program, launch: &Launch) -> Result<u32> {
     if !(1..=1024).contains(&items) {
         return Err(Error::Launch(format!("a workgroup has 1 to 1024 work-items, not {items}")));
     }
-    let waves = (items as u32).div_ceil(64);
-    let registers = program.descriptor.next_free_vgpr.max(1).next_multiple_of(REGISTER_GRANULE);
-    let by_waves = (REGISTERS / registers).min(WAVE_SLOTS) * SIMDS as u32 / waves;
-    let (lds, most) =
-        (program.descriptor.lds_bytes.saturating_add(launch.dynamic_lds), program.arch.max_lds());
-    match by_waves.min(most / lds.max(1)) {
+    let (core, waves) =
+        (Core::of(program.arch), (items as u32).div_ceil(program.arch.wave_size() as u32));
+    let registers =
+        program.descriptor.next_free_vgpr.max(1).next_multiple_of(core.register_granule);
+    let by_waves = (core.registers / registers).min(core.wave_slots) * SIMDS as u32 / waves;
+    let lds = program.descriptor.lds_bytes.saturating_add(launch.dynamic_lds);
+    match by_waves.min(core.lds_bytes / lds.max(1)) {
         0 => Err(Error::Launch(format!(
             "a CU has no room for {waves} waves of {registers} registers with {lds} bytes of LDS"
         ))),
@@ -148,8 +150,11 @@ impl<'a> Recording<'a> {
             Lengths::measure(&mut walker, &Slice::new(program, &flow, Goal::Branches), groups)?;
 
         let kinds = kinds_to_time(&lengths);
-        let record = |kind: &&Kind| {
-            let (group, undo) = &kind.example;
+        let choose = |kind: &&Kind| {
+            representative(&mut walker, &addresses, chip, &ranges, &kind.examples).cloned()
+        };
+        let examples: Vec<_> = kinds.iter().map(choose).collect::<Result<_>>()?;
+        let record = |(kind, (group, undo)): (&&Kind, &(u64, Undo))| {
             undo.restore(&memory)?;
             let caches = Some((&ranges, Caches::new(chip, resident)));
             let mut recorder = Recorder::new(&flow, chip, walker.waves(), caches);
@@ -162,15 +167,16 @@ impl<'a> Recording<'a> {
             }
             Ok((kind.work, trace))
         };
-        let timed: Vec<(u64, Trace)> = kinds.iter().map(record).collect::<Result<_>>()?;
+        let timed: Vec<(u64, Trace)> =
+            kinds.iter().zip(&examples).map(record).collect::<Result<_>>()?;
         let mut totals = Totals::new(buffers.len());
         for ((_, trace), copies) in timed.iter().zip(weights(&lengths, &kinds)) {
             totals.add(program, &flow, trace, copies);
         }
-        let Kind { work, example: (example, _), .. } = *lengths.typical();
+        let typical = timed.iter().position(|timed| timed.0 == lengths.typical().work).unwrap_or(0);
+        let example = examples[typical].0;
         let misses = l2_miss_shares(&mut walker, &addresses, chip, &ranges, together, example)?;
         let (reach, traffic) = totals.traffic(&misses, buffers);
-        let typical = timed.iter().position(|timed| timed.0 == work).unwrap_or(0);
         Ok(Self {
             program,
             flow,

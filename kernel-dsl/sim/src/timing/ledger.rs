@@ -1,6 +1,6 @@
 //! The books of one CU's run, and their extrapolation to the trips that were left out.
 
-use super::chip::SIMDS;
+use super::core::SIMDS;
 use super::record::{Step, Trace};
 use super::summary::Cause;
 use std::ops::Range;
@@ -146,9 +146,14 @@ impl Ledger {
     /// How many more times each loop's window would have passed, had no trip been left out.
     pub fn repeats(&self, trace: &Trace) -> Vec<f64> {
         let repeats = |(index, window): (usize, &Window)| {
-            let skipped: u64 =
-                trace.loops_with(index).map(|(wave, each)| wave.loops[each].skipped).sum();
-            skipped as f64 * self.passages.len() as f64 / window.work.max(1) as f64
+            let totals = || trace.loops_with(index).map(|(wave, each)| wave.loops[each]);
+            let skipped: u64 = totals().map(|totals| totals.skipped).sum();
+            let by_work = skipped as f64 * self.passages.len() as f64 / window.work.max(1) as f64;
+            // Waves with no barrier drift apart, and the window may show only the last of them. Yet
+            // n times the trips take no longer than n whole runs.
+            let runs = totals().map(|totals| totals.skipped as f64 / totals.recorded.max(1) as f64);
+            let most = runs.fold(0.0, f64::max) * self.cycles as f64;
+            if window.work == 0 { by_work } else { by_work.min(most / window.cycles as f64) }
         };
         self.windows.iter().enumerate().map(repeats).collect()
     }

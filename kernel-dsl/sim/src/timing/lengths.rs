@@ -15,6 +15,8 @@ const UNIFORM_BUDGET: u64 = 400_000;
 const LEAST_SAMPLES: usize = 16;
 /// What starting a workgroup costs, in the same unit.
 const START_COST: u64 = 100;
+/// Workgroups of each length among which the one to time is chosen.
+const EXAMPLES: usize = 9;
 /// Workgroups that talk through atomics depend on those before them, so this many are all run.
 const COMMUNICATING_GROUPS: u64 = 1 << 13;
 
@@ -23,8 +25,8 @@ pub(super) struct Kind {
     pub work: u64,
     /// How many of the grid's workgroups it stands for.
     pub count: f64,
-    /// One of them, and how to put memory back as it found it.
-    pub example: (u64, Undo),
+    /// Some of them, each with how to put memory back as it found it.
+    pub examples: Vec<(u64, Undo)>,
 }
 
 /// The lengths of a launch's workgroups.
@@ -117,7 +119,10 @@ impl Lengths {
         for group in order {
             let (effort, undo) = walker.walk(group, waves, branches, &mut measure)?;
             let work = measure.take();
-            kinds.entry(work).or_insert(Kind { work, count: 0.0, example: (group, undo) });
+            let kind = kinds.entry(work).or_insert(Kind { work, count: 0.0, examples: Vec::new() });
+            if kind.examples.len() < EXAMPLES {
+                kind.examples.push((group, undo));
+            }
             samples.push((group, work));
             spent += effort + START_COST;
             let budget = if kinds.len() == 1 { UNIFORM_BUDGET } else { BUDGET };

@@ -1,4 +1,4 @@
-//! A timing model of CDNA chips, for any compiler's kernels. Every figure it gives is modelled.
+//! A timing model of CDNA and RDNA chips, for any compiler's kernels. Every figure it gives is modelled.
 //!
 //! [`model`] times a whole launch without running most of it:
 //!
@@ -17,6 +17,7 @@ mod banks;
 mod cache;
 mod calibration;
 mod chip;
+mod core;
 mod cost;
 mod cu;
 mod flow;

@@ -1,6 +1,7 @@
 //! A CU's paths to LDS and to memory, as chains of first-come, first-served resources.
 
-use super::chip::*;
+use super::chip::Chip;
+use super::core::*;
 use super::record::Step;
 use std::collections::VecDeque;
 
@@ -40,7 +41,8 @@ struct Pair {
 #[derive(Default)]
 pub(super) struct Lds {
     pairs: [Pair; SIMDS / 2],
-    banks: u64,
+    /// When the banks are next free, for each half that LDS has.
+    banks: [u64; 2],
 }
 
 impl Lds {
@@ -51,15 +53,17 @@ impl Lds {
     /// Returns when the operation completes.
     pub fn issue(&mut self, now: u64, simd: usize, step: &Step, writes: bool, chip: &Chip) -> u64 {
         let (pair, dwords) = (&mut self.pairs[simd / 2], u64::from(step.dwords));
+        let core = chip.core();
+        let banks = &mut self.banks[if core.has_two_lds_halves { simd / 2 } else { 0 }];
         let (sent, received, latency) = match writes {
-            true => (dwords, 0, LDS_WRITE_LATENCY),
-            false => (0, dwords, LDS_READ_LATENCY),
+            true => (dwords, 0, core.lds_write_latency),
+            false => (0, dwords, core.lds_read_latency),
         };
-        let at = occupy(&mut pair.send, now, LDS_SEND * (1 + sent));
-        let mut at = occupy(&mut self.banks, at, step.cycles.into());
-        let mut leaves = self.banks.max(pair.send);
+        let at = occupy(&mut pair.send, now, core.lds_send * (1 + sent));
+        let mut at = occupy(banks, at, step.cycles.into());
+        let mut leaves = pair.send.max(*banks);
         if received > 0 {
-            at = occupy(&mut pair.receive, at, received * chip.lds_return());
+            at = occupy(&mut pair.receive, at, received * core.lds_return);
             leaves = leaves.max(pair.receive);
         }
         pair.queue.push(leaves, LDS_QUEUE);
@@ -68,7 +72,7 @@ impl Lds {
 
     /// A direct-to-LDS load takes its turn in the banks.
     pub fn fill(&mut self, now: u64, bytes: u32) {
-        occupy(&mut self.banks, now, (bytes / LDS_WRITE_BYTES).into());
+        occupy(&mut self.banks[0], now, (bytes / LDS_WRITE_BYTES).into());
     }
 }
 
@@ -96,7 +100,7 @@ impl MemoryShare {
     pub fn among(cus: f64, chip: &Chip, reach: &[Reach]) -> Self {
         let on_die = (cus / f64::from(chip.dies)).max(1.0);
         let cycles_per_byte =
-            [on_die / L2_BYTES, cus / chip.fabric_bytes(), cus / chip.hbm_bytes()];
+            [on_die / chip.core().l2_rate, cus / chip.fabric_bytes(), cus / chip.hbm_bytes()];
         Self {
             cycles_per_byte,
             cycles_per_atomic_byte: (cus / chip.atomic_bytes()).max(1.0 / ATOMIC_BYTES),

@@ -1,7 +1,7 @@
 //! Turns the books of a CU's run into figures.
 
 use super::Cause;
-use super::chip::SIMDS;
+use super::core::SIMDS;
 use super::flow::Flow;
 use super::ledger::{Gap, Ledger};
 use super::record::{Stage, Trace};

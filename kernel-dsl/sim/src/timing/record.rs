@@ -2,7 +2,7 @@
 
 use super::banks;
 use super::cache::{self, Buffers, Caches, Level};
-use super::chip::{Chip, VECTOR_BYTES, VECTOR_CYCLES};
+use super::chip::Chip;
 use super::cost::Op;
 use super::flow::Flow;
 use super::walk::{Observer, Visit};
@@ -52,7 +52,8 @@ pub(super) struct LoopTotals {
     pub steady_trips: u64,
     /// The work in the steady trips.
     pub steady: u64,
-    /// The work in the trips left out.
+    /// The work in all the trips that were recorded, and in those left out.
+    pub recorded: u64,
     pub skipped: u64,
 }
 
@@ -155,18 +156,19 @@ impl<'a> Recorder<'a> {
     }
 
     fn global(&mut self, access: &Access, step: &mut Step) {
-        let line = self.chip.line();
+        let line = self.chip.core().line;
         let bytes = access.bytes * access.lanes.count_ones();
-        let base = VECTOR_CYCLES[usize::from(access.bytes > 4)];
+        let base = self.chip.core().vector_cycles[usize::from(access.bytes > 4)];
         // Scratch memory is interleaved by lane, so spills coalesce.
         let (Some((buffers, caches)), Space::Global) = (&mut self.memory, access.space) else {
-            let bytes = (access.bytes * 64) as u16;
+            let bytes = (access.bytes * access.addresses.len() as u32) as u16;
             *step = Step { cycles: base as u16, bytes, l2_bytes: bytes, ..*step };
             return;
         };
         self.lines.clear();
         cache::lines(access, line, &mut self.lines);
-        step.cycles = base.max(self.lines.len() as u32 * line / VECTOR_BYTES) as u16;
+        step.cycles =
+            base.max(self.lines.len() as u32 * line / self.chip.core().vector_bytes) as u16;
         step.bytes = bytes as u16;
         step.buffer = buffers.holding(access) as u8;
         if access.writes {
@@ -188,9 +190,9 @@ impl<'a> Recorder<'a> {
     fn scalar(&mut self, access: &Access, step: &mut Step) {
         if let Some((buffers, caches)) = &mut self.memory
             && buffers.holding(access) < buffers.0.len()
-            && caches.read(access.addresses[0] / u64::from(self.chip.line())) == Level::Beyond
+            && caches.read(access.addresses[0] / u64::from(self.chip.core().line)) == Level::Beyond
         {
-            step.far_bytes = self.chip.line() as u16;
+            step.far_bytes = self.chip.core().line as u16;
         }
     }
 }
@@ -206,7 +208,7 @@ impl WaveState {
             totals.steady_trips += starts.iter().filter(|&&start| start > first).count() as u64;
             for step in &mut self.trace.steps[first..last] {
                 step.stage = Stage::Steady;
-                totals.steady += flow.ops[step.pc as usize].work();
+                totals.steady += flow.work(step.pc);
             }
         }
     }
@@ -231,6 +233,7 @@ impl Observer for Recorder<'_> {
                 wave.trace.loops[current].skipped += block.work;
                 return Visit::Pass;
             }
+            wave.trace.loops[current].recorded += block.work;
         }
         if wave.trace.steps.len() >= STEP_LIMIT {
             return Visit::Stop;

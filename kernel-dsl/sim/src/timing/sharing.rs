@@ -1,10 +1,10 @@
-//! Which cache lines the workgroups of one die share in its L2.
+//! What the first loads of workgroups show: which is typical, and which lines a die's L2 shares.
 
 use super::cache::{self, Buffers};
 use super::chip::Chip;
 use super::cost::Op;
 use super::slice::Slice;
-use super::walk::{Observer, Visit, Walker};
+use super::walk::{Observer, Undo, Visit, Walker};
 use crate::Result;
 use crate::exec::{Access, Space};
 
@@ -40,6 +40,40 @@ fn keep_distinct(lines: &mut Vec<u64>) {
     lines.dedup();
 }
 
+/// The distinct lines of each buffer that a workgroup's first `waves` waves ask for in `loads` loads.
+fn first_lines(
+    walker: &mut Walker,
+    (addresses, chip, buffers): (&Slice, &Chip, &Buffers),
+    group: u64,
+    waves: usize,
+    loads: usize,
+) -> Result<Vec<Vec<u64>>> {
+    let lines = vec![Vec::new(); buffers.0.len() + 1];
+    let mut first = FirstLines { buffers, line: chip.core().line, loads_left: loads, lines };
+    walker.walk(group, waves, addresses, &mut first)?.1.restore(walker.memory)?;
+    first.lines.iter_mut().for_each(keep_distinct);
+    Ok(first.lines)
+}
+
+/// Of equally long workgroups, one that reads a middling amount. A tile on an edge, or one of padding,
+/// runs the same instructions as the rest and loads far less.
+pub(super) fn representative<'a>(
+    walker: &mut Walker,
+    addresses: &Slice,
+    chip: &Chip,
+    buffers: &Buffers,
+    examples: &'a [(u64, Undo)],
+) -> Result<&'a (u64, Undo)> {
+    let waves = walker.waves();
+    let count = |&(group, _): &(u64, Undo)| {
+        let lines = first_lines(walker, (addresses, chip, buffers), group, waves, 16 * waves)?;
+        Ok(lines.iter().map(Vec::len).sum())
+    };
+    let counts: Vec<usize> = examples.iter().map(count).collect::<Result<_>>()?;
+    let middle = *counts.clone().select_nth_unstable(counts.len() / 2).1;
+    Ok(&examples[counts.iter().position(|&count| count == middle).unwrap_or(0)])
+}
+
 /// For each buffer, the lines that a die's L2 fetches for a workgroup, for each line that is new to
 /// the workgroup `example`.
 ///
@@ -56,13 +90,7 @@ pub(super) fn l2_miss_shares(
 ) -> Result<Vec<f64>> {
     let neighbours = (0..together).step_by(chip.dies as usize);
     let loads = (BUDGET / neighbours.clone().count()).clamp(24, 256);
-    let mut first_lines = |group| {
-        let lines = vec![Vec::new(); buffers.0.len() + 1];
-        let mut first = FirstLines { buffers, line: chip.line(), loads_left: loads, lines };
-        walker.walk(group, 1, addresses, &mut first)?.1.restore(walker.memory)?;
-        first.lines.iter_mut().for_each(keep_distinct);
-        Result::<_>::Ok(first.lines)
-    };
+    let mut first_lines = |group| first_lines(walker, (addresses, chip, buffers), group, 1, loads);
     let own = first_lines(example)?;
     let all = neighbours.map(first_lines).collect::<Result<Vec<_>>>()?;
     let share = |(buffer, own): (usize, &Vec<u64>)| {

@@ -47,7 +47,10 @@ impl Slice {
                         liveness.step_back(pc, live);
                         if matches!(
                             flow.ops[pc],
-                            Op::Valu { .. } | Op::Lds { .. } | Op::Vector { .. }
+                            Op::Valu { .. }
+                                | Op::Transcendental { .. }
+                                | Op::Lds { .. }
+                                | Op::Vector { .. }
                         ) {
                             live.add(&[Registers::EXEC]);
                         }

@@ -100,12 +100,16 @@ fn what_only_llvm_would_pad_is_a_note() {
             ["buffer_load_dword v1, s[4:7], 0 offen lds", "global_load_lds_dword v1, s[4:5]"],
         ),
         (dpp, ["v2, v6", "v6, v2"]),
+        (
+            "v_mov_b32 v6, 0 | ? | v_permlane16_swap_b32 v6, v7",
+            ["v_permlane32_swap_b32 v8, v9", "v_mov_b32 v8, v9"],
+        ),
         // Two more MFMAs cannot issue until the first is 8 wait states old.
         (&(mfma(8) + "? v_mov_b32 v6, v8"), [&(mfma(12) + &mfma(16)), &mfma(12)]),
     ] {
         for (filling, level) in [(note, Level::Note), (error, Level::Error)] {
             let found =
-                findings(Gfx942, 1, &format!("{} | {}", prologue(), body.replace('?', filling)));
+                findings(Gfx950, 1, &format!("{} | {}", prologue(), body.replace('?', filling)));
             let levels: Vec<_> =
                 found.iter().map(|finding| (finding.kind, finding.level)).collect();
             assert_eq!(levels, [(Hazard, level)], "{body} with {filling}");

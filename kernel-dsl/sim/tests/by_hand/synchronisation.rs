@@ -3,7 +3,7 @@
 use crate::{assert_fixed_by, findings, simulate, source};
 use kernel_dsl_sim::Arch::{Gfx942, Gfx1100, Gfx1201, Gfx1250};
 use kernel_dsl_sim::FindingKind::{Deadlock, LdsRace, MissingWait, Runaway};
-use kernel_dsl_sim::{Launch, Memory, Options, Program, run};
+use kernel_dsl_sim::{Launch, Level, Memory, Options, Program, run};
 
 #[test]
 fn a_register_needs_its_wait() {
@@ -87,6 +87,21 @@ fn waves_need_a_wait_and_then_a_barrier() {
                 [wrong, "s_wait_dscnt 0 | s_barrier_signal -1 | s_barrier_wait -1"],
             );
         }
+    }
+}
+
+#[test]
+fn overwriting_what_was_read_long_before_the_barrier_is_a_note() {
+    let (read, write) = ("ds_read_b32 v3, v2", "ds_write_b32 v1, v0");
+    for (first, gap, second, level) in [
+        (read, 40, write, Level::Note),
+        (read, 20, write, Level::Error),
+        (write, 40, read, Level::Error),
+    ] {
+        let gap = "s_nop 0 | ".repeat(gap);
+        let body = format!("v_xor_b32 v2, 256, v1 | {first} | {gap}s_barrier | {second}");
+        let found = findings(Gfx942, 2, &body);
+        assert!(matches!(&found[..], [race] if (race.kind, race.level) == (LdsRace, level)));
     }
 }
 

@@ -38,9 +38,19 @@ pub struct Arguments {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Outcome {
-    Launch(Box<Timing>),
-    Loop { block: u32, steady: SteadyLoop },
-    Refused { error: String },
+    Launch {
+        #[serde(flatten)]
+        timing: Box<Timing>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        options: Option<String>,
+    },
+    Loop {
+        block: u32,
+        steady: SteadyLoop,
+    },
+    Refused {
+        error: String,
+    },
 }
 
 #[derive(Serialize)]
@@ -65,7 +75,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         let path = path.display().to_string();
         match &outcome {
             _ if arguments.json => {}
-            Outcome::Launch(timing) => writeln!(stdout(), "{path}\n{timing:.lines$}")?,
+            Outcome::Launch { timing, .. } => writeln!(stdout(), "{path}\n{timing:.lines$}")?,
             Outcome::Loop { block, steady } => writeln!(
                 stdout(),
                 "{path}\nmodelled alone, with {} of {block} work-items on a CU and every global access an L2 hit\n{steady:.lines$}",
@@ -95,7 +105,7 @@ fn launch(path: &Path, arguments: &Arguments) -> Result<Outcome> {
         &subject.buffers(),
         &subject.chip,
     )?;
-    Ok(Outcome::Launch(Box::new(timing)))
+    Ok(Outcome::Launch { timing: Box::new(timing), options: subject.options })
 }
 
 fn bare(path: &Path, arguments: &Arguments) -> Result<Outcome> {

@@ -10,7 +10,7 @@ use std::path::Path;
 
 #[derive(clap::Args)]
 pub struct SubjectArguments {
-    /// The GPU: MI250X, MI300X, MI308X or MI355X [default: the target's usual one]
+    /// The GPU: MI250X, MI300X, MI308X, MI355X, RX7900XTX or RX9070XT [default: the target's usual one]
     #[arg(long, value_parser = chip)]
     chip: Option<Chip>,
     /// Its compute units, if not the usual number
@@ -50,6 +50,8 @@ pub struct Subject {
     sizes: Vec<u64>,
     /// Its sizes and options, if it was made up from `--size`.
     pub caption: Option<String>,
+    /// The options of the family's member, in the form that `--set` takes.
+    pub options: Option<String>,
 }
 
 impl Subject {
@@ -91,7 +93,7 @@ impl SubjectArguments {
 
     /// Loads a capture, or compiles a Rust file for its first target.
     pub fn load(&self, path: &Path) -> Result<Subject> {
-        let mut caption = None;
+        let (mut caption, mut chosen) = (None, None);
         let (capture, sizes) = match (&self.size, is_rust(path)) {
             (Some(problem), true) => {
                 let source = self.selection.read_each(path)?.swap_remove(0);
@@ -99,6 +101,7 @@ impl SubjectArguments {
                 let (target, problem) = (kernel.source().targets[0], self.data.fill(problem)?);
                 let options = kernel.source_of(kernel.member(target, &problem)?).options();
                 caption = Some(format!("{problem} on {target}, with {options}"));
+                chosen = Some(options);
                 kernel.outline(target, &problem)?
             }
             (None, true) => return Err("a Rust file needs --size".into()),
@@ -108,6 +111,7 @@ impl SubjectArguments {
             }
         };
         let program = parse(&capture.asm, &capture.symbol, Some(capture.target))?;
-        Ok(Subject { chip: self.chip(capture.target)?, capture, program, sizes, caption })
+        let chip = self.chip(capture.target)?;
+        Ok(Subject { chip, capture, program, sizes, caption, options: chosen })
     }
 }
