@@ -62,7 +62,7 @@ fn check(kernel: &Kernel, body: &[Statement], visible: &mut Vec<usize>) {
                 assert!(value.op.operands().iter().all(|operand| visible.contains(&operand.0)));
                 visible.push(id.0);
             }
-            Statement::Debug { .. } => {}
+            Statement::Debug { .. } | Statement::Exit => {}
             Statement::Store(kernel_dsl_compiler::ir::Store { tensor, value, .. }) => {
                 let dims = kernel[*tensor].dims.iter().filter(|&&d| kernel[d].role != Role::Batch);
                 assert_eq!(dims.count(), kernel[*value].dims.len());

@@ -1,14 +1,48 @@
 //! The passes, in order.
 
 use crate::analysis::Facts;
-use crate::error::{Blame, Error, Result};
+use crate::error::{Blame, Error, Result, refuse};
 use crate::ir::Kernel;
 use crate::machine::{Block, Function, Unit};
 use crate::plan::{self, Choices, Plan, Request};
 use crate::{
-    Compiled, Group, LoopReport, Options, Report, Target, allocate, emit, pipeline, schedule,
-    select, synchronise, verify,
+    Compiled, Group, LoopReport, Options, Report, Target, allocate, emit, ir, pipeline, place,
+    rewrite, schedule, select, synchronise, verify,
 };
+
+type Rewrite = fn(&mut Kernel);
+type Placement = fn(&mut Kernel, &Plan);
+
+/// The passes that need no plan. The IR is simplified and verified after each.
+const REWRITES: [(&str, Rewrite); 5] = [
+    ("debug", rewrite::drop_debug),
+    ("vector_dots", rewrite::dots_to_sums),
+    ("unswitch", rewrite::unswitch),
+    ("selects", rewrite::branches_to_selects),
+    ("accumulate", rewrite::accumulate),
+];
+
+/// Those that write a plan into the IR; likewise.
+const PLACEMENTS: [(&str, Placement); 9] = [
+    ("bounds", place::clamp_bounds),
+    ("split", place::split_walks),
+    ("exact", place::redo_if_not_finite),
+    ("partials", place::keep_in_parts),
+    ("copies", place::copy_loops),
+    ("masks", place::bound_masks),
+    ("scaled_maxima", place::scale_maxima),
+    ("grid", place::place_on_grid),
+    ("positions", place::divide_positions),
+];
+
+/// The passes after which there is IR to print, in order.
+pub fn ir_passes() -> impl Iterator<Item = &'static str> {
+    let (rewrites, placements) = (REWRITES.map(|pass| pass.0), PLACEMENTS.map(|pass| pass.0));
+    ["resolve", "simplify"].into_iter().chain(rewrites).chain(placements)
+}
+
+/// Hears of each pass as it starts, and again with the IR that it leaves, if it leaves any.
+type Observer<'o> = &'o mut dyn FnMut(&'static str, Option<&Kernel>);
 
 /// Compiles a well-typed kernel for one target.
 ///
@@ -31,61 +65,123 @@ pub fn compile_observed(
     target: Target,
     starts: &mut dyn FnMut(&'static str),
 ) -> Result<Compiled> {
-    starts("plan");
-    let mut kernel = crate::resolve(kernel, options)?;
-    crate::ir::visit_mut(&mut kernel.body, &mut |statement| {
-        if let crate::ir::Statement::Debug { value, .. } = *statement {
-            *statement = crate::ir::Statement::Let(value);
+    run_passes(kernel, options, target, &mut |pass, left| {
+        if left.is_none() {
+            starts(pass)
         }
+    })
+}
+
+/// The IR after one of [`ir_passes`], as text, for the plan that [`compile`] settles on or last tries.
+pub fn dump_after(
+    kernel: &Kernel,
+    options: &Options,
+    target: Target,
+    pass: &str,
+) -> Result<String> {
+    let mut text = None;
+    let compiled = run_passes(kernel, options, target, &mut |own, left| {
+        text = left.filter(|_| own == pass).map(Kernel::to_string).or(text.take())
     });
-    for value in &mut kernel.values {
-        if let crate::ir::Op::Full(x, _) = value.op {
-            value.op = crate::ir::Op::Broadcast(x);
+    match text {
+        Some(text) => Ok(text),
+        None => {
+            compiled?;
+            let passes = ir_passes().collect::<Vec<_>>().join(", ");
+            refuse(Blame::Compiler, format!("no pass is called `{pass}`; they are {passes}"))
         }
     }
-    let kernel = crate::ir::rebuild::without_dead_code(&kernel);
-    assert_eq!(crate::ir::verify::verify(&kernel), Ok(()));
-    compile_resolved(&kernel, options, target, starts).map_err(|mut error| {
+}
+
+/// Runs a pass on the IR, and tidies up after it.
+fn run_pass(
+    name: &'static str,
+    kernel: &mut Kernel,
+    observer: Observer,
+    pass: impl FnOnce(&mut Kernel),
+) -> Result<()> {
+    observer(name, None);
+    let before = (kernel.values.len(), kernel.body.clone());
+    pass(kernel);
+    if (kernel.values.len(), &kernel.body) != (before.0, &before.1) {
+        *kernel = rewrite::simplify(kernel);
+        checked(name, kernel)?;
+    }
+    observer(name, Some(kernel));
+    Ok(())
+}
+
+fn checked(pass: &str, kernel: &Kernel) -> Result<()> {
+    ir::verify::verify(kernel).or_else(|fault| {
+        refuse(
+            Blame::Compiler,
+            format!("a fault in the compiler: after the pass `{pass}`, {fault}"),
+        )
+    })
+}
+
+/// The one form that the kernel has however it is spelt, which the planner works on.
+pub(crate) fn rewritten(kernel: &Kernel, options: &Options, observer: Observer) -> Result<Kernel> {
+    observer("resolve", None);
+    let resolved = crate::resolve(kernel, options)?;
+    checked("resolve", &resolved)?;
+    observer("resolve", Some(&resolved));
+    observer("simplify", None);
+    let mut kernel = rewrite::simplify(&resolved);
+    checked("simplify", &kernel)?;
+    observer("simplify", Some(&kernel));
+    REWRITES
+        .into_iter()
+        .try_for_each(|(name, pass)| run_pass(name, &mut kernel, observer, pass))?;
+    Ok(kernel)
+}
+
+fn run_passes(
+    kernel: &Kernel,
+    options: &Options,
+    target: Target,
+    observer: Observer,
+) -> Result<Compiled> {
+    let kernel = rewritten(kernel, options, observer)?;
+    observer("plan", None);
+    let request = Request { facts: &Facts::new(&kernel), options, target };
+    plan::check_request(request).map_err(|mut error| {
         if let Blame::Value(id) = &mut error.blame {
             *id = kernel[*id].origin;
         }
         error
-    })
-}
-
-fn compile_resolved(
-    kernel: &Kernel,
-    options: &Options,
-    target: Target,
-    starts: &mut dyn FnMut(&'static str),
-) -> Result<Compiled> {
-    let request = Request { facts: &Facts::new(kernel)?, options, target };
-    plan::check_request(request)?;
+    })?;
     let message = "no one matrix instruction size suits all of this kernel's dots".into();
     let mut refusal = Error { blame: Blame::Option("tile"), message };
     for choices in plan::search::candidates(request) {
-        match generate(request, choices, starts) {
+        match generate(request, choices, observer) {
             Ok(compiled) => return Ok(compiled),
-            // A schedule is written for the loop that the author saw, not for a lesser one.
-            Err(error) if matches!(error.blame, Blame::Group(_)) => return Err(error),
-            // Nor is a fault in the compiler hidden behind a slower kernel.
-            Err(error) if error.blame == Blame::Option("target") => return Err(error),
+            // A schedule is written for the loop that the author saw, not for a lesser one. Nor is
+            // a fault in the compiler hidden behind a slower kernel.
+            Err(error) if matches!(error.blame, Blame::Group(_) | Blame::Compiler) => {
+                return Err(error);
+            }
             Err(error) => refusal = error,
         }
-        starts("plan");
+        observer("plan", None);
     }
     Err(refusal)
 }
 
-fn generate(
-    request: Request,
-    choices: Choices,
-    starts: &mut dyn FnMut(&'static str),
-) -> Result<Compiled> {
-    let plan = Plan::new(request, choices)?;
-    let workgroup = plan.workgroup();
-    starts("lower");
-    let select::Lowered { mut function, abi, lds_bytes } = select::lower(&plan)?;
+fn generate(request: Request, choices: Choices, observer: Observer) -> Result<Compiled> {
+    let first_plan = Plan::new(request, choices)?;
+    let mut placed = request.facts.kernel.clone();
+    for (name, pass) in PLACEMENTS {
+        run_pass(name, &mut placed, observer, |kernel| pass(kernel, &first_plan))?;
+    }
+    let mut starts = |pass| observer(pass, None);
+    starts("select");
+    let facts = Facts::new(&placed);
+    let (plan, workgroup) = (first_plan.for_placed(&facts)?, first_plan.workgroup());
+    let select::Selected { mut code, abi, lds_bytes } = select::select(&plan)?;
+    starts("pipeline");
+    pipeline::pipeline(&plan, &mut code)?;
+    let mut function = code.finish();
     starts("groups");
     let groups = order_groups(&plan, &mut function)?;
     starts("verify");
@@ -113,7 +209,7 @@ fn generate(
             .sum(),
         loops: main_loops.zip(groups).map(|(block, groups)| describe(block, groups)).collect(),
     };
-    let options = plan.options();
+    let options = first_plan.options();
     let kernel = request.facts.kernel;
     let summary = emit::Summary {
         target: request.target,

@@ -26,6 +26,8 @@ pub enum Blame {
     Param(ParamId),
     /// An expression in the body.
     Value(ValueId),
+    /// Nothing that the author wrote.
+    Compiler,
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;

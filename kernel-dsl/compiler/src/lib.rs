@@ -1,7 +1,7 @@
 //! The back end of kernel-dsl: typed IR in, AMDGPU assembly out.
 //!
-//! [`compile`] runs the passes, each in a module of its own: `analysis`, `plan`, `lower` (which
-//! calls `pipeline` on each steady loop), `allocate`, `schedule`, `synchronise` and `emit`.
+//! [`compile`] runs the passes, each in a module of its own: `resolve`, `rewrite`, `plan`, `place`,
+//! `select`, `pipeline`, `allocate`, `schedule`, `synchronise`, `verify` and `emit`.
 
 pub mod abi;
 mod allocate;
@@ -18,17 +18,21 @@ mod machine;
 mod named;
 mod options;
 mod pipeline;
+mod place;
 mod plan;
 mod report;
 mod resolve;
+mod rewrite;
 mod schedule;
 mod select;
 mod synchronise;
 mod target;
+#[cfg(test)]
+mod testing;
 mod verify;
 
 pub use abi::Abi;
-pub use driver::{compile, compile_observed, try_compile};
+pub use driver::{compile, compile_observed, dump_after, ir_passes, try_compile};
 pub use error::{Blame, Error};
 pub use family::{Family, significant_tiles};
 pub use options::{

@@ -24,7 +24,7 @@ pub(super) fn split_values(kernel: &ir::Kernel) -> Vec<bool> {
             Statement::If(branch) => {
                 branch.merges.iter().for_each(|merge| is_split[merge.result.0] = true)
             }
-            Statement::Store(_) | Statement::Debug { .. } => {}
+            Statement::Store(_) | Statement::Exit | Statement::Debug { .. } => {}
         });
     }
     is_split
@@ -78,6 +78,7 @@ impl<'a> Machine<'a> {
                     eprintln!("{}", self.describe(*value, text, *line))
                 }
                 Statement::Debug { .. } => {}
+                Statement::Exit => unreachable!("only placed kernels have it"),
                 Statement::Loop(inner) => self.repeat(inner),
                 Statement::If(branch) => {
                     let arm = usize::from(self.decide(branch.condition) == 0.0);

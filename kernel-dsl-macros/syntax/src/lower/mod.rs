@@ -139,6 +139,7 @@ struct Checkpoint {
 impl<'a, 'p> Builder<'a, 'p> {
     fn new(module: &'a Module<'a>, parsed: &'a Arena<Expr>, places: &'p mut Places) -> Self {
         let kernel = Kernel {
+            starts: Vec::new(),
             name: String::new(),
             file: places.file().into(),
             dims: Vec::new(),

@@ -1,5 +1,6 @@
 //! How a host launches a compiled kernel: arguments, grid and limits, as formulas over the sizes.
 
+mod operators;
 mod steps;
 
 use crate::ir::{DimId, Kernel, ParamId};

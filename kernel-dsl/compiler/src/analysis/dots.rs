@@ -3,7 +3,7 @@
 use super::Facts;
 use crate::ir::{Binary, Carried, DimId, Op, ParamId, ValueId};
 
-/// A dot whose operands each have one dimension of their own. Any other is a sum of products.
+/// A dot. Its operands each have one dimension of their own.
 #[derive(Clone, Debug)]
 pub(crate) struct Dot {
     pub id: ValueId,
@@ -114,39 +114,11 @@ impl Facts<'_> {
         }
     }
 
-    /// Whether each trip only adds, to a variable, terms that do not depend on any variable.
-    pub fn is_sum(&self, carried: &Carried) -> bool {
-        let mut value = carried.next;
-        while value != carried.current {
-            let Op::Binary(Binary::Add, x, y) = self.kernel[value].op else { return false };
-            if self.uses[value.0] != 1 {
-                return false;
-            }
-            value = if self.depends_on(x, carried.current) { x } else { y };
-        }
-        self.uses[value.0] == 1
-    }
-
-    fn depends_on(&self, value: ValueId, on: ValueId) -> bool {
-        let mut reached = vec![false; self.uses.len()];
-        reached[value.0] = true;
-        for id in (0..=value.0).rev() {
-            if reached[id] {
-                self.kernel.values[id]
-                    .op
-                    .operands()
-                    .iter()
-                    .for_each(|operand| reached[operand.0] = true);
-            }
-        }
-        reached[on.0]
-    }
-
     /// Whether a dot's operand changes on every trip of a loop that can be pipelined.
     pub fn is_streamed(&self, dot: &Dot, value: ValueId) -> bool {
         self.level[value.0] == self.level[dot.result.0]
             && self.anchor_level[value.0] < Some(self.level[value.0])
-            && self.loop_of(value).is_some_and(|walk| self.can_pipeline(walk))
+            && self.is_in_pipeline(value)
     }
 
     /// Whether a dot's operand stays the same for all the trips of the dot's loop.

@@ -1,15 +1,25 @@
 //! Facts about a kernel's IR that hold for every target and every choice of options.
 
+mod access;
+mod affine;
 mod dots;
+mod loops;
+mod nans;
 mod outputs;
 mod partials;
 mod runs;
+mod variables;
 
-use crate::error::{Blame, Result, refuse};
-use crate::ir::{DimId, Element, Kernel, Loop, Op, ParamId, Role, Statement, ValueId};
+use crate::ir::{
+    DimId, Element, Kernel, Loop, Op, ParamId, PartsId, Placed, Statement, Store, ValueId, visit,
+};
+pub(crate) use access::{Access, Kind, Position};
+pub(crate) use affine::{Affine, Division, is_non_negative};
 pub(crate) use dots::Dot;
+pub(crate) use loops::obstacle;
 pub(crate) use partials::Partial;
-pub(crate) use runs::constant_run;
+pub(crate) use runs::{constant_run, constant_runs, gcd};
+pub(crate) use variables::register_groups;
 
 pub(crate) struct Facts<'k> {
     pub kernel: &'k Kernel,
@@ -24,187 +34,170 @@ pub(crate) struct Facts<'k> {
     pub pinned: Vec<bool>,
     /// The value's NaNs have nothing in their low 16 bits, so rounding to bf16 cannot carry out of them.
     pub short_nans: Vec<bool>,
+    /// The value is one thread's part of a reduction.
+    pub parts: Vec<Option<PartsId>>,
     /// The dots that a matrix instruction can do.
     pub dots: Vec<Dot>,
     pub partials: Vec<Partial>,
+    /// Outer loops come before those inside them.
     pub loops: Vec<&'k Loop>,
-    pub stores: Vec<(ParamId, ValueId)>,
-    /// Some store comes before a loop, or inside one.
-    pub stores_before_loops_end: bool,
-    /// The loops around each value's definition, outermost first.
-    nest: Vec<Vec<&'k Loop>>,
+    pub stores: Vec<(&'k Store, Access)>,
+    /// By value, for the loads.
+    loads: Vec<Option<Access>>,
+    /// By parameter; see [`Self::contiguous`].
+    contiguous: Vec<Option<DimId>>,
+    /// By loop: the loops around its body, outermost first, and whether its trips can overlap.
+    nests: Vec<Vec<usize>>,
+    overlaps: Vec<bool>,
+    /// By value: the innermost loop around its definition.
+    innermost: Vec<Option<usize>>,
 }
 
-/// Calls `visit` on every statement, with the loops around it.
-fn walk<'k>(
-    body: &'k [Statement],
-    nest: &mut Vec<&'k Loop>,
-    visit: &mut impl FnMut(&'k Statement, &[&'k Loop]),
-) {
-    for statement in body {
-        visit(statement, nest);
-        match statement {
-            Statement::Loop(inner) => {
-                nest.push(inner);
-                walk(&inner.body, nest, visit);
-                nest.pop();
-            }
-            Statement::If(branch) => branch.arms.iter().for_each(|arm| walk(arm, nest, visit)),
-            _ => {}
+/// A value that a loop or a branch defines, and the two that it may be.
+type Join = (ValueId, [ValueId; 2]);
+
+/// How many live values and statements read each value.
+pub(crate) fn use_counts(kernel: &Kernel) -> Vec<u32> {
+    let mut uses = vec![0; kernel.values.len()];
+    kernel.starts.iter().for_each(|start| uses[start.1.0] += 1);
+    visit(&kernel.body, &mut |statement, _| {
+        statement.reads().iter().for_each(|id| uses[id.0] += 1)
+    });
+    for id in kernel.value_ids().rev() {
+        if uses[id.0] > 0 {
+            kernel[id].op.operands().iter().for_each(|operand| uses[operand.0] += 1);
         }
     }
-}
-
-/// Whether any statement in a body, at any depth, passes the test.
-pub(crate) fn contains(body: &[Statement], test: impl Fn(&Statement) -> bool) -> bool {
-    let mut found = false;
-    walk(body, &mut Vec::new(), &mut |statement, _| found |= test(statement));
-    found
-}
-
-fn reads(statement: &Statement) -> Vec<ValueId> {
-    statement.reads()
-}
-
-/// Whether a loop's body is one basic block without stores, so that its trips can overlap.
-pub(crate) fn is_straight(walk: &Loop) -> bool {
-    walk.body.iter().all(|statement| matches!(statement, Statement::Let(_)))
+    uses
 }
 
 impl<'k> Facts<'k> {
-    pub fn new(kernel: &'k Kernel) -> Result<Self> {
+    pub fn new(kernel: &'k Kernel) -> Self {
         let count = kernel.values.len();
+        let load = |id: ValueId| match &kernel[id].op {
+            Op::Load(tensor, at) => Some(Access::new(kernel, *tensor, at)),
+            _ => None,
+        };
         let mut facts = Self {
             kernel,
-            uses: vec![0; count],
+            uses: use_counts(kernel),
             level: vec![0; count],
             anchor_level: vec![None; count],
-            pinned: vec![false; count],
-            short_nans: vec![true; count],
+            pinned: Vec::new(),
+            short_nans: Vec::new(),
+            parts: Vec::new(),
             dots: Vec::new(),
             partials: Vec::new(),
             loops: Vec::new(),
             stores: Vec::new(),
-            stores_before_loops_end: false,
-            nest: vec![Vec::new(); count],
+            loads: kernel.value_ids().map(load).collect(),
+            contiguous: Vec::new(),
+            nests: Vec::new(),
+            overlaps: Vec::new(),
+            innermost: vec![None; count],
         };
         let mut joins = Vec::new();
-        walk(&kernel.body, &mut Vec::new(), &mut |statement, nest| {
-            facts.record(statement, nest, &mut joins)
-        });
-        for id in (0..count).rev() {
-            if facts.uses[id] > 0 {
-                kernel.values[id]
-                    .op
-                    .operands()
-                    .iter()
-                    .for_each(|operand| facts.uses[operand.0] += 1);
-            }
-        }
-        facts.check_supported()?;
+        facts.record(&kernel.body, None, &mut joins);
         facts.pinned = outputs::pinned_loads(&facts);
+        facts.overlaps =
+            facts.loops.iter().map(|inner| obstacle(&facts, inner).is_none()).collect();
+        facts.contiguous = access::contiguous_dims(&facts);
         facts.find_levels();
-        facts.find_short_nans(&joins);
+        facts.short_nans = nans::short_nans(kernel, &joins);
+        facts.parts = partials::parts(kernel, &joins);
         facts.dots = dots::find(&facts);
         facts.mark_accumulations();
         facts.partials = partials::find(&facts);
-        Ok(facts)
+        facts
     }
 
-    fn record(
-        &mut self,
-        statement: &'k Statement,
-        nest: &[&'k Loop],
-        joins: &mut Vec<(ValueId, [ValueId; 2])>,
-    ) {
-        reads(statement).iter().for_each(|value| self.uses[value.0] += 1);
-        self.stores_before_loops_end |= match statement {
-            Statement::Store(_) => !nest.is_empty(),
-            Statement::Loop(_) => !self.stores.is_empty(),
-            _ => false,
-        };
-        match statement {
-            Statement::Let(value) => self.nest[value.0] = nest.to_vec(),
-            Statement::Store(store) => self.stores.push((store.tensor, store.value)),
-            Statement::Debug { .. } => {}
-            Statement::Loop(inner) => {
-                self.loops.push(inner);
-                for carried in &inner.carried {
-                    self.nest[carried.result.0] = nest.to_vec();
-                    self.nest[carried.current.0] = [nest, &[inner]].concat();
-                    joins.extend(
-                        [carried.current, carried.result]
-                            .map(|id| (id, [carried.initial, carried.next])),
-                    );
+    fn record(&mut self, body: &'k [Statement], around: Option<usize>, joins: &mut Vec<Join>) {
+        for statement in body {
+            statement.defines().iter().for_each(|id| self.innermost[id.0] = around);
+            match statement {
+                Statement::Store(store) => {
+                    self.stores.push((store, Access::new(self.kernel, store.tensor, &store.at)))
                 }
-            }
-            Statement::If(branch) => {
-                for merge in &branch.merges {
-                    self.nest[merge.result.0] = nest.to_vec();
-                    joins.push((merge.result, merge.arms));
+                Statement::Loop(inner) => {
+                    let number = self.loops.len();
+                    self.loops.push(inner);
+                    self.nests.push([self.nest(around), &[number]].concat());
+                    for id in
+                        inner.carried.iter().map(|carried| carried.current).chain(inner.counter())
+                    {
+                        self.innermost[id.0] = Some(number);
+                    }
+                    for carried in &inner.carried {
+                        let sources = [carried.initial, carried.next];
+                        joins.extend([carried.current, carried.result].map(|id| (id, sources)));
+                    }
+                    self.record(&inner.body, Some(number), joins);
+                    inner.merge.iter().for_each(|merge| self.record(&merge.body, around, joins));
                 }
+                Statement::If(branch) => {
+                    joins.extend(branch.merges.iter().map(|merge| (merge.result, merge.arms)));
+                    branch.arms.iter().for_each(|arm| self.record(arm, around, joins));
+                }
+                Statement::Let(_) | Statement::Exit | Statement::Debug { .. } => {}
             }
         }
+    }
+
+    fn nest(&self, innermost: Option<usize>) -> &[usize] {
+        innermost.map_or(&[], |number| &self.nests[number])
     }
 
     pub fn live(&self) -> impl Iterator<Item = ValueId> + use<'_, 'k> {
         (0..self.uses.len()).filter(|&id| self.uses[id] > 0).map(ValueId)
     }
 
-    fn check_supported(&self) -> Result<()> {
-        let kernel = self.kernel;
-        let is_plain = |tensor: ParamId, at: &[ValueId]| {
-            at.iter()
-                .zip(&kernel[tensor].dims)
-                .all(|(&index, &dim)| kernel[index].op == Op::Index(dim))
-        };
-        let mut supported = self.live().all(|id| match &kernel[id].op {
-            Op::Load(tensor, at) => is_plain(*tensor, at),
-            Op::Scaled(..) | Op::ReducePer(..) | Op::Cumsum(..) => false,
-            _ => true,
-        });
-        supported &=
-            kernel.stores().iter().all(|store| !store.adds && is_plain(store.tensor, &store.at));
-        supported &= self
-            .loops
-            .iter()
-            .all(|walk| matches!(walk.over, crate::ir::Over::Tiles(_)) && walk.from.is_none());
-        if supported {
-            Ok(())
-        } else {
-            refuse(Blame::Option("target"), "the back end cannot select this construct yet")
-        }
+    fn number_of_loop(&self, id: ValueId) -> Option<usize> {
+        self.level[id.0].checked_sub(1).map(|depth| self.nest(self.innermost[id.0])[depth])
     }
 
     /// The innermost loop that a value varies with.
     pub fn loop_of(&self, id: ValueId) -> Option<&'k Loop> {
-        self.level[id.0].checked_sub(1).map(|depth| self.nest[id.0][depth])
+        self.number_of_loop(id).map(|number| self.loops[number])
+    }
+
+    /// Whether the trips of that loop can overlap.
+    pub fn is_in_pipeline(&self, id: ValueId) -> bool {
+        self.number_of_loop(id).is_some_and(|number| self.overlaps[number])
+    }
+
+    pub fn has_pipeline(&self) -> bool {
+        self.overlaps.contains(&true)
     }
 
     pub fn is_anchor(&self, id: ValueId) -> bool {
-        self.pinned[id.0] || matches!(self.kernel[id].op, Op::Dot(..) | Op::Reduce(..) | Op::Joined)
-    }
-
-    /// Whether a loop's trips can overlap.
-    pub fn can_pipeline(&self, walk: &Loop) -> bool {
-        is_straight(walk)
-            && !contains(
-                &walk.body,
-                |statement| matches!(statement, Statement::Let(id) if self.pinned[id.0]),
+        let op = &self.kernel[id].op;
+        self.pinned[id.0]
+            || op.removed_dim().is_some()
+            || matches!(
+                op,
+                Op::Joined
+                    | Op::Placed(
+                        Placed::Join(..) | Placed::Watch(..) | Placed::Any(_) | Placed::Partial(..)
+                    )
             )
     }
 
     fn find_levels(&mut self) {
         for (index, value) in self.kernel.values.iter().enumerate() {
-            let nest = &self.nest[index];
-            let of_dim = |dim: &DimId| {
-                nest.iter().position(|walk| walk.dim() == Some(*dim)).map_or(0, |depth| depth + 1)
+            let nest = self.nest(self.innermost[index]);
+            let of_dim = |dim: DimId| {
+                let walks = |&number: &usize| self.loops[number].dim() == Some(dim);
+                nest.iter().position(walks).map_or(0, |depth| depth + 1)
             };
             let own = match &value.op {
-                _ if self.pinned[index] => nest.len(),
-                Op::Joined => nest.len(),
-                Op::TileStart(dim) | Op::TileEnd(dim) | Op::Extent(dim) => of_dim(dim),
-                _ => value.dims.iter().map(of_dim).max().unwrap_or(0),
+                op if self.pinned[index] || *op == Op::Joined => nest.len(),
+                op => value
+                    .dims
+                    .iter()
+                    .copied()
+                    .chain(op.positioned_dim())
+                    .map(of_dim)
+                    .fold(0, usize::max),
             };
             let operands = value.op.operands();
             self.level[index] =
@@ -216,36 +209,11 @@ impl<'k> Facts<'k> {
         }
     }
 
-    /// Hardware passes a NaN operand on or makes the default NaN, so long ones come only from memory.
-    fn find_short_nans(&mut self, joins: &[(ValueId, [ValueId; 2])]) {
-        loop {
-            let before = self.short_nans.clone();
-            for (index, value) in self.kernel.values.iter().enumerate() {
-                let can_be_long =
-                    matches!(value.element, Element::F16 | Element::F32 | Element::F64);
-                self.short_nans[index] &= match &value.op {
-                    _ if !can_be_long => true,
-                    Op::Load(_, _) | Op::Reinterpret(_) => false,
-                    // An f32 argument's NaN is replaced on entry.
-                    Op::Scalar(_) => value.element == Element::F32,
-                    Op::Cast(from) if self.kernel[*from].element == Element::F64 => false,
-                    op => op.operands().iter().all(|operand| self.short_nans[operand.0]),
-                };
-            }
-            for (joined, [x, y]) in joins {
-                self.short_nans[joined.0] &= self.short_nans[x.0] && self.short_nans[y.0];
-            }
-            if before == self.short_nans {
-                return;
-            }
-        }
-    }
-
     /// Whether loading a value leaves zeros past the extent of `dim`, with no mask.
     pub fn is_zero_past(&self, id: ValueId, dim: DimId) -> bool {
         match self.kernel[id].op {
-            Op::Load(_, _) => self.kernel[id].dims.contains(&dim),
-            Op::Cast(from)
+            Op::Load(..) => self.access(id).own(dim).is_some_and(|(_, block)| block == 1),
+            Op::Cast(from) | Op::Placed(Placed::Exact(from))
                 if self.kernel[from].element != Element::E8M0
                     && self.kernel[id].element != Element::E8M0 =>
             {
@@ -256,16 +224,16 @@ impl<'k> Facts<'k> {
     }
 
     /// The values that `root` is computed from element by element, itself and anchors included.
+    /// The positions of a load are left out.
     pub fn expression(&self, root: ValueId) -> Vec<ValueId> {
         let mut found = vec![root];
         let mut next = 0;
         while let Some(&id) = found.get(next) {
-            for operand in self.kernel[id].op.operands() {
-                if !self.is_anchor(id)
-                    && !matches!(self.kernel[id].op, Op::Load(..))
-                    && !found.contains(&operand)
-                {
-                    found.push(operand);
+            if !self.is_anchor(id) && !matches!(self.kernel[id].op, Op::Load(..)) {
+                for operand in self.kernel[id].op.operands() {
+                    if !found.contains(&operand) {
+                        found.push(operand);
+                    }
                 }
             }
             next += 1;
@@ -284,25 +252,5 @@ impl<'k> Facts<'k> {
             _ => None,
         };
         self.expression(root).into_iter().filter_map(load).collect()
-    }
-
-    /// A spread dimension on whose position the length of a loop depends.
-    pub fn uneven_dim(&self) -> Option<DimId> {
-        let mut bounds = self
-            .loops
-            .iter()
-            .filter_map(|walk| walk.until)
-            .flat_map(|until| self.expression(until));
-        bounds.find_map(|id| match self.kernel[id].op {
-            Op::TileStart(dim) | Op::TileEnd(dim) if self.kernel[dim].role == Role::Spread => {
-                Some(dim)
-            }
-            _ => None,
-        })
-    }
-
-    /// The dimension along which a tensor's neighbours are adjacent in memory.
-    pub fn contiguous(&self, tensor: ParamId) -> Option<DimId> {
-        self.kernel[tensor].dims.last().copied()
     }
 }

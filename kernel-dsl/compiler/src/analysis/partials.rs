@@ -1,8 +1,8 @@
 //! Variables that only gather reductions. Each thread can keep a part of such a variable, and the
 //! threads then meet once after the loop, not on every trip.
 
-use super::Facts;
-use crate::ir::{Binary, Carried, Loop, Op, Reduce, Unary, ValueId};
+use super::{Facts, Join};
+use crate::ir::{Binary, Carried, Kernel, Loop, Op, PartsId, Placed, Reduce, Unary, ValueId};
 
 pub(crate) struct Partial {
     pub carried: Carried,
@@ -16,6 +16,21 @@ pub(super) fn find(facts: &Facts) -> Vec<Partial> {
         walk.carried.iter().filter_map(|&carried| facts.as_partial(carried)).collect()
     };
     facts.loops.iter().flat_map(of_loop).collect()
+}
+
+/// The values that are parts, once a kernel is placed.
+pub(super) fn parts(kernel: &Kernel, joins: &[Join]) -> Vec<Option<PartsId>> {
+    let mut parts = vec![None; kernel.values.len()];
+    let mut sources: Vec<Option<[ValueId; 2]>> = vec![None; parts.len()];
+    joins.iter().for_each(|&(id, both)| sources[id.0] = Some(both));
+    for id in kernel.value_ids() {
+        parts[id.0] = match kernel[id].op {
+            Op::Placed(Placed::Split(_, own, _) | Placed::ReduceInLane(_, own, ..)) => Some(own),
+            // A variable starts as parts if it ever holds them.
+            _ => sources[id.0].and_then(|[first, _]| parts[first.0]),
+        };
+    }
+    parts
 }
 
 impl Facts<'_> {
@@ -72,16 +87,19 @@ impl Facts<'_> {
         }
     }
 
-    /// The partial variable that a value is the result of, or is gathered into.
-    pub fn partial(&self, id: ValueId) -> Option<&Partial> {
-        self.partials
-            .iter()
-            .find(|partial| partial.carried.result == id || partial.reductions.contains(&id))
+    /// The reductions that one trip gathers into some parts: those of the main loop, if there is one.
+    pub fn reductions_into(&self, parts: PartsId) -> Vec<ValueId> {
+        let gathers = |&id: &ValueId| matches!(self.kernel[id].op, Op::Placed(Placed::ReduceInLane(_, own, ..)) if own == parts);
+        let (main, others): (Vec<ValueId>, _) = self
+            .live()
+            .filter(gathers)
+            .partition(|&id| self.loop_of(id).is_some_and(Loop::is_main));
+        if main.is_empty() { others } else { main }
     }
 
-    /// The loads that a partial variable gathers from, if its terms need nothing else of their trip.
-    pub fn gathered_loads(&self, partial: &Partial) -> Vec<ValueId> {
-        let terms = partial.reductions.iter().flat_map(|&id| self.kernel[id].op.operands());
+    /// The loads that some reductions gather from, if their terms need nothing else of their trip.
+    pub fn gathered_loads(&self, reductions: &[ValueId]) -> Vec<ValueId> {
+        let terms = reductions.iter().flat_map(|&id| self.kernel[id].op.operands());
         let is_loaded = |term: ValueId| {
             !self.tile_anchors(term) && self.anchor_level[term.0] < Some(self.level[term.0])
         };

@@ -5,9 +5,13 @@ use crate::ir::{Binary, DimId, Kernel, Op, Placed, ValueId};
 /// The length of the aligned blocks of `dim` on which a value is known to be constant: 1 if nothing
 /// is known, and `None` if it is constant all along the dimension.
 pub(crate) fn constant_run(kernel: &Kernel, id: ValueId, dim: DimId) -> Option<u32> {
-    // 0 stands for no limit, which suits the greatest common divisor.
-    let mut runs = vec![0; id.0 + 1];
-    for own in (0..=id.0).map(ValueId).filter(|&own| kernel[own].dims.contains(&dim)) {
+    Some(constant_runs(kernel, dim)[id.0]).filter(|&run| run > 0)
+}
+
+/// The same for every value, with 0 for no limit, which suits the greatest common divisor.
+pub(crate) fn constant_runs(kernel: &Kernel, dim: DimId) -> Vec<u32> {
+    let mut runs = vec![0; kernel.values.len()];
+    for own in kernel.value_ids().filter(|&own| kernel[own].dims.contains(&dim)) {
         let is_position =
             |x: ValueId| matches!(kernel[x].op, Op::Index(_) | Op::Placed(Placed::Offset(_)));
         let positive = |x: ValueId| kernel.constant(x).filter(|&n| n >= 1.0).map(|n| n as u32);
@@ -17,13 +21,13 @@ pub(crate) fn constant_run(kernel: &Kernel, id: ValueId, dim: DimId) -> Option<u
                 positive(y).map_or(1, |n| 1 << (n % 32))
             }
             Op::ReducePer(_, along, block, _) if along == dim => block,
-            Op::Cumsum(along, _) | Op::Placed(Placed::Zeroed(along, _)) if along == dim => 1,
-            Op::Joined => 1,
+            Op::Cumsum(along, _) if along == dim => 1,
+            Op::Joined | Op::Placed(Placed::Partial(..)) => 1,
             _ if is_position(own) => 1,
             ref op => op.operands().iter().fold(0, |run, operand| gcd(run, runs[operand.0])),
         };
     }
-    Some(runs[id.0]).filter(|&run| run > 0)
+    runs
 }
 
 pub(crate) fn gcd(x: u32, y: u32) -> u32 {

@@ -1,7 +1,11 @@
 //! How a pass changes a kernel: it adds values that no statement computes yet, and redirects old
 //! ones to them. [`rebuild`](super::rebuild) then gives each new value a place.
 
-use super::{Binary, Compare, DimId, Element, Kernel, Op, Placed, Value, ValueId};
+use super::{
+    Binary, Compare, DimId, Element, Kernel, Line, Loop, Op, Placed, Statement, Value, ValueId,
+    visit, visit_mut,
+};
+use std::collections::BTreeMap;
 
 impl Kernel {
     /// A new value with the dimensions that its operation gives it, blamed on the same source as `like`.
@@ -20,7 +24,7 @@ impl Kernel {
         let mut dims = match op {
             Op::Index(dim) | Op::Placed(Placed::Offset(dim)) => vec![*dim],
             Op::Full(_, named) => named.clone(),
-            Op::Placed(Placed::Any(_)) => return Vec::new(),
+            Op::Placed(Placed::Any(_) | Placed::Watch(..)) => return Vec::new(),
             _ => Vec::new(),
         };
         op.operands().into_iter().for_each(|operand| dims.extend(&self[operand].dims));
@@ -48,6 +52,32 @@ impl Kernel {
         self.push(Value { op: Op::Broadcast(id), dims, ..self[id] })
     }
 
+    /// A copy of a loop, with new values for all that it defines.
+    pub(crate) fn copy_of_loop(&mut self, original: &Loop) -> Loop {
+        let mut statement = [Statement::Loop(original.clone())];
+        self.renew(&mut statement, &mut BTreeMap::new());
+        let [Statement::Loop(copy)] = statement else { unreachable!("it is still a loop") };
+        copy
+    }
+
+    /// Gives a copy of some statements new values for those that it defines, and makes it read the
+    /// new ones that `renamed` lists. The new values are added to that list.
+    pub(crate) fn renew(
+        &mut self,
+        body: &mut [Statement],
+        renamed: &mut BTreeMap<ValueId, ValueId>,
+    ) {
+        let first = self.values.len();
+        visit(body, &mut |statement, _| {
+            for id in statement.defines() {
+                renamed.insert(id, self.push(self[id].clone()));
+            }
+        });
+        let rename = |id: &mut ValueId| *id = renamed.get(id).copied().unwrap_or(*id);
+        self.values[first..].iter_mut().flat_map(|value| value.op.operands_mut()).for_each(rename);
+        visit_mut(body, &mut |statement| statement.values_mut().into_iter().for_each(rename));
+    }
+
     /// A new [`Op::Joined`] of the same type.
     pub(crate) fn joined_like(&mut self, like: ValueId) -> ValueId {
         self.push(Value { op: Op::Joined, dims: self[like].dims.clone(), ..self[like] })
@@ -56,6 +86,17 @@ impl Kernel {
     /// A constant of the same element type as `like`.
     pub(crate) fn number(&mut self, number: f64, like: ValueId) -> ValueId {
         self.add(Op::Constant(number.to_bits()), self[like].element, like)
+    }
+
+    /// An `i32` zero, for the values that a pass makes for a source line to take after.
+    pub(crate) fn zero_at(&mut self, line: Line) -> ValueId {
+        self.push(Value {
+            op: Op::Constant(0),
+            element: Element::I32,
+            dims: Vec::new(),
+            line,
+            origin: ValueId(0),
+        })
     }
 
     pub(crate) fn integer(&mut self, number: impl Into<f64>, like: ValueId) -> ValueId {

@@ -16,10 +16,11 @@ pub(crate) mod verify;
 
 pub use element::Element;
 pub use number::Format;
-pub use op::{Binary, Compare, Op, Placed, Reduce, Unary};
+pub use op::{Binary, Compare, Op, PartsId, Placed, Reduce, Unary, Watch};
 use serde::{Deserialize, Serialize};
 pub use statement::{
-    Carried, If, Loop, LoopForm, Merge, Merged, Merger, Over, Statement, Store, visit,
+    Carried, If, Loop, LoopForm, Meeting, Merge, Merged, Merger, Over, Pipelining, Statement,
+    Store, visit,
 };
 pub(crate) use statement::{contains, visit_mut};
 
@@ -55,6 +56,8 @@ pub struct Kernel {
     pub values: Vec<Value>,
     /// The statements of the body.
     pub body: Vec<Statement>,
+    /// Once the kernel is placed: where the workgroup's tile starts along each dimension of the grid.
+    pub starts: Vec<(DimId, ValueId)>,
 }
 
 /// A named dimension, whose extent comes from the buffers at launch.

@@ -73,12 +73,37 @@ pub enum Placed {
     Below(ValueId, ValueId),
     /// `x * y + z`, rounded once.
     Fma(ValueId, ValueId, ValueId),
-    /// The operand, with zeros where it is past an end of the dimension.
-    Zeroed(DimId, ValueId),
+    /// The operand itself. A dot of such operands is exact, whatever the `precision`.
+    Exact(ValueId),
+    /// A reduction of only the terms that each thread holds, which gives that thread's part.
+    ReduceInLane(Reduce, PartsId, DimId, ValueId),
+    /// Parts that reduce to the operand.
+    Split(Reduce, PartsId, ValueId),
+    /// The reduction of all the threads' parts.
+    Join(Reduce, PartsId, ValueId),
+    /// An `f32` that each thread has its own of: the first operand, updated by each element of the
+    /// second that the thread holds.
+    Watch(Watch, ValueId, ValueId),
+    /// In a loop over splits: the first operand, as it lies at the place in the workspace that the
+    /// second names. Zeros if that is negative.
+    Partial(ValueId, ValueId),
     /// A `bool` that is known to have this value all over the loop's unmasked tiles.
     Mask(bool, ValueId),
     /// Whether the operand holds for any element in any wave: a `bool` scalar.
     Any(ValueId),
+}
+
+/// Names the layout in which the terms of a reduction are dealt to threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct PartsId(pub usize);
+
+/// What a [`Placed::Watch`] keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Watch {
+    /// The largest magnitude, of those that are not NaN.
+    Largest,
+    /// NaN, once an element is not finite.
+    NotFinite,
 }
 
 /// Functions of one element. All but `Neg`, `Abs`, `Relu` and `Not` take floats only.
@@ -153,6 +178,65 @@ pub enum Reduce {
     Min,
 }
 
+impl Binary {
+    pub(crate) fn commutes(self) -> bool {
+        !matches!(self, Self::Sub | Self::Div | Self::Rem | Self::Shl | Self::Shr)
+    }
+
+    pub(crate) fn of_i32(self, x: i32, y: i32) -> i32 {
+        match self {
+            Self::Add => x.wrapping_add(y),
+            Self::Sub => x.wrapping_sub(y),
+            Self::Mul => x.wrapping_mul(y),
+            Self::Div | Self::Rem if y == 0 => 0,
+            Self::Div => x.wrapping_div(y),
+            Self::Rem => x.wrapping_rem(y),
+            Self::Min => x.min(y),
+            Self::Max => x.max(y),
+            Self::And => x & y,
+            Self::Or => x | y,
+            Self::Xor => x ^ y,
+            Self::Shl => x.wrapping_shl(y as u32),
+            Self::Shr => x.wrapping_shr(y as u32),
+        }
+    }
+}
+
+impl Compare {
+    pub(crate) fn holds(self, x: f64, y: f64) -> bool {
+        match self {
+            Self::Eq => x == y,
+            Self::Ne => x != y,
+            Self::Lt => x < y,
+            Self::Le => x <= y,
+            Self::Gt | Self::Ge => self.mirrored().holds(y, x),
+        }
+    }
+
+    /// The same comparison with its sides swapped.
+    pub(crate) fn mirrored(self) -> Self {
+        match self {
+            Self::Eq | Self::Ne => self,
+            Self::Lt => Self::Gt,
+            Self::Le => Self::Ge,
+            Self::Gt => Self::Lt,
+            Self::Ge => Self::Le,
+        }
+    }
+
+    /// What holds of two integers when this does not.
+    pub(crate) fn opposite(self) -> Self {
+        match self {
+            Self::Eq => Self::Ne,
+            Self::Ne => Self::Eq,
+            Self::Lt => Self::Ge,
+            Self::Le => Self::Gt,
+            Self::Gt => Self::Le,
+            Self::Ge => Self::Lt,
+        }
+    }
+}
+
 impl Reduce {
     /// The function that combines two elements.
     pub fn binary(self) -> Binary {
@@ -187,12 +271,16 @@ macro_rules! operands {
             | Op::Reduce(_, _, x)
             | Op::ReducePer(_, _, _, x)
             | Op::Cumsum(_, x)
-            | Op::Placed(Placed::Zeroed(_, x) | Placed::Mask(_, x) | Placed::Any(x)) => vec![x],
+            | Op::Placed(Placed::Exact(x) | Placed::Mask(_, x) | Placed::Any(x))
+            | Op::Placed(
+                Placed::ReduceInLane(_, _, _, x) | Placed::Split(_, _, x) | Placed::Join(_, _, x),
+            ) => vec![x],
             Op::Binary(_, x, y)
             | Op::Compare(_, x, y)
             | Op::Scaled(x, y)
             | Op::Dot(_, x, y)
-            | Op::Placed(Placed::MulHigh(x, y) | Placed::Below(x, y)) => vec![x, y],
+            | Op::Placed(Placed::MulHigh(x, y) | Placed::Below(x, y))
+            | Op::Placed(Placed::Watch(_, x, y) | Placed::Partial(x, y)) => vec![x, y],
             Op::Select(x, y, z) | Op::Placed(Placed::Fma(x, y, z)) => vec![x, y, z],
         }
     };
@@ -209,10 +297,27 @@ impl Op {
         operands!(self)
     }
 
+    /// Whether each element of the result depends on that element of the operands alone.
+    pub(crate) fn is_elementwise(&self) -> bool {
+        let is_collective = matches!(
+            self,
+            Op::Placed(
+                Placed::Any(_)
+                    | Placed::Watch(..)
+                    | Placed::Split(..)
+                    | Placed::Join(..)
+                    | Placed::Partial(..)
+            )
+        );
+        !is_collective && *self != Op::Joined && self.positioned_dim().is_none()
+    }
+
     /// The dimension that a dot or a reduction takes away.
     pub fn removed_dim(&self) -> Option<DimId> {
         match *self {
-            Op::Dot(dim, ..) | Op::Reduce(_, dim, _) => Some(dim),
+            Op::Dot(dim, ..)
+            | Op::Reduce(_, dim, _)
+            | Op::Placed(Placed::ReduceInLane(_, _, dim, _)) => Some(dim),
             _ => None,
         }
     }
@@ -224,8 +329,7 @@ impl Op {
             | Op::TileStart(dim)
             | Op::TileEnd(dim)
             | Op::ReducePer(_, dim, ..)
-            | Op::Cumsum(dim, _)
-            | Op::Placed(Placed::Zeroed(dim, _)) => Some(dim),
+            | Op::Cumsum(dim, _) => Some(dim),
             _ => self.removed_dim(),
         }
     }

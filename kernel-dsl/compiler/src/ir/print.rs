@@ -1,6 +1,6 @@
 //! The IR as text, for `--dump-after` and for the tests of passes.
 
-use super::{Kernel, Loop, Op, Over, ParamKind, Placed, Statement, ValueId};
+use super::{Kernel, Loop, LoopForm, Meeting, Op, Over, ParamKind, Placed, Statement, ValueId};
 use std::fmt::{Debug, Display, Formatter, Result};
 
 impl Display for ValueId {
@@ -30,6 +30,9 @@ impl Display for Kernel {
             }
         });
         writeln!(f, "kernel {}<{}>({})", self.name, list(dims), list(params))?;
+        for &(dim, start) in &self.starts {
+            writeln!(f, "  {} starts at {start}", self[dim].name)?;
+        }
         self.print_body(f, &self.body, 1)
     }
 }
@@ -76,7 +79,14 @@ impl Kernel {
                 Placed::MulHigh(..) => "mul_high".into(),
                 Placed::Below(..) => "below".into(),
                 Placed::Fma(..) => "fma".into(),
-                Placed::Zeroed(dim, _) => along("zeroed", *dim),
+                Placed::Exact(_) => "exact".into(),
+                Placed::ReduceInLane(how, _, dim, _) => {
+                    along(&format!("{}_in_lane", lower_case(how)), *dim)
+                }
+                Placed::Split(how, ..) => format!("parts_of_{}", lower_case(how)),
+                Placed::Join(how, ..) => format!("{}_of_parts", lower_case(how)),
+                Placed::Watch(what, ..) => format!("watch_{}", lower_case(what)),
+                Placed::Partial(..) => "partial".into(),
                 Placed::Mask(holds, _) => format!("mask<{holds}>"),
                 Placed::Any(_) => "any".into(),
             },
@@ -113,6 +123,7 @@ impl Kernel {
                         }
                     }
                 }
+                Statement::Exit => writeln!(f, "{indent}exit")?,
                 Statement::Debug { value, .. } => writeln!(f, "{indent}dbg {value}")?,
             }
         }
@@ -128,6 +139,26 @@ impl Kernel {
         }
         for (word, bound) in [("from", inner.from), ("until", inner.until)] {
             bound.map_or(Ok(()), |bound| write!(f, " {word} {bound}"))?;
+        }
+        match inner.form {
+            LoopForm::Plain => {}
+            LoopForm::Cut => write!(f, ", cut")?,
+            LoopForm::Peeled => write!(f, ", peeled")?,
+            LoopForm::Pipelined(form) => {
+                write!(
+                    f,
+                    ", {}, stops at {}",
+                    if form.is_main { "main" } else { "fallback" },
+                    form.stop
+                )?;
+                for (word, bound) in [("from", form.unmasked_from), ("until", form.unmasked_until)]
+                {
+                    bound.map_or(Ok(()), |bound| write!(f, ", unmasked {word} {bound}"))?;
+                }
+            }
+            LoopForm::Splits(Meeting { slot, counter, members }) => {
+                write!(f, ", {members} splits meet at counter {counter}, this one in slot {slot}")?
+            }
         }
         writeln!(f)?;
         for carried in &inner.carried {

@@ -24,14 +24,17 @@ pub(crate) fn rebuild(kernel: &Kernel, fold: Fold) -> Kernel {
         params: kernel.params.clone(),
         values: Vec::new(),
         body: Vec::new(),
+        starts: Vec::new(),
     };
     let builder =
         Builder { kernel: new, blocks: Vec::new(), depth: Vec::new(), known: HashMap::new() };
     let renamed = vec![None; kernel.values.len()];
     let mut copier =
         Copier { old: kernel, live: live_values(kernel, true), renamed, builder, fold };
-    let body = copier.block(None, &kernel.body, &mut []);
-    Kernel { body, ..copier.builder.kernel }
+    copier.open(None);
+    let starts = kernel.starts.iter().map(|&(dim, start)| (dim, copier.value(start))).collect();
+    let body = copier.close(&kernel.body, &mut []);
+    Kernel { body, starts, ..copier.builder.kernel }
 }
 
 /// Whether each value has any effect on a store.
@@ -49,7 +52,9 @@ pub(crate) fn live_values(kernel: &Kernel, with_debug: bool) -> Vec<bool> {
 /// The scalars that decide whether, and how often, the bodies of a statement run.
 pub(crate) fn controls(statement: &Statement) -> Vec<ValueId> {
     match statement {
-        Statement::Loop(inner) => inner.from.into_iter().chain(inner.until).collect(),
+        Statement::Loop(inner) => {
+            inner.from.into_iter().chain(inner.until).chain(inner.form.inputs()).collect()
+        }
         Statement::If(branch) => vec![branch.condition],
         _ => Vec::new(),
     }
@@ -58,17 +63,23 @@ pub(crate) fn controls(statement: &Statement) -> Vec<ValueId> {
 /// What each value depends on, through loops and branches too, and what the stores depend on.
 pub(crate) fn dependences(kernel: &Kernel, with_debug: bool) -> (Vec<Vec<ValueId>>, Vec<ValueId>) {
     let mut sources: Vec<_> = kernel.values.iter().map(|value| value.op.operands()).collect();
-    let mut roots = Vec::new();
+    let mut roots: Vec<ValueId> = kernel.starts.iter().map(|start| start.1).collect();
     visit(&kernel.body, &mut |statement, around| match statement {
         Statement::Let(_) => {}
         Statement::Debug { .. } if !with_debug => {}
-        Statement::Store(_) | Statement::Debug { .. } => {
+        Statement::Store(_) | Statement::Exit | Statement::Debug { .. } => {
             roots.extend(statement.reads());
             roots.extend(around.iter().flat_map(|outer| controls(outer)));
         }
         Statement::Loop(inner) => {
             if let Over::Range(counter) = inner.over {
                 sources[counter.0].extend(inner.from);
+            }
+            if let Some(stop) = inner.form.stop() {
+                sources[stop.0].extend(controls(statement));
+            }
+            if inner.has_effect() {
+                roots.extend(around.iter().copied().chain([statement]).flat_map(controls));
             }
             for (index, carried) in inner.carried.iter().enumerate() {
                 sources[carried.current.0].extend([carried.initial, carried.next]);
@@ -221,8 +232,11 @@ impl Copier<'_> {
     }
 
     fn statement(&mut self, statement: &Statement) {
-        let has_effect =
-            |inner: &Statement| matches!(inner, Statement::Store(_) | Statement::Debug { .. });
+        let has_effect = |inner: &Statement| match inner {
+            Statement::Let(_) | Statement::If(_) => false,
+            Statement::Loop(inner) => inner.has_effect(),
+            _ => true,
+        };
         let is_needed = |results: &mut dyn Iterator<Item = ValueId>| {
             results.filter(|id| self.live[id.0]).count() > 0
                 || super::contains(std::slice::from_ref(statement), has_effect)
@@ -241,7 +255,12 @@ impl Copier<'_> {
             Statement::Debug { value, text, line } => {
                 Statement::Debug { value: self.value(*value), text: text.clone(), line: *line }
             }
-            Statement::Loop(inner) if is_needed(&mut inner.carried.iter().map(|c| c.current)) => {
+            Statement::Exit => Statement::Exit,
+            Statement::Loop(inner)
+                if is_needed(
+                    &mut inner.carried.iter().map(|c| c.current).chain(inner.form.stop()),
+                ) =>
+            {
                 Statement::Loop(self.walk(inner))
             }
             Statement::If(branch) if is_needed(&mut branch.merges.iter().map(|m| m.result)) => {
@@ -260,6 +279,11 @@ impl Copier<'_> {
         let [from, until] = [old.from, old.until].map(|bound| bound.map(|id| self.value(id)));
         carried.iter_mut().for_each(|carried| carried.initial = self.value(carried.initial));
 
+        let (mut form, stop) = (old.form, old.form.stop());
+        for id in form.values_mut() {
+            *id = if Some(*id) == stop { self.joined(*id) } else { self.value(*id) };
+        }
+
         self.open(Some(old.over));
         let over = match old.over {
             Over::Range(counter) => Over::Range(self.joined(counter)),
@@ -273,7 +297,7 @@ impl Copier<'_> {
         for (carried, next) in carried.iter_mut().zip(next) {
             (carried.next, carried.result) = (next, self.joined(carried.result));
         }
-        Loop { over, from, until, carried, body, merge, form: old.form.clone(), line: old.line }
+        Loop { over, from, until, carried, body, merge, form, line: old.line }
     }
 
     fn merger(&mut self, old: &Merger, kept: &[usize]) -> Merger {

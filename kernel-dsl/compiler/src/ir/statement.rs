@@ -14,6 +14,8 @@ pub enum Statement {
     Loop(Loop),
     /// A branch that the whole workgroup takes.
     If(If),
+    /// Ends the workgroup. Only the compiler writes it.
+    Exit,
     /// `dbg!`, which the compiler leaves out.
     Debug {
         /// What to print.
@@ -78,8 +80,73 @@ pub enum Over {
 }
 
 /// What the compiler has decided about a loop.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct LoopForm {}
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum LoopForm {
+    /// Its trips run one at a time, and are right for any tile.
+    #[default]
+    Plain,
+    /// The same, and `from` need not be the start of a tile.
+    Cut,
+    /// The same, for the first tile of a pipelined loop that follows it.
+    Peeled,
+    /// Its trips overlap. It takes as many whole tiles as its accesses suit, maybe none.
+    Pipelined(Pipelining),
+    /// It counts through a group of splits, which have met. Only the last to arrive runs it, and the
+    /// other workgroups end.
+    Splits(Meeting),
+}
+
+/// See [`LoopForm::Pipelined`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pipelining {
+    /// The first and fastest copy, which uses buffer instructions and the chosen movers. The other
+    /// is its fallback, and takes any alignment.
+    pub is_main: bool,
+    /// Tiles that start at this position or later, and that end by the next, need no `Placed::Mask`.
+    pub unmasked_from: Option<ValueId>,
+    /// See above. Without it, masks are never left out.
+    pub unmasked_until: Option<ValueId>,
+    /// The position at which it stopped; an [`Op::Joined`](super::Op::Joined).
+    pub stop: ValueId,
+}
+
+/// See [`LoopForm::Splits`]. All the values are `i32` scalars.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Meeting {
+    /// The place in the workspace for this workgroup's partial results.
+    pub slot: ValueId,
+    /// The number of the group's ticket counter, and how many workgroups take a ticket from it.
+    pub counter: ValueId,
+    /// See above.
+    pub members: ValueId,
+}
+
+impl LoopForm {
+    /// Whether another copy of the same loop takes the next tiles.
+    pub(crate) fn is_continued(&self) -> bool {
+        matches!(self, Self::Peeled | Self::Pipelined(_))
+    }
+
+    pub(crate) fn stop(&self) -> Option<ValueId> {
+        if let Self::Pipelined(pipelining) = self { Some(pipelining.stop) } else { None }
+    }
+
+    /// The scalars that it reads before the loop.
+    pub(crate) fn inputs(&self) -> Vec<ValueId> {
+        let (mut form, stop) = (*self, self.stop());
+        form.values_mut().into_iter().map(|id| *id).filter(|&id| Some(id) != stop).collect()
+    }
+
+    pub(crate) fn values_mut(&mut self) -> Vec<&mut ValueId> {
+        match self {
+            Self::Plain | Self::Cut | Self::Peeled => Vec::new(),
+            Self::Pipelined(Pipelining { unmasked_from, unmasked_until, stop, .. }) => {
+                unmasked_from.iter_mut().chain(unmasked_until).chain([stop]).collect()
+            }
+            Self::Splits(Meeting { slot, counter, members }) => vec![slot, counter, members],
+        }
+    }
+}
 
 /// A variable that passes from trip to trip. All four values have the same type.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -142,9 +209,84 @@ impl Loop {
             Over::Range(_) => None,
         }
     }
+
+    /// The values that change from trip to trip, if [`simplify`](crate::rewrite) has hoisted the others.
+    pub(crate) fn definitions(&self) -> Vec<ValueId> {
+        let mut own: Vec<ValueId> = self.carried.iter().map(|carried| carried.current).collect();
+        own.extend(self.counter());
+        visit(&self.body, &mut |statement, _| own.extend(statement.defines()));
+        own
+    }
+
+    /// `from` and `until`, once a pass has given it both.
+    pub(crate) fn bounds(&self) -> [ValueId; 2] {
+        [self.from, self.until].map(|bound| bound.expect("the bounds have been filled in"))
+    }
+
+    pub(crate) fn pipelining(&self) -> Option<Pipelining> {
+        if let LoopForm::Pipelined(pipelining) = self.form { Some(pipelining) } else { None }
+    }
+
+    /// Whether it matters even if its variables and its body do not: workgroups end in it.
+    pub(crate) fn has_effect(&self) -> bool {
+        matches!(self.form, LoopForm::Splits(_))
+    }
+
+    pub(crate) fn is_main(&self) -> bool {
+        self.pipelining().is_some_and(|pipelining| pipelining.is_main)
+    }
+
+    pub(crate) fn counter(&self) -> Option<ValueId> {
+        if let Over::Range(counter) = self.over { Some(counter) } else { None }
+    }
 }
 
 impl Statement {
+    /// The values that it defines itself, for its bodies or for what follows it.
+    pub(crate) fn defines(&self) -> Vec<ValueId> {
+        match self {
+            Self::Let(id) => vec![*id],
+            Self::Loop(inner) => {
+                let carried = inner.carried.iter().flat_map(|c| [c.current, c.result]);
+                let merged = inner.merge.iter().flat_map(|merge| &merge.variables);
+                let merged = merged.flat_map(|merged| [merged.earlier, merged.later]);
+                carried.chain(merged).chain(inner.counter()).chain(inner.form.stop()).collect()
+            }
+            Self::If(branch) => branch.merges.iter().map(|merge| merge.result).collect(),
+            Self::Store(_) | Self::Exit | Self::Debug { .. } => Vec::new(),
+        }
+    }
+
+    /// Each value that it defines or reads itself.
+    pub(crate) fn values_mut(&mut self) -> Vec<&mut ValueId> {
+        match self {
+            Self::Let(id) | Self::Debug { value: id, .. } => vec![id],
+            Self::Exit => Vec::new(),
+            Self::Store(store) => store.at.iter_mut().chain([&mut store.value]).collect(),
+            Self::Loop(Loop { over, from, until, carried, merge, form, .. }) => {
+                let mut all = form.values_mut();
+                all.extend(from.iter_mut().chain(until));
+                if let Over::Range(counter) = over {
+                    all.push(counter);
+                }
+                for Carried { initial, current, next, result } in carried {
+                    all.extend([initial, current, next, result]);
+                }
+                for Merged { earlier, later, result } in
+                    merge.iter_mut().flat_map(|m| &mut m.variables)
+                {
+                    all.extend([earlier, later, result]);
+                }
+                all
+            }
+            Self::If(If { condition, merges, .. }) => {
+                let merged =
+                    merges.iter_mut().flat_map(|m| m.arms.iter_mut().chain([&mut m.result]));
+                merged.chain([condition]).collect()
+            }
+        }
+    }
+
     /// The bodies directly inside it.
     pub fn bodies(&self) -> Vec<&[Statement]> {
         match self {
@@ -153,7 +295,7 @@ impl Statement {
                 [&inner.body[..]].into_iter().chain(merge).collect()
             }
             Self::If(branch) => branch.arms.iter().map(Vec::as_slice).collect(),
-            Self::Let(_) | Self::Store(_) | Self::Debug { .. } => Vec::new(),
+            Self::Let(_) | Self::Store(_) | Self::Exit | Self::Debug { .. } => Vec::new(),
         }
     }
 
@@ -164,14 +306,14 @@ impl Statement {
                 [&mut inner.body].into_iter().chain(merge).collect()
             }
             Self::If(branch) => branch.arms.iter_mut().collect(),
-            Self::Let(_) | Self::Store(_) | Self::Debug { .. } => Vec::new(),
+            Self::Let(_) | Self::Store(_) | Self::Exit | Self::Debug { .. } => Vec::new(),
         }
     }
 
     /// The values that it reads itself, apart from the operands of a `Let` and its bodies' statements.
     pub fn reads(&self) -> Vec<ValueId> {
         match self {
-            Self::Let(_) => Vec::new(),
+            Self::Let(_) | Self::Exit => Vec::new(),
             Self::Store(store) => [&store.at[..], &[store.value]].concat(),
             Self::Loop(inner) => {
                 let carried = inner.carried.iter().flat_map(|c| [c.initial, c.next]);
@@ -179,6 +321,7 @@ impl Statement {
                 carried
                     .chain(inner.from)
                     .chain(inner.until)
+                    .chain(inner.form.inputs())
                     .chain(merged.map(|m| m.result))
                     .collect()
             }

@@ -67,6 +67,7 @@ impl Verifier<'_> {
         let kernel = self.kernel;
         match statement {
             Statement::Let(id) => self.value(*id),
+            Statement::Exit => Ok(()),
             Statement::Debug { value, .. } => self.read(*value),
             Statement::Store(store) => {
                 statement.reads().into_iter().try_for_each(|id| self.read(id))?;
@@ -92,7 +93,8 @@ impl Verifier<'_> {
     }
 
     fn walk(&mut self, inner: &Loop) -> Verdict {
-        inner.from.iter().chain(&inner.until).try_for_each(|&id| self.scalar(id, Element::I32))?;
+        let scalars = inner.from.into_iter().chain(inner.until).chain(inner.form.inputs());
+        scalars.into_iter().try_for_each(|id| self.scalar(id, Element::I32))?;
         let (mut starts, mut ends) = (Vec::new(), Vec::new());
         if let Over::Range(counter) = inner.over {
             starts.push(counter);
@@ -116,7 +118,12 @@ impl Verifier<'_> {
             let ends: Vec<_> = merge.variables.iter().map(|merged| merged.result).collect();
             self.block(&merge.body, &starts, &ends)?;
         }
-        inner.carried.iter().try_for_each(|carried| self.define(carried.result))
+        inner
+            .carried
+            .iter()
+            .map(|carried| carried.result)
+            .chain(inner.form.stop())
+            .try_for_each(|id| self.define(id))
     }
 
     fn value(&mut self, id: ValueId) -> Verdict {
@@ -157,7 +164,9 @@ impl Verifier<'_> {
             Op::Scaled(x, _) | Op::Binary(super::Binary::Shl | super::Binary::Shr, x, _) => {
                 of(x) == own
             }
-            Op::Cast(_) | Op::Reinterpret(_) | Op::Dot(..) => true,
+            Op::Cast(_) | Op::Reinterpret(_) | Op::Dot(..) | Op::Placed(Placed::Partial(..)) => {
+                true
+            }
             ref op => op.operands().into_iter().all(|operand| of(operand) == own),
         };
         require(is_typed, id, "has operands of the wrong type")?;

@@ -102,20 +102,6 @@ impl Builder {
         self.sub(x, whole)
     }
 
-    /// The quotient and remainder of scalars, given `⌊(2^32 − 1) / divisor⌋`.
-    pub fn divide(&mut self, x: Operand, divisor: Operand, reciprocal: Operand) -> [Operand; 2] {
-        // The estimate is at most one too low.
-        let low = self.remembered(S_MUL_HI, &[x, reciprocal]).into();
-        let whole = self.mul(low, divisor);
-        let rest = self.sub(x, whole);
-        let (high, less) = (self.add(low, Imm(1)), self.sub(rest, divisor));
-        let results = [self.sgprs(1), self.sgprs(1)];
-        self.compare(Test(S_BELOW, rest, divisor));
-        self.emit(S_SELECT, &[results[0].into(), low, high]);
-        self.emit(S_SELECT, &[results[1].into(), rest, less]);
-        results.map(Operand::Reg)
-    }
-
     /// `yes` if the scalar test holds, else `no`. At most one may be a literal.
     pub fn choose(&mut self, test: Test, yes: Operand, no: Operand) -> Operand {
         let result = self.sgprs(1);

@@ -1,7 +1,9 @@
 //! Appends instructions to nested scopes, and makes their operands legal.
 
 use super::opcode::{self as op, Op};
-use super::{BlockKind, Detail, Drain, Function, Inst, Label, Operand, Reg, Registers, Unmasked};
+use super::{
+    BlockKind, Detail, Drain, Function, Inst, Label, Operand, Reg, Registers, Trip, Unmasked,
+};
 use crate::ir::Line;
 use crate::machine::Operand::Imm;
 use crate::target::Chip;
@@ -30,6 +32,7 @@ pub(crate) struct Builder {
     scopes: Vec<Scope>,
     open: Vec<bool>,
     labels: u32,
+    trips: Vec<Trip>,
     /// Results of address arithmetic, by opcode and operands.
     known: BTreeMap<(usize, [Operand; 3]), (Reg, ScopeId)>,
 }
@@ -44,6 +47,7 @@ impl Builder {
             scopes: Vec::new(),
             open: Vec::new(),
             labels: 0,
+            trips: Vec::new(),
             known: BTreeMap::new(),
         };
         builder.open_scope();
@@ -198,6 +202,30 @@ impl Builder {
         self.place(top, title, kind);
         self.extend(body);
         self.jump(op::S_BRANCH_IF, top);
+    }
+
+    /// Leaves a place for a loop that is yet to be pipelined.
+    pub fn pipeline(&mut self, trip: Trip) {
+        self.trips.push(trip);
+        self.emit(op::PIPELINE, &[]);
+    }
+
+    /// Lets `expand` build each of those loops in its place.
+    pub fn expand_pipelines<E>(
+        &mut self,
+        mut expand: impl FnMut(&mut Self, Trip) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut trips = std::mem::take(&mut self.trips).into_iter();
+        for inst in std::mem::take(self.current()) {
+            if inst.op != op::PIPELINE {
+                self.current().push(inst);
+            } else if let Some(trip) = trips.next() {
+                self.forget();
+                self.line = trip.line;
+                expand(self, trip)?;
+            }
+        }
+        Ok(())
     }
 
     /// Ends the wave if the test holds.
@@ -365,7 +393,7 @@ impl Builder {
             let reg = self.sgprs(1);
             self.valu_into(op, &[reg], sources);
             reg
-        } else if op == op::V_LT || op == op::V_EQ {
+        } else if [op::V_LT, op::V_EQ, op::V_BELOW].contains(&op) {
             self.lanes_where(op, sources[0], sources[1])
         } else {
             let reg = self.vgprs(1);
@@ -374,6 +402,22 @@ impl Builder {
         };
         self.known.insert(key, (reg, self.scope()));
         reg
+    }
+
+    /// A pointer in each lane, moved by a 64-bit number of bytes.
+    pub fn offset_lanes(&mut self, pointer: Reg, [low, high]: [Operand; 2]) -> Reg {
+        let key = (std::ptr::from_ref(op::V_ADD_LOW) as usize, [pointer.into(), low, high]);
+        self.recall(&key).unwrap_or_else(|| {
+            let (sum, carry, unused) = (self.vgprs(2), self.lane_mask(), self.lane_mask());
+            self.valu_into(op::V_ADD_LOW, &[sum.word(0), carry], &[pointer.word(0).into(), low]);
+            self.valu_into(
+                op::V_ADD_HIGH,
+                &[sum.word(1), unused],
+                &[pointer.word(1).into(), high, carry.into()],
+            );
+            self.known.insert(key, (sum, self.scope()));
+            sum
+        })
     }
 
     /// Stops reusing earlier results, which would otherwise hold registers across a loop.

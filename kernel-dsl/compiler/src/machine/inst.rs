@@ -68,8 +68,8 @@ pub(crate) enum Detail {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Unmasked {
-    /// A mask with every lane on, or off.
-    Lanes(bool),
+    /// Only masks need it.
+    Nothing,
     /// The operand at this position.
     Operand(usize),
 }
@@ -208,21 +208,27 @@ impl Inst {
         self
     }
 
+    /// The same, and the other lanes of its result keep what they hold.
+    pub fn updating_only(mut self, lanes: Option<Reg>) -> Self {
+        if lanes.is_some() {
+            self.add_reg(self.regs[0]);
+        }
+        self.only_in(lanes)
+    }
+
     pub fn is_masking(&self) -> bool {
         matches!(self.detail, Detail::Masking(_))
     }
 
-    /// The same for a tile that needs no mask: at most a copy.
-    pub fn unmasked(&self) -> Self {
-        let from = match self.detail {
-            Detail::Masking(Unmasked::Lanes(on)) => Operand::lanes(on),
-            Detail::Masking(Unmasked::Operand(index)) => self.operand(index),
-            _ => return self.clone(),
-        };
-        Self {
-            line: self.line,
-            time: self.time,
-            ..Self::new(opcode::COPY, &[self.operand(0), from])
+    /// The same for a tile that needs no mask.
+    pub fn unmasked(&self) -> Option<Self> {
+        match self.detail {
+            Detail::Masking(Unmasked::Nothing) => None,
+            Detail::Masking(Unmasked::Operand(index)) => {
+                let copy = Self::new(opcode::COPY, &[self.operand(0), self.operand(index)]);
+                Some(Self { line: self.line, time: self.time, ..copy })
+            }
+            _ => Some(self.clone()),
         }
     }
 

@@ -9,11 +9,13 @@ pub(crate) mod opcode;
 mod register;
 #[cfg(test)]
 pub(crate) mod testing;
+mod trip;
 
 pub(crate) use builder::{Builder, ScopeId, Test};
 pub(crate) use inst::{Detail, Drain, Inst, Label, MatrixUse, Region, Unmasked};
 pub(crate) use opcode::Unit;
 pub(crate) use register::*;
+pub(crate) use trip::{Stream, Trip};
 
 /// A kernel's code.
 #[derive(Clone, Debug)]

@@ -129,7 +129,7 @@ opcodes! {
     Label, 0, 0 => { LABEL "label" }
     Fence, 0, 0 => { FENCE "" }
     // The last two only call for waits: for their operands, and for everything.
-    Control, 0, 0 => { CONTROL "", AWAIT "await", AWAIT_ALL "await all" }
+    Control, 0, 0 => { CONTROL "", AWAIT "await", AWAIT_ALL "await all", PIPELINE "pipeline" }
     Matrix, 1, 0 => { MATRIX "matrix" }
     Branch, 0, 0 => { S_BRANCH "s_branch", S_ENDPGM "s_endpgm" }
     Branch, 0, USES_SCC => { S_BRANCH_IF "s_cbranch_scc1", S_BRANCH_UNLESS "s_cbranch_scc0" }
@@ -175,7 +175,7 @@ opcodes! {
         V_ROUND_F32 "v_rndne_f32", V_ROUND_F64 "v_rndne_f64", V_READ_FIRST_LANE "v_readfirstlane_b32",
     }
     Valu, 1, 0 => {
-        V_MUL "v_mul_lo_u32", V_ADD3 "v_add3_u32", V_BFE "v_bfe_u32", V_BFE_SIGNED "v_bfe_i32",
+        V_MUL "v_mul_lo_u32", V_MAD_U24 "v_mad_u32_u24", V_ADD3 "v_add3_u32", V_BFE "v_bfe_u32", V_BFE_SIGNED "v_bfe_i32",
         V_MUL_HI "v_mul_hi_u32", V_MUL_HI_SIGNED "v_mul_hi_i32", V_BFI "v_bfi_b32",
         V_SHL_B64 "v_lshlrev_b64", V_SHR_I64 "v_ashrrev_i64",
         V_F32_FROM_E4M3_BYTE "v_cvt_f32_fp8_sdwa", V_F32_FROM_E5M2_BYTE "v_cvt_f32_bf8_sdwa",
@@ -235,8 +235,13 @@ opcodes! {
         BUFFER_ADD_F16_PAIR "buffer_atomic_pk_add_f16", BUFFER_ADD_BF16_PAIR "buffer_atomic_pk_add_bf16",
     }
     Store, 0, ATOMIC | ADDRESS_FIRST => {
-        GLOBAL_ADD "global_atomic_add", GLOBAL_ADD_F32 "global_atomic_add_f32",
+        GLOBAL_ADD "global_atomic_add" "global_atomic_add_u32", GLOBAL_ADD_F32 "global_atomic_add_f32",
         GLOBAL_ADD_F16_PAIR "global_atomic_pk_add_f16", GLOBAL_ADD_BF16_PAIR "global_atomic_pk_add_bf16",
+    }
+    Store, 0, ADDRESS_FIRST => {
+        GLOBAL_STORE_1 "global_store_byte" "global_store_b8", GLOBAL_STORE_2 "global_store_short" "global_store_b16",
+        GLOBAL_STORE_4 "global_store_dword" "global_store_b32", GLOBAL_STORE_8 "global_store_dwordx2" "global_store_b64",
+        GLOBAL_STORE_16 "global_store_dwordx4" "global_store_b128",
     }
     Store, 0, 0 => {
         BUFFER_STORE_1 "buffer_store_byte" "buffer_store_b8", BUFFER_STORE_2 "buffer_store_short" "buffer_store_b16",
@@ -266,5 +271,6 @@ by_width! {
     ds_write: DS_WRITE_1 DS_WRITE_2 DS_WRITE_4 DS_WRITE_8 DS_WRITE_16;
     buffer_load: BUFFER_LOAD_1 BUFFER_LOAD_2 BUFFER_LOAD_4 BUFFER_LOAD_8 BUFFER_LOAD_16;
     global_load: GLOBAL_LOAD_1 GLOBAL_LOAD_2 GLOBAL_LOAD_4 GLOBAL_LOAD_8 GLOBAL_LOAD_16;
+    global_store: GLOBAL_STORE_1 GLOBAL_STORE_2 GLOBAL_STORE_4 GLOBAL_STORE_8 GLOBAL_STORE_16;
     buffer_store: BUFFER_STORE_1 BUFFER_STORE_2 BUFFER_STORE_4 BUFFER_STORE_8 BUFFER_STORE_16;
 }

@@ -1,8 +1,7 @@
 //! One trip as a graph of steps, and the passes that carry times along its edges.
 
-use super::Stream;
 use crate::machine::dependence::{Edge, Reason, Tracker};
-use crate::machine::{Detail, Drain, Inst, Reg, Region, Unit};
+use crate::machine::{Detail, Drain, Inst, Reg, Region, Stream, Unit};
 use crate::plan::{Overlap, Plan};
 use std::ops::Range;
 
@@ -100,6 +99,11 @@ impl<'a> Body<'a> {
     /// The instruction that the rest of a step serves.
     pub fn main(&self, step: usize) -> &Inst {
         &self.insts[self.steps[step].insts.end - 1]
+    }
+
+    /// Whether a step changes a variable or memory, which it must not do for a tile that does not exist.
+    pub fn has_effect(&self, step: usize) -> bool {
+        self.main(step).detail == Detail::Commit || self.main(step).unit() == Unit::Store
     }
 
     pub fn time(&self, step: usize) -> i32 {
@@ -226,7 +230,7 @@ impl<'a> Body<'a> {
             for edge in &self.steps[step].preds {
                 time = time.max(self.time(edge.from as usize));
             }
-            if time == i32::MIN || time < 0 && self.main(step).detail == Detail::Commit {
+            if time == i32::MIN || time < 0 && self.has_effect(step) {
                 time = 0;
             }
             self.steps[step].time = Some(time + ((time ^ parity) & 1));

@@ -6,27 +6,20 @@
 //! zero or more. So a loop has a drain only if that spares products.
 
 mod body;
+mod control;
 mod gathering;
 pub(crate) mod groups;
 mod lifetimes;
+mod masking;
 mod products;
 mod traffic;
 
 use crate::error::{Blame, Result, refuse};
-use crate::machine::{Detail, Drain, Inst, Region, Registers, Unit};
+use crate::machine::{Builder, Detail, Drain, Inst, Registers, Stream, Unit};
 use crate::plan::{Overlap, Plan};
 use body::Body;
 
-/// A tile that passes through LDS on every trip, and does not depend on what the trip computes.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Stream {
-    pub region: Region,
-    /// It bypasses registers, so its writes take as long as memory does.
-    pub copied: bool,
-    pub bytes: u32,
-}
-
-pub(crate) struct Pipelined {
+struct Pipelined {
     pub fill: Vec<Inst>,
     pub trip: Vec<Inst>,
     /// The last pass, without the work on later tiles.
@@ -36,7 +29,18 @@ pub(crate) struct Pipelined {
     pub mask_lead: u32,
 }
 
-pub(crate) fn pipeline(
+/// Turns each trip that selection left into its fill, its loops and its drain.
+pub(crate) fn pipeline(plan: &Plan, code: &mut Builder) -> Result<()> {
+    code.expand_pipelines(|code, mut trip| {
+        let (overlap, insts) =
+            (plan.choices.overlap(trip.is_main), std::mem::take(&mut trip.insts));
+        let pipelined = overlap_trips(plan, overlap, &mut code.registers, insts, &trip.streams)?;
+        control::run(code, pipelined, &trip);
+        Ok(())
+    })
+}
+
+fn overlap_trips(
     plan: &Plan,
     overlap: Overlap,
     registers: &mut Registers,
@@ -44,6 +48,7 @@ pub(crate) fn pipeline(
     streams: &[Stream],
 ) -> Result<Pipelined> {
     let mut body = Body::new(plan, overlap, insts, streams, registers.slot_count());
+    body.mark_masking();
     body.time_products();
     body.time_backwards(false);
     body.time_traffic();
@@ -60,6 +65,7 @@ pub(crate) fn pipeline(
         );
     }
     body.count_later_copies();
+    body.keep_what_later_passes_need();
     let masking = (0..body.steps.len()).filter(|&step| body.main(step).is_masking());
     let earliest = masking.map(|step| body.time(step)).fold(0, i32::min);
     let mask_lead = earliest.unsigned_abs().div_ceil(body.period as u32);

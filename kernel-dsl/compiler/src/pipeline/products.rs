@@ -1,7 +1,7 @@
 //! The times of the matrix instructions, and of the arithmetic that follows them.
 
 use super::body::{Body, even};
-use crate::machine::{Detail, Unit};
+use crate::machine::Unit;
 
 /// Shorter trips than this are dominated by latency, and are laid out as if they were this long.
 const MIN_PERIOD: i32 = 256;
@@ -93,7 +93,7 @@ impl Body<'_> {
             earliest[step] = self.steps[step].time.or(after).unwrap_or(i32::MIN);
             if levels[step].is_some() && !leads_to_fixed[step] {
                 self.fix(step, earliest[step]);
-            } else if levels[step].is_none() && self.main(step).detail == Detail::Commit {
+            } else if levels[step].is_none() && self.has_effect(step) {
                 self.fix(step, self.period - 2);
             }
         }

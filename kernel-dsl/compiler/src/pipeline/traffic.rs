@@ -1,9 +1,8 @@
 //! The times of local reads, barriers, local writes and global reads, each derived from the one before.
 
-use super::Stream;
 use super::body::{Body, even};
 use crate::machine::dependence::Reason;
-use crate::machine::{MatrixUse, Unit};
+use crate::machine::{MatrixUse, Stream, Unit};
 use crate::target::Chip;
 
 /// From a local read to its first use, and from the last local write to its barrier, with room for queues.

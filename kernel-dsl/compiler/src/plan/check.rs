@@ -1,9 +1,9 @@
 //! Refuses the requests that no choice of the planner could honour.
 
 use super::Request;
-use crate::analysis::contains;
+use crate::analysis::obstacle;
 use crate::error::{Blame, Result, refuse};
-use crate::ir::{Element, Op, ParamId, ParamKind, Role, Statement, Unary};
+use crate::ir::{Element, Op, ParamId, ParamKind, Role, Statement, Unary, contains, visit};
 use crate::target::Input;
 use crate::{MAX_GROUPS, Mover, Precision, Preset, Schedule, Target};
 
@@ -56,9 +56,23 @@ fn check_types(Request { facts, target, .. }: Request) -> Result<()> {
     {
         return refuse(Blame::Param(ParamId(index)), lacking(facts.kernel.params[index].element));
     }
+    for (store, _) in facts.stores.iter().filter(|store| store.0.adds) {
+        let element = facts.kernel[store.tensor].element;
+        let adds = |target: Target| target.chip().atomic_adds.contains(&element);
+        if !adds(target) {
+            let message = format!(
+                "{target} cannot add `{element}` atomically, as {} can; add to an `f32` tensor",
+                targets_with(adds)
+            );
+            return refuse(Blame::Param(store.tensor), message);
+        }
+    }
     for id in facts.live() {
         let value = &facts.kernel[id];
         match value.op {
+            Op::Scaled(..) | Op::ReducePer(..) | Op::Cumsum(..) => {
+                return refuse(Blame::Value(id), "the back end cannot select this construct yet");
+            }
             _ if !target.has_element(value.element) => {
                 return refuse(Blame::Value(id), lacking(value.element));
             }
@@ -255,26 +269,34 @@ fn check_loop_options(request: Request) -> Result<()> {
             format!("a schedule has at most {MAX_GROUPS} groups, not {}", groups.len()),
         );
     }
-    let asked = [
-        ("prefetch_global", options.prefetch_global > Some(0)),
-        ("prefetch_local", options.prefetch_local > Some(0)),
-        ("lds_buffers", options.lds_buffers > Some(1)),
-        (
-            "schedule",
-            options
-                .schedule
-                .as_ref()
-                .is_some_and(|schedule| *schedule != Schedule::Preset(Preset::Auto)),
-        ),
-    ];
-    match asked.into_iter().find(|option| option.1) {
-        Some((name, _)) if !request.has_steady_loop() => {
-            let message = format!(
-                "`{name}` shapes a pipelined loop, which needs a body with no branch, store or inner loop; this kernel has none"
-            );
-            refuse(Blame::Option(name), message)
+    match request.loop_option() {
+        Some(name) if !request.has_steady_loop() => {
+            let innermost =
+                request.facts.loops.last().and_then(|inner| obstacle(request.facts, inner));
+            let why = innermost.map_or("has no loop".into(), |why| format!("has none: {why}"));
+            refuse(
+                Blame::Option(name),
+                format!("`{name}` shapes a pipelined loop, and this kernel {why}"),
+            )
         }
         _ => Ok(()),
+    }
+}
+
+impl Request<'_> {
+    /// An option that is set, and that only a pipelined loop can honour.
+    pub(super) fn loop_option(&self) -> Option<&'static str> {
+        let options = self.options;
+        let asked = [
+            ("prefetch_global", options.prefetch_global > Some(0)),
+            ("prefetch_local", options.prefetch_local > Some(0)),
+            ("lds_buffers", options.lds_buffers > Some(1)),
+            (
+                "schedule",
+                options.schedule.iter().any(|schedule| *schedule != Schedule::Preset(Preset::Auto)),
+            ),
+        ];
+        asked.into_iter().find(|option| option.1).map(|option| option.0)
     }
 }
 
@@ -295,11 +317,20 @@ fn check_mover(
             ),
         );
     }
-    let tiled = kernel[tensor].dims.iter().filter(|&&dim| kernel[dim].role != Role::Batch).count();
-    if mover.is_dma()
-        && (tiled != 2
-            || request.facts.contiguous(tensor).is_none_or(|dim| kernel[dim].role == Role::Batch))
-    {
+    let facts = request.facts;
+    let mut loads =
+        facts.live().filter(|&id| matches!(kernel[id].op, Op::Load(own, _) if own == tensor));
+    let mut stores = facts.stores.iter().filter(|store| store.0.tensor == tensor);
+    let has_rows = match option {
+        "load" => loads.all(|load| facts.is_copyable(load, mover != Mover::DirectToLds)),
+        _ => stores.all(|(store, access)| {
+            let dims = &kernel[store.value].dims;
+            let is_box = dims.iter().all(|&dim| access.own(dim).is_some_and(|own| own.1 == 1));
+            let has_rows = access.run(kernel).is_some_and(|run| dims.contains(&run.0));
+            dims.len() == 2 && is_box && has_rows && access.is_plain() && !store.adds
+        }),
+    };
+    if mover.is_dma() && !has_rows {
         let name = &kernel[tensor].name;
         return refuse(
             blame,
@@ -367,25 +398,25 @@ fn check_split(request: Request) -> Result<()> {
     }
     let refused = |why: &str| refuse(Blame::Option("split_k"), format!("`split_k` {why}"));
     let [walk] = facts.loops[..] else { return refused("needs a kernel with exactly one loop") };
-    let is_zero = |mut id: crate::ir::ValueId| loop {
-        match facts.kernel[id].op {
-            Op::Broadcast(inner) => id = inner,
-            ref op => break *op == Op::Constant(0),
-        }
-    };
-    for carried in &walk.carried {
-        let wide = matches!(
-            facts.kernel[carried.current].element,
-            Element::F32 | Element::F64 | Element::I32
+    if walk.merge.is_none()
+        && walk.carried.iter().any(|carried| facts.combination(carried).is_none())
+    {
+        return refused(
+            "merges partial results, so each variable of the loop must be a sum of 32 or 64 bits, a maximum or a minimum; or say how with `merge`",
         );
-        if !facts.is_sum(carried) || !is_zero(carried.initial) || !wide {
-            return refused(
-                "adds up partial results, so each variable of the loop must be an `f32`, `f64` or `i32` sum that starts at zero",
-            );
+    }
+    if walk.dim().is_none() {
+        return refused("needs a loop along a dimension");
+    }
+    let (mut is_after, mut fault) = (false, None);
+    visit(&facts.kernel.body, &mut |statement, around| match statement {
+        Statement::Loop(_) => is_after = true,
+        Statement::Store(_)
+            if !is_after || around.iter().any(|outer| matches!(outer, Statement::Loop(_))) =>
+        {
+            fault = Some("needs every store to come after the loop")
         }
-    }
-    if facts.stores_before_loops_end {
-        return refused("needs every store to come after the loop");
-    }
-    Ok(())
+        _ => {}
+    });
+    fault.map_or(Ok(()), refused)
 }

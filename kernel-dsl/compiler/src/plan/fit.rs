@@ -14,7 +14,6 @@ const MAX_ELEMENTS: u32 = 1024;
 /// Checks that the choices fit together, and returns each dot's instruction.
 pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&'static Mma>> {
     let (kernel, size) = (request.facts.kernel, choices.mma_size);
-    let mut instructions = Vec::new();
     for dot in &request.facts.dots {
         for dim in dot.free {
             let (tile, waves) = (choices.tile[dim.0], choices.waves[dim.0]);
@@ -30,23 +29,7 @@ pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&
             }
         }
     }
-    for dot in &request.facts.dots {
-        let tile = choices.tile[dot.dim.0];
-        let Some(mma) = request.instruction(dot, size, tile) else {
-            let depth = request
-                .instructions(dot)
-                .filter(|mma| mma.size == size)
-                .map(|mma| mma.k)
-                .min()
-                .unwrap_or(0);
-            let message = format!(
-                "a tile of {tile} along `{}` is not a multiple of {depth}, the K of the matrix instruction",
-                kernel[dot.dim].name
-            );
-            return refuse(Blame::Dim("tile", dot.dim), message);
-        };
-        instructions.push(mma);
-    }
+    let instructions = instructions(request, choices)?;
     if let Some(width) = request.options.vector_width {
         let Some((dim, ..)) = request.stored_dim() else {
             return refuse(
@@ -88,6 +71,29 @@ pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&
             );
             return refuse(Blame::Dim("tile", dim), message);
         }
+    }
+    Ok(instructions)
+}
+
+pub(super) fn instructions(request: Request, choices: &Choices) -> Result<Vec<&'static Mma>> {
+    let (kernel, size) = (request.facts.kernel, choices.mma_size);
+    let mut instructions = Vec::new();
+    for dot in &request.facts.dots {
+        let tile = choices.tile[dot.dim.0];
+        let Some(mma) = request.instruction(dot, size, tile) else {
+            let depth = request
+                .instructions(dot)
+                .filter(|mma| mma.size == size)
+                .map(|mma| mma.k)
+                .min()
+                .unwrap_or(0);
+            let message = format!(
+                "a tile of {tile} along `{}` is not a multiple of {depth}, the K of the matrix instruction",
+                kernel[dot.dim].name
+            );
+            return refuse(Blame::Dim("tile", dot.dim), message);
+        };
+        instructions.push(mma);
     }
     Ok(instructions)
 }

@@ -1,11 +1,11 @@
 //! The layout of every tile: first those of the dots, then the others to match.
 
 use super::{DotPlan, Plan, Request};
-use crate::analysis::Dot;
-use crate::ir::{DimId, Op};
+use crate::analysis::{Access, Dot};
+use crate::ir::{DimId, Op, Placed, Store};
 use crate::layout::matrix::Division;
 use crate::layout::{Axis, Source, blocked, power_of_two_in};
-use crate::target::{Input, Mma};
+use crate::target::Mma;
 
 impl Plan<'_> {
     pub(super) fn lay_out_dots(&mut self, instructions: &[&'static Mma]) {
@@ -42,20 +42,7 @@ impl Plan<'_> {
             let operand = [0, 1].map(|side| {
                 if side == across { result[side].clone() } else { division(side).operand_rows(mma) }
             });
-            let exact = request
-                .target
-                .matrix_instructions()
-                .iter()
-                .find(|exact| exact.input == Input::F32 && exact.size == mma.size);
-            let exact = exact.filter(|_| request.is_emulated(dot));
-            self.dots.push(DotPlan {
-                mma,
-                exact,
-                across,
-                result,
-                operand,
-                routes: Default::default(),
-            });
+            self.dots.push(DotPlan { mma, across, result, operand, route: Default::default() });
         }
     }
 
@@ -73,7 +60,11 @@ impl Plan<'_> {
             next.operands.iter().any(|&x| facts.kernel[x].dims == *dims && facts.tile_anchors(x))
         });
         let reduced = facts.live().filter_map(|id| match facts.kernel[id].op {
-            Op::Reduce(_, dim, x) if facts.kernel[x].dims == *dims => Some(dim),
+            Op::Reduce(_, dim, x) | Op::Placed(Placed::ReduceInLane(_, _, dim, x))
+                if facts.kernel[x].dims == *dims =>
+            {
+                Some(dim)
+            }
             _ => None,
         });
         let folded = contracted.map(|next| next.dim).chain(reduced).next();
@@ -153,6 +144,11 @@ impl Plan<'_> {
         }
     }
 
+    /// How many elements of such a tile each lane holds.
+    pub fn elements_per_lane(&self, dims: &[DimId]) -> u32 {
+        self.layout_of(dims).iter().map(Axis::len).product()
+    }
+
     /// An axis for `dim` over the lanes that an accumulator's axis leaves free.
     fn beside(&self, other: &Axis, dim: DimId) -> Axis {
         let size = self.choices.mma_size;
@@ -182,12 +178,19 @@ impl Plan<'_> {
     }
 
     fn blocked_layout(&self, dims: [DimId; 2]) -> Vec<Axis> {
-        let kernel = self.request.facts.kernel;
-        let tensor =
-            kernel.params.iter().find(|param| dims.iter().all(|dim| param.dims.contains(dim)));
-        let flipped = tensor.is_some_and(|tensor| tensor.dims.last() == Some(&dims[0]));
+        let (facts, kernel) = (self.request.facts, self.request.facts.kernel);
+        let has = |access: &Access, dim: &DimId| {
+            access.positions.iter().any(|position| kernel[position.value].dims.contains(dim))
+        };
+        let tiles = facts.accesses().filter(|access| dims.iter().all(|dim| has(access, dim)));
+        // The first that can move in vectors decides.
+        let tensor = tiles
+            .map(|access| (access.run(kernel).is_none(), access.tensor))
+            .min()
+            .map(|first| first.1);
+        let flipped = tensor.is_some_and(|tensor| facts.contiguous(tensor) == Some(dims[0]));
         let [rows, columns] = if flipped { [dims[1], dims[0]] } else { dims };
-        let bytes = tensor.map_or(4, |tensor| tensor.element.bytes());
+        let bytes = tensor.map_or(4, |tensor| kernel[tensor].element.bytes());
         let mut axes = self
             .blocked_candidates([self.tile(rows), self.tile(columns)], bytes, None)
             .swap_remove(0)
@@ -223,10 +226,12 @@ impl Request<'_> {
     /// The contiguous dimension and element size of the first output that has a dot's shape, and that dot.
     pub(super) fn stored_dim(&self) -> Option<(DimId, u32, usize)> {
         let facts = self.facts;
-        facts.stores.iter().find_map(|&(tensor, value)| {
+        facts.stores.iter().find_map(|&(&Store { tensor, value, adds, .. }, _)| {
             let dot = facts.dot_shaped(&facts.kernel[value].dims)?;
             let dim = facts.contiguous(tensor).filter(|dim| facts.dots[dot].free.contains(dim))?;
-            Some((dim, facts.kernel[tensor].element.bytes(), dot))
+            // An atomic adds one word, so a lane gains nothing from having more of a row.
+            let bytes = facts.kernel[tensor].element.bytes();
+            Some((dim, if adds { 4 * bytes.min(4) } else { bytes }, dot))
         })
     }
 }

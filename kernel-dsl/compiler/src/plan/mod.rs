@@ -3,6 +3,7 @@
 mod check;
 mod estimate;
 mod fit;
+mod launch;
 mod layouts;
 mod route;
 pub(crate) mod search;
@@ -10,13 +11,14 @@ pub(crate) mod suggest;
 
 use crate::analysis::{Dot, Facts};
 use crate::error::Result;
-use crate::ir::{DimId, Element, Role};
+use crate::ir::{DimId, Element, Op, Placed, Role};
 use crate::layout::Axis;
 use crate::target::{Chip, Input, Mma, Workgroup};
 use crate::{Mover, Options, Precision, Target};
 pub(crate) use check::check_request;
-pub(crate) use route::{Route, Transit, Variant};
-use std::cell::OnceCell;
+pub(crate) use launch::OUT_OF_RANGE;
+pub(crate) use route::{Route, Transit};
+use std::cell::{OnceCell, RefCell};
 
 /// What the author asked for.
 #[derive(Clone, Copy)]
@@ -49,6 +51,8 @@ pub(crate) struct Choices {
     pub keeps_masks: bool,
     /// The `prefetch_global` of a second loop, for whole tiles that the steady loop turns down.
     pub second_loop: Option<u32>,
+    /// Loops get pipelined copies.
+    pub pipelines: bool,
 }
 
 /// How the trips of one pipelined loop overlap. The fields are those of [`Choices`].
@@ -85,15 +89,13 @@ impl Choices {
 /// How one dot is computed.
 pub(crate) struct DotPlan {
     pub mma: &'static Mma,
-    /// With `bf16x3`: the instruction that redoes a tile whose result is not finite.
-    pub exact: Option<&'static Mma>,
     /// The operand whose own dimension lies across lanes in the result; it is the instruction's B.
     pub across: usize,
     /// The result's axis along each operand's own dimension.
     pub result: [Axis; 2],
     /// Each operand's axis along its own dimension.
     pub operand: [Axis; 2],
-    routes: [OnceCell<Route>; 3],
+    route: OnceCell<Route>,
 }
 
 pub(crate) struct Plan<'a> {
@@ -106,18 +108,32 @@ pub(crate) struct Plan<'a> {
     pub uses_agprs: bool,
     /// Estimated. If it is 1, nothing hides a wave's stalls.
     pub waves_per_simd: u32,
-    /// LDS that can be spent without costing occupancy.
+    /// LDS that each dot can spend without costing occupancy.
     spare_lds: u32,
+    /// The copies of a dot mostly have the same route, which takes a search to find.
+    known_routes: RefCell<Vec<(route::Key, Route)>>,
 }
 
-impl Request<'_> {
-    fn precision(&self) -> Precision {
-        self.options.precision.unwrap_or(Precision::F32)
+impl<'a> Request<'a> {
+    /// The same request for a later form of the kernel.
+    pub fn with<'b>(&self, facts: &'b Facts<'b>) -> Request<'b>
+    where
+        'a: 'b,
+    {
+        Request { facts, ..*self }
+    }
+
+    fn is_exact(&self, dot: &Dot) -> bool {
+        matches!(self.facts.kernel[dot.operands[0]].op, Op::Placed(Placed::Exact(_)))
+    }
+
+    fn precision(&self, dot: &Dot) -> Precision {
+        self.options.precision.filter(|_| !self.is_exact(dot)).unwrap_or(Precision::F32)
     }
 
     /// What a dot's matrix instruction must multiply.
     fn input(&self, dot: &Dot) -> Input {
-        match (self.facts.kernel[dot.operands[0]].element, self.precision()) {
+        match (self.facts.kernel[dot.operands[0]].element, self.precision(dot)) {
             (Element::F64, _) => Input::F64,
             (Element::F32, Precision::F32) => Input::F32,
             (Element::F32, Precision::Tf32) => Input::Tf32,
@@ -130,12 +146,12 @@ impl Request<'_> {
 
     pub fn is_emulated(&self, dot: &Dot) -> bool {
         self.facts.kernel[dot.operands[0]].element == Element::F32
-            && self.precision() == Precision::Bf16x3
+            && self.precision(dot) == Precision::Bf16x3
     }
 
     /// The instructions that a dot may use, deepest first.
     fn instructions(&self, dot: &Dot) -> impl Iterator<Item = &'static Mma> + use<> {
-        let (input, shape) = (self.input(dot), self.options.mma);
+        let (input, shape) = (self.input(dot), self.options.mma.filter(|_| !self.is_exact(dot)));
         let fits = move |mma: &&Mma| {
             mma.input == input && shape.is_none_or(|shape| shape == [mma.size, mma.size, mma.k])
         };
@@ -151,7 +167,7 @@ impl Request<'_> {
     }
 
     fn has_steady_loop(&self) -> bool {
-        self.facts.loops.iter().any(|walk| self.facts.can_pipeline(walk))
+        self.facts.has_pipeline()
     }
 
     pub fn dims(&self) -> impl Iterator<Item = DimId> + use<> {
@@ -184,9 +200,23 @@ impl<'a> Plan<'a> {
                 && budget > chip.vgprs
                 && needs.registers + estimate::MARGIN > chip.vgprs,
             waves_per_simd: needs.waves_per_simd(chip, choices.wave_count),
-            spare_lds: needs.spare_lds(chip, choices.wave_count),
+            spare_lds: needs.spare_lds(chip, choices.wave_count) / instructions.len().max(1) as u32,
+            known_routes: RefCell::default(),
             choices,
         };
+        plan.lay_out_dots(&instructions);
+        Ok(plan)
+    }
+
+    /// The same plan for the kernel once it is placed, which has several copies of each dot.
+    pub fn for_placed<'b>(&self, facts: &'b Facts<'b>) -> Result<Plan<'b>>
+    where
+        'a: 'b,
+    {
+        let request = self.request.with(facts);
+        let instructions = fit::instructions(request, &self.choices)?;
+        let (choices, known_routes) = (self.choices.clone(), RefCell::default());
+        let mut plan = Plan { request, choices, dots: Vec::new(), known_routes, ..*self };
         plan.lay_out_dots(&instructions);
         Ok(plan)
     }
@@ -258,13 +288,13 @@ impl Request<'_> {
         ) {
             return Some([batch, uneven]);
         }
-        self.facts.stores.iter().find_map(|&(tensor, _)| {
-            let spread: Vec<DimId> = kernel[tensor]
-                .dims
-                .iter()
-                .copied()
-                .filter(|&dim| kernel[dim].role == Role::Spread)
-                .collect();
+        self.facts.stores.iter().find_map(|(store, _)| {
+            let mut spread: Vec<DimId> = Vec::new();
+            for &dim in store.at.iter().flat_map(|&index| &kernel[index].dims) {
+                if kernel[dim].role == Role::Spread && !spread.contains(&dim) {
+                    spread.push(dim);
+                }
+            }
             spread.try_into().ok()
         })
     }

@@ -3,23 +3,24 @@
 use super::Plan;
 use crate::Mover;
 use crate::analysis::Dot;
-use crate::ir::{DimId, ParamId, ValueId};
+use crate::ir::{DimId, Element, Loop, ParamId, ValueId};
 use crate::layout::blocked::LINE_BYTES;
 use crate::layout::lds::{Access, Deal, LdsLayout, transposed_addresses};
 use crate::layout::{Axis, Source, matrix, power_of_two_in};
 use crate::target::{Input, Mma, TransposingRead};
 
-/// Which copy of a dot is being lowered.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Variant {
-    /// In the steady loop, with the chosen movers.
-    Steady,
-    /// At edges and on misaligned tensors, where only TDM can replace staging.
-    Anywhere,
-    /// The same, with exact f32 in place of `bf16x3`.
-    Exact,
+/// What a route depends on, among the copies of one dot.
+#[derive(PartialEq)]
+pub(super) struct Key {
+    origin: ValueId,
+    dims: [DimId; 3],
+    mma: &'static Mma,
+    chained: Option<Axis>,
+    /// For each transit: its origin, its type, its mover, and whether it is finished.
+    sources: [Vec<(ValueId, Element, Mover, bool)>; 2],
 }
 
+#[derive(Clone)]
 pub(crate) struct Route {
     pub mma: &'static Mma,
     /// Both operands' axis along the contracted dimension.
@@ -27,6 +28,9 @@ pub(crate) struct Route {
     /// For each operand, the values that pass through LDS. The rest are made in registers.
     pub transits: [Vec<Transit>; 2],
 }
+
+/// A value that passes through LDS, its mover, and whether it is [finished](Transit::finished).
+type Passenger = (ValueId, Mover, bool);
 
 /// A tile's passage through LDS.
 #[derive(Clone)]
@@ -56,25 +60,47 @@ impl Mover {
 pub(super) const TDM_BYTES: u32 = 32 << 10;
 
 impl Plan<'_> {
-    pub fn route(&self, dot: usize, variant: Variant) -> &Route {
-        let same_as_steady = variant == Variant::Anywhere
-            && !self
-                .choices
-                .movers
-                .iter()
-                .any(|mover| matches!(mover, Mover::DirectToLds | Mover::AsyncCopy));
-        let variant = if same_as_steady { Variant::Steady } else { variant };
-        self.dots[dot].routes[variant as usize].get_or_init(|| self.find_route(dot, variant))
+    pub fn route(&self, dot: usize) -> &Route {
+        self.dots[dot].route.get_or_init(|| self.recall_route(dot))
     }
 
-    fn find_route(&self, index: usize, variant: Variant) -> Route {
-        let (dot, plan) = (&self.request.facts.dots[index], &self.dots[index]);
-        let mma = plan.exact.filter(|_| variant == Variant::Exact).unwrap_or(plan.mma);
-        let chained = self.chained_axis(index, mma);
-        let sources = [0, 1].map(|side| match chained {
-            Some(_) if side == plan.across => self.sources(dot, side, variant, true),
-            _ => self.sources(dot, side, variant, false),
+    fn recall_route(&self, index: usize) -> Route {
+        let (kernel, dot, plan) =
+            (self.request.facts.kernel, &self.request.facts.dots[index], &self.dots[index]);
+        let chained = self.chained_axis(index, plan.mma);
+        let sources =
+            [0, 1].map(|side| self.sources(dot, side, chained.is_some() && side == plan.across));
+        let describe = |&(value, mover, finished): &Passenger| {
+            (kernel[value].origin, kernel[value].element, mover, finished)
+        };
+        let key = Key {
+            origin: kernel[dot.id].origin,
+            dims: [dot.free[0], dot.free[1], dot.dim],
+            mma: plan.mma,
+            chained,
+            sources: sources.each_ref().map(|side| side.iter().map(describe).collect()),
+        };
+        let mut known = self.known_routes.borrow_mut();
+        let number = known.iter().position(|known| known.0 == key).unwrap_or_else(|| {
+            let route = self.find_route(index, key.chained.clone(), &sources);
+            known.push((key, route));
+            known.len() - 1
         });
+        let mut route = known[number].1.clone();
+        for (transit, source) in route.transits.iter_mut().flatten().zip(sources.iter().flatten()) {
+            transit.value = source.0;
+        }
+        route
+    }
+
+    fn find_route(
+        &self,
+        index: usize,
+        chained: Option<Axis>,
+        sources: &[Vec<Passenger>; 2],
+    ) -> Route {
+        let (dot, plan) = (&self.request.facts.dots[index], &self.dots[index]);
+        let mma = plan.mma;
         let write_bytes = self.write_bytes(mma);
         let contraction =
             chained.clone().unwrap_or_else(|| matrix::contraction(mma, self.tile(dot.dim)));
@@ -84,10 +110,10 @@ impl Plan<'_> {
         let dealt = deal.and_then(|deal| deal.columns_at(&contraction));
         let deal = deal.filter(|_| dealt.is_some());
         let contraction = dealt.unwrap_or(contraction);
-        let mut spare = self.spare_lds / self.dots.len() as u32;
+        let mut spare = self.spare_lds;
         let transits = [0, 1].map(|side| {
             let reader = [plan.operand[side].clone(), contraction.clone()];
-            let transit = |&(value, mover, finished): &(ValueId, Mover, bool)| {
+            let transit = |&(value, mover, finished): &Passenger| {
                 let bytes = if finished {
                     mma.input.bytes()
                 } else {
@@ -134,13 +160,7 @@ impl Plan<'_> {
     }
 
     /// What passes through LDS for one operand: the finished operand, or else some of its loads.
-    fn sources(
-        &self,
-        dot: &Dot,
-        side: usize,
-        variant: Variant,
-        in_registers: bool,
-    ) -> Vec<(ValueId, Mover, bool)> {
+    fn sources(&self, dot: &Dot, side: usize, in_registers: bool) -> Vec<Passenger> {
         let (facts, operand) = (self.request.facts, dot.operands[side]);
         let mover = |load: ValueId, tensor: ParamId| match self.choices.movers[tensor.0] {
             _ if facts.is_resident(dot, load)
@@ -148,8 +168,13 @@ impl Plan<'_> {
             {
                 Mover::DirectToRegisters
             }
+            mover if mover.is_dma() && !facts.is_copyable(load, mover != Mover::DirectToLds) => {
+                Mover::Staged
+            }
+            // Only TDM copes with edges and with misaligned tensors.
             Mover::DirectToLds | Mover::AsyncCopy
-                if variant != Variant::Steady || !facts.is_streamed(dot, load) =>
+                if !facts.loop_of(load).is_some_and(Loop::is_main)
+                    || !facts.is_streamed(dot, load) =>
             {
                 Mover::Staged
             }

@@ -20,6 +20,8 @@ enum Effort {
     Shallow,
     /// Trips do not overlap.
     Serial,
+    /// Loops have only their plain copy.
+    Plain,
 }
 
 /// The most sets of choices that are offered at one level of effort.
@@ -47,8 +49,13 @@ pub(crate) fn candidates(request: Request<'_>) -> impl Iterator<Item = Choices> 
             };
             pairs.into_iter().flat_map(best).take(2 * TRIES)
         });
+    // Options that shape a pipelined loop are honoured or refused.
+    let last_resort = request.loop_option().is_none()
+        && request.has_steady_loop()
+        && request.options.load.is_empty();
     let desperate = efforts
         .into_iter()
+        .chain(last_resort.then_some(Effort::Plain))
         .flat_map(move |effort| ranked(request, &smallest, effort, false).into_iter().take(1));
     let mut offered = Vec::new();
     promising
@@ -66,7 +73,7 @@ pub(crate) fn candidates(request: Request<'_>) -> impl Iterator<Item = Choices> 
 fn with_lesser_side_loops(request: Request, choices: Choices) -> Vec<Choices> {
     let stages_more =
         choices.second_loop > Some(0) && choices.movers.iter().any(|mover| mover.is_dma());
-    let has_masks = request.facts.loops.iter().any(|walk| walk.until.is_some());
+    let has_masks = request.facts.loops.iter().any(|walk| walk.until.or(walk.from).is_some());
     let mut all = vec![choices];
     if stages_more {
         all.push(Choices { second_loop: Some(0), ..all[0].clone() });
@@ -270,7 +277,7 @@ fn basic(request: Request, tile: &[u32], waves: &[u32], mma_size: u32, effort: E
     let mover = |tensor| options.load.get(&ParamId(tensor)).copied().unwrap_or(Mover::Staged);
     let steady = request.has_steady_loop();
     let prefetch_global =
-        options.prefetch_global.unwrap_or(if effort == Effort::Serial || !steady { 0 } else { 2 });
+        options.prefetch_global.unwrap_or(if effort >= Effort::Serial || !steady { 0 } else { 2 });
     Choices {
         tile: tile.to_vec(),
         waves: waves.to_vec(),
@@ -286,6 +293,7 @@ fn basic(request: Request, tile: &[u32], waves: &[u32], mma_size: u32, effort: E
         skew: effort == Effort::Full && facts.dots.iter().any(|dot| dot.level > 0),
         keeps_masks: effort < Effort::Shallow,
         second_loop: (effort < Effort::Shallow).then_some(prefetch_global),
+        pipelines: effort < Effort::Plain,
     }
 }
 
@@ -367,8 +375,11 @@ fn prefer_copies(request: Request, choices: &mut Choices) {
         _ => return,
     };
     // A reduction needs its terms in registers, and can take them on their way to LDS.
-    let gathered: Vec<_> =
-        facts.partials.iter().flat_map(|partial| facts.gathered_loads(partial)).collect();
+    let gathered: Vec<_> = facts
+        .partials
+        .iter()
+        .flat_map(|partial| facts.gathered_loads(&partial.reductions))
+        .collect();
     for dot in &facts.dots {
         for operand in dot.operands {
             let Op::Load(tensor, _) = facts.kernel[operand].op else { continue };
@@ -378,6 +389,7 @@ fn prefer_copies(request: Request, choices: &mut Choices) {
             let readable = facts.contiguous(tensor) == Some(dot.dim) || bytes >= 4 || turns;
             if facts.is_streamed(dot, operand)
                 && readable
+                && facts.is_copyable(operand, best != Mover::DirectToLds)
                 && !gathered.contains(&operand)
                 && !request.is_emulated(dot)
                 && request.has_copyable_rows(tensor, &choices.tile)

@@ -51,7 +51,7 @@ pub(super) fn broadcast_to_fit(kernel: &mut Kernel) {
                     merge.arms.iter_mut().for_each(|end| fit(end, merge.result));
                 }
             }
-            Statement::Let(_) | Statement::Debug { .. } => {}
+            Statement::Let(_) | Statement::Exit | Statement::Debug { .. } => {}
         }
     });
     kernel.body = body;
@@ -171,7 +171,7 @@ impl Checker<'_> {
                 );
             }
             if let (Op::Dot(dim, ..), Op::Scaled(_, scale)) = (&value.op, &kernel[operand].op)
-                && !constant_run(kernel, *scale, *dim).is_none_or(|run| run % SMALLEST_BLOCK == 0)
+                && constant_run(kernel, *scale, *dim).is_some_and(|run| run % SMALLEST_BLOCK != 0)
             {
                 let name = &kernel[*dim].name;
                 let message = format!(
@@ -234,7 +234,7 @@ impl Checker<'_> {
             else {
                 continue;
             };
-            if !constant_run(kernel, store.value, per.of).is_none_or(|run| run % per.block == 0) {
+            if constant_run(kernel, store.value, per.of).is_some_and(|run| run % per.block != 0) {
                 let (name, of, block) = (&tensor.name, &kernel[per.of].name, per.block);
                 let message = format!(
                     "`{name}` has one entry for each {block} positions of `{of}`, and this may differ among them; use `max_per::<{of}, {block}>()` or `sum_per`"

@@ -1,13 +1,15 @@
 //! Movers that bypass registers: direct-to-LDS loads, asynchronous copies and the Tensor Data Mover.
 
 use super::Selector;
+use super::cursor::Shape;
 use super::lds::Site;
-use super::memory::{Coordinate, Outside};
-use super::stream::Accesses;
-use super::threads::View;
+use super::memory::{Base, Outside};
+use super::threads::{Landing, View};
+use super::values::At;
 use crate::Mover;
+use crate::analysis::Access;
 use crate::dma::tdm::{self, Descriptor, Field, Padding};
-use crate::ir::{DimId, ParamId, ValueId};
+use crate::ir::{DimId, Store};
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{
     self, ASYNC_LOAD, ASYNC_STORE, LOAD_TO_LDS_4, LOAD_TO_LDS_16, S_ADD, S_EQ, TENSOR_LOAD,
@@ -19,22 +21,24 @@ use crate::plan::Transit;
 impl Selector<'_> {
     /// Starts the copy of a load's tile into a site.
     pub(super) fn copy_to_lds(&mut self, transit: &Transit, site: &Site) {
-        let (id, tensor) = self.facts.tile_loads(transit.value)[0];
+        let id = self.facts.tile_loads(transit.value)[0].0;
+        let access = self.facts.access(id);
         self.b.line = self.kernel[id].line;
         if transit.mover != Mover::Tdm {
-            return self.copy_by_lanes(tensor, transit, site);
+            return self.copy_by_lanes(access, transit, site);
         }
         let (base, target) = match self.steady {
             Some(_) => {
-                let cursor = self.cursor(None, tensor, None);
+                let number = self.cursor(None, access.clone(), None);
+                let cursor = &self.steady().cursors[number];
                 (
-                    self.steady().cursors[cursor].reg,
-                    self.target(cursor, site, Imm(site.base)).into(),
+                    Base { pointer: cursor.current, ..cursor.first },
+                    self.target(number, site, Imm(site.base)).into(),
                 )
             }
-            None => (self.tile_base(tensor), Imm(site.base)),
+            None => (self.tile_base(access.tensor, &access.positions), Imm(site.base)),
         };
-        self.tensor_transfer(TENSOR_LOAD, tensor, transit.dims, site, base, target);
+        self.tensor_transfer(TENSOR_LOAD, access, transit.dims, site, base, target);
     }
 
     /// The register that says where in LDS a cursor's next tile goes.
@@ -45,20 +49,21 @@ impl Selector<'_> {
     }
 
     /// Lanes fill LDS in order, so each one loads the element that the layout wants at its address.
-    fn copy_by_lanes(&mut self, tensor: ParamId, transit: &Transit, site: &Site) {
+    fn copy_by_lanes(&mut self, access: &Access, transit: &Transit, site: &Site) {
         let (layout, bytes, direct) =
             (&site.layout, transit.write_bytes, transit.mover == Mover::DirectToLds);
         // No source says what an asynchronous copy does with a misaligned address.
         let (alignment, outside) =
             if direct { (4, Outside::Dropped) } else { (bytes, Outside::Redirected) };
-        let accesses = Accesses {
-            tensor,
-            dims: transit.dims.map(Some),
+        let places = self.landings(transit, site);
+        let shape = Shape {
+            view: places[0].1.view,
             length: (bytes / layout.bytes).max(1),
             alignment,
             outside,
+            store: None,
         };
-        let cursor = self.cursor(None, tensor, Some(accesses));
+        let number = self.cursor(None, access.clone(), Some(shape));
         let first = self.invariant(|this| {
             let (number, each) = if direct {
                 (this.wave(), bytes * this.b.chip.lanes)
@@ -68,12 +73,20 @@ impl Selector<'_> {
             let offset = this.b.mul(number, Imm(each));
             this.b.add(offset, Imm(site.base))
         });
-        let (base, target) = (self.steady().cursors[cursor].reg, self.target(cursor, site, first));
-        let stretch = self.plan.threads() * bytes;
-        for place in
-            (0..layout.slab_bytes() * (layout.columns / layout.block)).step_by(stretch as usize)
-        {
-            let offset = self.invariant(|this| this.offset_for_place(accesses, site, place, bytes));
+        let (cursor, target) =
+            (self.steady().cursors[number].clone(), self.target(number, site, first));
+        let base = cursor.current;
+        for (place, at) in places {
+            let mut offset = self.trip_offset(&cursor.access, shape, at, false).0;
+            if layout.bytes > bytes {
+                // Two lanes share an element.
+                let half = self.invariant(|this| {
+                    let half = this.b.rem(this.threads.id, 2);
+                    this.b.mul(half, Imm(bytes))
+                });
+                let add = |this: &mut Self| this.b.remembered(V_ADD, &[offset.into(), half]);
+                offset = if cursor.access.is_window() { self.invariant(add) } else { add(self) };
+            }
             let copy = if direct {
                 self.b.emit(S_ADD, &[M0.into(), target.into(), Imm(place)]);
                 self.buffer_access(
@@ -90,32 +103,59 @@ impl Selector<'_> {
         }
     }
 
-    /// The offset in memory of what belongs in each thread's piece of the stretch at `place`.
-    fn offset_for_place(&mut self, accesses: Accesses, site: &Site, place: u32, bytes: u32) -> Reg {
-        let layout = &site.layout;
-        let (slab, low) = (place / layout.slab_bytes(), place % layout.period().max(layout.pitch));
-        let own = self.b.mul(self.threads.id, Imm(bytes));
-        let own = self.b.add(own, Imm(low));
-        let linear = self.swizzle(layout, own);
-        let (row, byte) = (self.b.div(linear, layout.pitch), self.b.rem(linear, layout.pitch));
-        let column = self.b.div(byte, layout.bytes);
-        let first_row = (place - slab * layout.slab_bytes()) / layout.pitch;
-        let last_row = first_row + self.plan.threads() * bytes / layout.pitch - 1;
-        let coordinate = |side: usize, thread, constant, max| {
-            Some(Coordinate { dim: accesses.dims[side]?, thread, constant, max })
+    /// Each stretch of a site that one instruction fills, and the first element of each lane's piece.
+    fn landings(&mut self, transit: &Transit, site: &Site) -> Vec<(u32, At)> {
+        let (layout, bytes) = (&site.layout, transit.write_bytes);
+        let (stretch, slabs, period) = (
+            self.plan.threads() * bytes,
+            layout.columns / layout.block,
+            layout.period().max(layout.pitch),
+        );
+        let places: Vec<u32> = (0..layout.slab_bytes() * slabs).step_by(stretch as usize).collect();
+        let row = |place: u32| {
+            (place % layout.slab_bytes() / layout.pitch).wrapping_sub(place % period / layout.pitch)
         };
-        let coordinates = [
-            coordinate(0, row, first_row.wrapping_sub(low / layout.pitch), last_row),
-            coordinate(1, column, slab * layout.block, (slab + 1) * layout.block - 1),
-        ];
-        let offset = self.fixed_offset(accesses, coordinates, false).0;
-        if layout.bytes <= bytes {
-            return offset;
-        }
-        // Two lanes share an element.
-        let half = self.b.rem(byte, layout.bytes);
-        let offset = self.b.add(offset.into(), half);
-        self.b.in_vgpr(offset)
+        let landing = |&place: &u32| {
+            let first = place % period;
+            let mut rows: Vec<u32> = places
+                .iter()
+                .filter(|&&other| other % period == first)
+                .map(|&other| row(other))
+                .collect();
+            rows.sort_unstable();
+            rows.dedup();
+            let index = [
+                rows.partition_point(|&other| other < row(place)) as u32,
+                place / layout.slab_bytes(),
+            ];
+            let (pitch, swizzle) = (layout.pitch, layout.swizzle.clone());
+            let columns =
+                Landing { bytes, first, swizzle, pitch, element_bytes: Some(layout.bytes) };
+            // Most swizzles stay within a row, and tiles can then share the positions of their rows.
+            let swizzle = layout
+                .swizzle
+                .iter()
+                .copied()
+                .filter(|step| step.1 >= pitch || !pitch.is_power_of_two())
+                .collect();
+            let last_row = (first + stretch) / pitch - 1;
+            let view = [
+                self.threads.intern_landing(
+                    transit.dims[0],
+                    Landing { swizzle, element_bytes: None, ..columns },
+                    rows,
+                    last_row,
+                ),
+                self.threads.intern_landing(
+                    transit.dims[1],
+                    columns,
+                    (0..slabs).map(|slab| slab * layout.block).collect(),
+                    layout.block - 1,
+                ),
+            ];
+            (place, At { view, index })
+        };
+        places.iter().map(landing).collect()
     }
 
     /// The words of a descriptor group, with run-time values of at most a word ORed into fields.
@@ -136,10 +176,10 @@ impl Selector<'_> {
     fn tensor_transfer(
         &mut self,
         op: opcode::Op,
-        tensor: ParamId,
+        access: &Access,
         [rows, columns]: [DimId; 2],
         site: &Site,
-        base: Reg,
+        base: Base,
         target: Operand,
     ) {
         let layout = &site.layout;
@@ -153,10 +193,11 @@ impl Selector<'_> {
         let [addresses, shape] = [0, 1].map(|group| &descriptor.groups()[group]);
         for first in (0..layout.rows).step_by((each * self.plan.choices.wave_count) as usize) {
             let (shape, in_memory, in_lds) = self.invariant(|this| {
-                let (wave, stride) = (this.wave(), this.stride(tensor, rows));
+                let (wave, [stride, _]) = (this.wave(), this.stride(access.tensor, rows));
                 let row = this.b.mul(wave, Imm(each));
                 let row = this.b.add(row, Imm(first));
-                let left = this.b.sub(this.spans[rows.0].valid, row);
+                let valid = this.unless(base.absent, this.spans[rows.0].valid);
+                let left = this.b.sub(valid, row);
                 let fields = [
                     (tdm::TENSOR_DIM[0], this.spans[columns.0].valid),
                     (tdm::TENSOR_DIM[1], this.b.max(left, Imm(0))),
@@ -180,7 +221,7 @@ impl Selector<'_> {
                 target
             };
             self.b.emit(S_ADD, &[lds.into(), target, in_lds]);
-            self.b.add_wide(global, base, in_memory);
+            self.b.add_wide(global, base.pointer, in_memory);
             self.b.emit(
                 opcode::S_OR,
                 &[global.word(1).into(), global.word(1).into(), Imm(addresses[3])],
@@ -193,8 +234,7 @@ impl Selector<'_> {
     /// Writes an output's tile to LDS in rows as memory has them, and lets `copy` send it on.
     fn store_through_lds(
         &mut self,
-        tensor: ParamId,
-        value: ValueId,
+        &Store { tensor, value, .. }: &Store,
         view: View,
         copy: impl FnOnce(&mut Self, &Site, [DimId; 2]),
     ) {
@@ -214,24 +254,25 @@ impl Selector<'_> {
         self.publish(&site);
         copy(self, &site, dims);
         // These stores are not ordered with the wave's others.
-        if self.facts.stores.iter().filter(|store| store.0 == tensor).count() > 1 {
+        if self.facts.stores.iter().filter(|store| store.0.tensor == tensor).count() > 1 {
             self.b.sync(crate::machine::Drain::Memory, "the tile has been stored");
         }
         self.free_lds(top);
     }
 
-    pub(super) fn store_by_tdm(&mut self, tensor: ParamId, value: ValueId, view: View) {
-        self.store_through_lds(tensor, value, view, |this, site, dims| {
-            let base = this.tile_base(tensor);
-            this.tensor_transfer(TENSOR_STORE, tensor, dims, site, base, Imm(site.base));
+    pub(super) fn store_by_tdm(&mut self, store: &Store, access: &Access, view: View) {
+        self.store_through_lds(store, view, |this, site, dims| {
+            let base = this.tile_base(store.tensor, &access.positions);
+            this.tensor_transfer(TENSOR_STORE, access, dims, site, base, Imm(site.base));
         });
     }
 
-    pub(super) fn store_by_async_copy(&mut self, tensor: ParamId, value: ValueId, view: View) {
-        let (base, bytes) = (self.tile_base(tensor), self.kernel[tensor].element.bytes());
-        let [rows, columns] = view.map(|axis| self.threads.dim(axis));
+    pub(super) fn store_by_async_copy(&mut self, store: &Store, access: &Access, view: View) {
+        let base = self.tile_base(store.tensor, &access.positions).pointer;
+        let (bytes, columns) =
+            (self.kernel[store.tensor].element.bytes(), self.threads.dim(view[1]));
         let (misaligned, cut) =
-            (self.misalignment(tensor, base, rows, 16), self.straddle(columns, 16 / bytes));
+            (self.misalignment(access, base, 16), self.straddle(columns, 16 / bytes));
         let unfit = self.b.or(misaligned, cut);
         let copy = |this: &mut Self, site: &Site, dims: [DimId; 2]| {
             let (_, axes) = this
@@ -243,7 +284,7 @@ impl Selector<'_> {
             let view = this.threads.view(&dims, &axes);
             for at in this.elements(view).step_by((16 / bytes) as usize) {
                 let coordinates = this.coordinates(at);
-                let (offset, _) = this.raw_offset(tensor, coordinates, false);
+                let (offset, _) = this.raw_offset(access, coordinates, false);
                 let (address, immediate) = this.lds_address(site, at, 0, false);
                 let (address, offset) =
                     (this.b.add(address.into(), Imm(immediate)), this.b.in_vgpr(offset));
@@ -253,8 +294,8 @@ impl Selector<'_> {
                 this.b.push(copy.only_in(lanes).with(Detail::Lds(site.region)));
             }
         };
-        let copied = self.scoped(|this| this.store_through_lds(tensor, value, view, copy));
-        let direct = self.scoped(|this| this.store_from_registers(tensor, value, view));
+        let copied = self.scoped(|this| this.store_through_lds(store, view, copy));
+        let direct = self.scoped(|this| this.store_from_registers(store, access, view));
         self.b.branch(
             Test(S_EQ, unfit, Imm(0)),
             [copied, direct],

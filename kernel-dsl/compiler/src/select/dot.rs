@@ -9,7 +9,7 @@ use crate::Mover;
 use crate::analysis::Dot;
 use crate::machine::opcode::MATRIX;
 use crate::machine::{Detail, Inst, MatrixUse, Operand, Reg};
-use crate::plan::{Route, Transit, Variant};
+use crate::plan::{Route, Transit};
 use std::ops::Range;
 
 /// One operand as the instructions want it.
@@ -70,34 +70,20 @@ fn parts([rows, columns]: [u32; 2], steps: u32, order: Order) -> Vec<Part> {
 
 impl<'a> Selector<'a> {
     pub(super) fn dot(&mut self, index: usize) {
-        let dot = &self.facts.dots[index];
-        let result = [self.variable(dot.result)];
-        if self.walks.is_empty() && self.plan.request.is_emulated(dot) {
-            let run = |this: &mut Self| {
-                this.multiply(index, &result[0]);
-                Ok(())
-            };
-            self.or_exactly(&result, run).expect("only loops can be refused");
-        } else {
-            self.multiply(index, &result[0]);
-            if !dot.only_accumulates && self.plan.request.is_emulated(dot) {
-                self.watch_for_infinities(&result[0]);
-            }
-        }
-        self.bind(dot.result, &result[0]);
+        let result = self.variable(self.facts.dots[index].result);
+        self.multiply(index, &result);
+        self.bind(self.facts.dots[index].result, &result);
     }
 
     fn side(&mut self, index: usize, side: usize, route: &Route) -> Side {
         let (dot, plan) = (&self.facts.dots[index], &self.plan.dots[index]);
         let value = dot.operands[side];
-        let whole = matches!(self.spans[dot.dim.0].valid, Operand::Imm(_));
-        let term = Term {
-            value,
-            zeroed: (!whole && !self.facts.is_zero_past(value, dot.dim)).then_some(dot.dim),
-            form: Form::Plain,
-        };
+        let span = self.spans[dot.dim.0];
+        let is_clean = matches!(span.valid, Operand::Imm(_))
+            || span.skipped.is_none() && self.facts.is_zero_past(value, dot.dim);
+        let term = Term { value, zeroed: (!is_clean).then_some(dot.dim), form: Form::Plain };
         let forms: &[Form] = match () {
-            _ if plan.exact.is_some() && self.variant != Variant::Exact => &[Form::High, Form::Low],
+            _ if self.plan.request.is_emulated(dot) => &[Form::High, Form::Low],
             _ if route.rounds_to_tf32() => &[Form::Tf32],
             _ => &[Form::Plain],
         };
@@ -119,7 +105,7 @@ impl<'a> Selector<'a> {
         let slot = (((part as u32 * rows + row) * ks + k) / count) as usize;
         let (term, at) = (side.terms[part], At { view: side.view, index: [row, k] });
         *side.fragments[slot].get_or_insert_with(|| {
-            self.outside(self.facts.level[term.value.0], |this| {
+            self.outside(self.level_of(term), |this| {
                 let reg = this.packed(term, at, count);
                 // Other dots, and other copies of the loop, find it packed.
                 if !this.facts.is_anchor(term.value) {
@@ -132,7 +118,7 @@ impl<'a> Selector<'a> {
 
     fn multiply(&mut self, index: usize, result: &Variable) {
         let (dot, plan) = (&self.facts.dots[index], &self.plan.dots[index]);
-        let route = self.plan.route(index, self.variant);
+        let route = self.plan.route(index);
         let mut sides = [0, 1].map(|side| self.side(index, side, route));
         // Earlier dots come first, so that their tiles have left LDS.
         for value in dot
@@ -196,7 +182,9 @@ impl<'a> Selector<'a> {
     }
 
     fn order(&self, dot: &Dot, across: usize, steps: u32) -> Order {
-        let Some(overlap) = self.steady.as_ref().map(|steady| steady.overlap) else {
+        let Some(overlap) =
+            self.steady.as_ref().map(|steady| self.plan.choices.overlap(steady.is_main))
+        else {
             return Order::Steps;
         };
         let runs_ahead =
@@ -232,11 +220,11 @@ impl<'a> Selector<'a> {
                 {
                     continue;
                 }
-                if !self.facts.is_resident(dot, transit.value) {
+                if self.level_of(terms[0]) >= self.facts.level[dot.result.0] {
                     varying.push((transit, terms, side.view));
                     continue;
                 }
-                self.outside(self.facts.level[transit.value.0], |this| {
+                self.outside(self.level_of(terms[0]), |this| {
                     let (top, sites) = (this.lds.top, this.sites.len());
                     this.stage(dot, &[(transit, terms.clone(), side.view)]);
                     for (at, &term) in this

@@ -110,8 +110,8 @@ impl Selector<'_> {
         self.b.sync(drain, "every wave has written the tile");
     }
 
-    pub(super) fn swizzle(&mut self, layout: &LdsLayout, linear: Operand) -> Operand {
-        layout.swizzle.iter().fold(linear, |address, &(shift, mask)| {
+    pub(super) fn swizzle(&mut self, steps: &[(u32, u32)], linear: Operand) -> Operand {
+        steps.iter().fold(linear, |address, &(shift, mask)| {
             let shifted = self.b.shr(linear, shift);
             let bits = self.b.and(shifted, Imm(mask));
             self.b.xor(address, bits)
@@ -199,7 +199,7 @@ impl Selector<'_> {
                     if carried_column == 0 { columns.thread_bits } else { u32::MAX },
                 );
                 let linear = this.b.add(linear, Imm(added));
-                let address = this.swizzle(layout, linear);
+                let address = this.swizzle(&layout.swizzle, linear);
                 let address = this.b.xor(address, Imm(flipped));
                 let address = this.b.add(address, Imm(origin));
                 let address = this.b.in_vgpr(address);

@@ -2,11 +2,11 @@
 
 use super::Selector;
 use super::math::comparison;
-use super::values::{At, Elem, Term};
-use crate::ir::{Binary, Compare, DimId, Element, Op, Unary, ValueId};
+use super::values::{At, Elem};
+use crate::ir::{Binary, Compare, DimId, Element, Op, Placed, Unary, ValueId};
 use crate::machine::Operand::{self, Imm};
-use crate::machine::Unmasked;
 use crate::machine::opcode::*;
+use crate::machine::{Test, Unmasked};
 
 /// Constants below this need no register in a comparison.
 const INLINE: u32 = 64;
@@ -14,52 +14,88 @@ const INLINE: u32 = 64;
 impl Selector<'_> {
     /// The lanes in which a comparison or a logical operation holds.
     pub(super) fn truth(&mut self, id: ValueId, at: At) -> Operand {
-        if let Some(holds) = self.known_condition(id) {
-            return Operand::lanes(holds);
-        }
-        let mask = match self.kernel[id].op {
+        match self.kernel[id].op {
             Op::Compare(how, x, y) => self.compare(how, [x, y], at),
+            Op::Placed(Placed::Below(x, y)) => {
+                let [x, y] = [x, y].map(|side| self.number(side, at));
+                self.b.lanes_where(V_BELOW, x, y).into()
+            }
             Op::Unary(Unary::Not, x) => {
                 let mask = self.mask(x, at);
                 self.b.combine_masks([S_XOR, S_XOR_B64], mask, Operand::lanes(true)).into()
             }
-            Op::Binary(how, x, y) => self.logic(how, [x, y], at),
+            Op::Binary(how, x, y) => {
+                let [x, y] = [x, y].map(|term| self.mask(term, at));
+                let forms = match how {
+                    Binary::And => [S_AND, S_AND_B64],
+                    Binary::Or => [S_OR, S_OR_B64],
+                    _ => [S_XOR, S_XOR_B64],
+                };
+                self.b.combine_masks(forms, x, y).into()
+            }
             _ => unreachable!("no other operation gives a bool"),
-        };
-        if let Some(holds) = self.unmasked_value(id) {
-            self.b.unmasked_as(Unmasked::Lanes(holds));
         }
-        mask
     }
 
-    fn logic(&mut self, how: Binary, terms: [ValueId; 2], at: At) -> Operand {
-        let neutral = Some(how == Binary::And);
-        if let Some(side) = (0..2).find(|&side| self.known_condition(terms[side]) == neutral) {
-            return self.mask(terms[1 - side], at);
+    /// The test of a `bool` scalar, and whether it tests the opposite.
+    pub(super) fn condition(&mut self, id: ValueId) -> (Test, bool) {
+        if let Op::Placed(Placed::Any(x)) = self.kernel[id].op {
+            let mask = self.mask(x, At::SCALAR);
+            return (self.in_any_wave(self.any_lane(mask)), false);
         }
-        let [x, y] = terms.map(|term| self.mask(term, at));
-        let forms = match how {
-            Binary::And => [S_AND, S_AND_B64],
-            Binary::Or => [S_OR, S_OR_B64],
-            _ => [S_XOR, S_XOR_B64],
+        self.scalar_test(id).unwrap_or_else(|| {
+            let mask = self.mask(id, At::SCALAR);
+            (self.any_lane(mask), false)
+        })
+    }
+
+    pub(super) fn any_lane(&self, mask: Operand) -> Test {
+        Test(
+            if mask.reg().is_some_and(|mask| mask.len == 2) { S_NE_B64 } else { S_NE },
+            mask,
+            Imm(0),
+        )
+    }
+
+    /// The same for a comparison of integers in scalar registers.
+    fn scalar_test(&mut self, id: ValueId) -> Option<(Test, bool)> {
+        let (op, sides, is_negated) = match self.kernel[id].op {
+            Op::Placed(Placed::Below(x, y)) => (S_BELOW, [x, y], false),
+            Op::Compare(Compare::Eq, x, y) => (S_EQ, [x, y], false),
+            Op::Compare(Compare::Ne, x, y) => (S_NE, [x, y], false),
+            Op::Compare(Compare::Lt, x, y) => (S_LT, [x, y], false),
+            Op::Compare(Compare::Le, x, y) => (S_LT, [y, x], true),
+            _ => return None,
         };
-        let mask = self.b.combine_masks(forms, x, y);
-        if let Some(side) = (0..2).find(|&side| self.unmasked_value(terms[side]) == neutral) {
-            self.b.unmasked_as(Unmasked::Operand(2 - side));
-        }
-        mask.into()
+        (self.kernel[id].dims.is_empty() && self.kernel[sides[0]].element == Element::I32)
+            .then_some(())?;
+        let [x, y] = sides.map(|side| self.number(side, At::SCALAR));
+        (!x.is_vector() && !y.is_vector()).then_some((Test(op, x, y), is_negated))
     }
 
     /// The first arm where a `bool` holds, else the second.
-    pub(super) fn choose(&mut self, condition: ValueId, arms: [Term; 2], at: At) -> Elem {
-        if let Some(holds) = self.known_condition(condition) {
-            return self.element(arms[usize::from(!holds)], at);
-        }
+    pub(super) fn choose(&mut self, condition: ValueId, arms: [ValueId; 2], at: At) -> Elem {
         // The mask comes last, so that it is not held while the arms are computed.
-        let [yes, no] = arms.map(|arm| self.element(arm, at));
-        let (mask, element) = (self.mask(condition, at), self.kernel[arms[0].value].element);
-        let chosen = self.select(mask, yes, no, element);
-        if let Some(holds) = self.unmasked_value(condition).filter(|_| element.bytes() < 8) {
+        let ([yes, no], value) =
+            (arms.map(|arm| self.element(arm.into(), at)), &self.kernel[arms[0]]);
+        if let (Elem::Word(yes), Elem::Word(no), Element::I32) = (yes, no, value.element)
+            && !yes.is_vector()
+            && !no.is_vector()
+            && let Some((test, is_negated)) = self.scalar_test(condition)
+        {
+            let yes = if yes.is_literal() && no.is_literal() {
+                self.b.duplicate(yes).into()
+            } else {
+                yes
+            };
+            let [yes, no] = if is_negated { [no, yes] } else { [yes, no] };
+            return Elem::Word(self.b.choose(test, yes, no));
+        }
+        let mask = self.mask(condition, at);
+        let chosen = self.select(mask, yes, no, value.element);
+        if let (&Op::Placed(Placed::Mask(holds, _)), Operand::Reg(_)) =
+            (&self.kernel[condition].op, mask)
+        {
             self.b.unmasked_as(Unmasked::Operand(1 + usize::from(holds)));
         }
         chosen

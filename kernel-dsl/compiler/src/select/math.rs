@@ -2,7 +2,7 @@
 
 use super::Selector;
 use super::values::{At, Elem, Form, Term};
-use crate::ir::{Binary, Compare, Element, Op, Unary, ValueId};
+use crate::ir::{Binary, Compare, Element, Op, Placed, Unary, ValueId};
 use crate::machine::Operand::{self, Imm, Negated};
 use crate::machine::opcode::{self, *};
 use crate::machine::{Reg, VCC, float};
@@ -36,10 +36,26 @@ impl Selector<'_> {
             Op::Cast(from) => return self.cast(id, from, at),
             Op::Reinterpret(from) => return self.reinterpret(id, from, at),
             Op::Select(condition, yes, no) => {
-                return self.choose(condition, [yes.into(), no.into()], at);
+                return self.choose(condition, [yes, no], at);
             }
             _ if element == Element::Bool => return Elem::Mask(self.truth(id, at)),
-            Op::Unary(Unary::Exp, x) if let Some(result) = self.exp_of_scaled(x, at) => result,
+            Op::Placed(Placed::MulHigh(x, y)) => {
+                let [x, y] = [x, y].map(|factor| self.number(factor, at));
+                self.b.mul_high(x, y)
+            }
+            Op::Placed(Placed::Fma(x, y, z)) => {
+                let terms = [x, y, z].map(|term| self.signed_operand(term, at));
+                self.fma(terms, element)
+            }
+            // Rows that are a multiple of the modulus apart share their register.
+            Op::Binary(Binary::And, x, y)
+                if matches!(self.kernel[x].op, Op::Placed(Placed::Offset(_)))
+                    && let Some(bits @ 0..4096) =
+                        self.kernel.constant(y).map(|bits| bits as i32 as u32) =>
+            {
+                let offset = self.offset(at, (bits + 1).next_power_of_two() - 1);
+                self.b.and(offset, Imm(bits))
+            }
             Op::Unary(function, x) => {
                 let x = self.number(x, at);
                 match element {
@@ -54,6 +70,15 @@ impl Selector<'_> {
         self.narrowed(id, result, self.facts.short_nans[id.0])
     }
 
+    /// An `f32` for an instruction that negates its operands for nothing.
+    fn signed_operand(&mut self, id: ValueId, at: At) -> Operand {
+        let Op::Unary(Unary::Neg, x) = self.kernel[id].op else { return self.number(id, at) };
+        match self.number(x, at) {
+            x if x.is_vector() => self.negated(x, Element::F32),
+            _ => self.number(id, at),
+        }
+    }
+
     /// A product that only one sum reads need not be rounded.
     pub(super) fn fusable_factors(&self, id: ValueId) -> Option<[ValueId; 2]> {
         let Op::Binary(Binary::Mul, p, q) = self.kernel[id].op else { return None };
@@ -63,21 +88,18 @@ impl Selector<'_> {
 
     fn binary(&mut self, id: ValueId, how: Binary, [x, y]: [ValueId; 2], at: At) -> Operand {
         let value = &self.kernel[id];
-        let factors = |term: ValueId| match self.fusable_factors(term) {
-            Some([p, q]) if self.kernel[term].dims == value.dims => (self.facts.level[term.0]
-                == self.facts.level[id.0])
-                .then_some([p, q].map(Term::from)),
-            _ => self
-                .scaling(term)
-                .map(|factor| [Term::from(term).as_(Form::Unscaled), factor.into()]),
+        let factors = |term: ValueId| {
+            let is_alike = self.kernel[term].dims == value.dims
+                && self.facts.level[term.0] == self.facts.level[id.0];
+            self.fusable_factors(term).filter(|_| is_alike)
         };
         let contracts = matches!(how, Binary::Add | Binary::Sub)
             && matches!(value.element, Element::F32 | Element::F64);
         let contracted = factors(y)
-            .map(|[p, q]| ([p, q, x.into()], 0))
-            .or_else(|| factors(x).map(|[p, q]| ([p, q, y.into()], 2)));
+            .map(|[p, q]| ([p, q, x], 0))
+            .or_else(|| factors(x).map(|[p, q]| ([p, q, y], 2)));
         if let Some((terms, subtracted)) = contracted.filter(|_| contracts) {
-            let mut terms = terms.map(|term| self.word(term, at));
+            let mut terms = terms.map(|term| self.number(term, at));
             if how == Binary::Sub {
                 terms[subtracted] = self.negated(terms[subtracted], value.element);
             }

@@ -1,13 +1,19 @@
 //! Addresses in global memory, and the checks that keep each access inside its tensor.
 
 use super::Selector;
-use super::arguments::{Key, OUT_OF_RANGE};
+use super::arguments::Key;
 use super::threads::{UNIT, View};
 use super::values::At;
-use crate::ir::{DimId, ParamId, Role};
-use crate::machine::Operand::{self, Imm};
-use crate::machine::opcode::{Op, V_LT, V_SELECT};
-use crate::machine::{Inst, Reg};
+use crate::analysis::{Access, Affine, Kind, Position};
+use crate::ir::{DimId, Element, ParamId, Store};
+use crate::layout::power_of_two_in;
+use crate::machine::Operand::{self, Imm, Text};
+use crate::machine::opcode::{
+    self, BUFFER_STORE_HIGH_HALF, Op, S_BELOW, S_EQ, V_LT, V_SELECT, V_SHR,
+};
+use crate::machine::{Inst, Reg, Test};
+use crate::plan::OUT_OF_RANGE;
+use std::ops::Range;
 
 const MAX_IMMEDIATE: u32 = 4095 - 16;
 
@@ -30,21 +36,123 @@ pub(super) enum Outside {
     Redirected,
 }
 
+/// Where a tile lies, as far as scalars say.
+#[derive(Clone, Copy)]
+pub(super) struct Base {
+    pub pointer: Reg,
+    /// Not zero if one of them is out of range.
+    pub absent: Operand,
+}
+
+/// Where each lane reads or writes.
+#[derive(Clone, Copy)]
+pub(super) struct Address {
+    pub via: Via,
+    pub immediate: u32,
+    /// The lanes that take part, unless all do.
+    pub lanes: Option<Reg>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Via {
+    Buffer { descriptor: Reg, offset: Operand },
+    Pointers(Reg),
+}
+
 impl Selector<'_> {
-    /// The address of the first element of a tensor's current tile.
-    pub(super) fn tile_base(&mut self, tensor: ParamId) -> Reg {
-        let mut base = self.argument(Key::Param(tensor));
-        for &dim in &self.kernel[tensor].dims {
-            let (start, stride) = (self.spans[dim.0].start, self.stride(tensor, dim));
-            let mut bytes = self.b.mul_wide(start, stride);
-            if self.kernel[dim].role == Role::Batch && self.facts.contiguous(tensor) != Some(dim) {
-                let stride = self.argument(Key::Stride(tensor, dim));
-                let high = self.b.mul(start, stride.word(1).into());
-                bytes[1] = self.b.add(bytes[1], high);
+    /// The access as this plan's tiles see it: a `Per` is regular only if they are whole blocks.
+    pub(super) fn placed_access(&self, access: &Access) -> Access {
+        let mut access = access.clone();
+        for position in &mut access.positions {
+            if matches!(position.kind, Kind::Own { dim, block } if !self.tile(dim).is_multiple_of(block))
+            {
+                position.kind = Kind::Gathered;
             }
-            base = self.b.offset_pointer(base, bytes);
         }
-        base
+        access
+    }
+
+    /// The current tile's base, by the positions that are the kernel's own or scalars.
+    pub(super) fn tile_base<'p>(
+        &mut self,
+        tensor: ParamId,
+        positions: impl IntoIterator<Item = &'p Position>,
+    ) -> Base {
+        let first = Base { pointer: self.argument(Key::Param(tensor)), absent: Imm(0) };
+        positions.into_iter().fold(first, |base, position| self.moved_by(base, tensor, position))
+    }
+
+    pub(super) fn moved_by(
+        &mut self,
+        mut base: Base,
+        tensor: ParamId,
+        position: &Position,
+    ) -> Base {
+        let index = match position.kind {
+            Kind::Own { dim, block } => {
+                let start = self.start(dim);
+                self.b.div(start, block)
+            }
+            Kind::Scalar => {
+                let index = self.scalar_integer(position.value);
+                let outside = self.is_outside(index, position.along);
+                base.absent = self.b.or(base.absent, outside);
+                index
+            }
+            _ => return base,
+        };
+        Base { pointer: self.indexed(base.pointer, tensor, position.along, index), ..base }
+    }
+
+    pub(super) fn indexed(
+        &mut self,
+        pointer: Reg,
+        tensor: ParamId,
+        along: DimId,
+        index: Operand,
+    ) -> Reg {
+        let bytes = self.bytes_along(tensor, along, index);
+        self.b.offset_pointer(pointer, bytes)
+    }
+
+    /// The low and high words of a position's distance from the first.
+    pub(super) fn bytes_along(
+        &mut self,
+        tensor: ParamId,
+        along: DimId,
+        index: Operand,
+    ) -> [Operand; 2] {
+        let [low, high] = self.stride(tensor, along);
+        let mut bytes = match index.is_vector() {
+            true => [self.b.mul(index, low), self.b.mul_high(index, low)],
+            false => self.b.mul_wide(index, low),
+        };
+        let high = self.b.mul(index, high);
+        bytes[1] = self.b.add(bytes[1], high);
+        bytes
+    }
+
+    /// A scalar that is not zero if a scalar position is out of range.
+    pub(super) fn is_outside(&mut self, index: Operand, along: DimId) -> Operand {
+        let extent = self.extent(along);
+        self.b.choose(Test(S_BELOW, index, extent), Imm(0), Imm(1))
+    }
+
+    /// `value`, or 0 for a tile that is absent.
+    pub(super) fn unless(&mut self, absent: Operand, value: Operand) -> Operand {
+        if absent == Imm(0) {
+            value
+        } else {
+            self.b.choose(Test(S_EQ, absent, Imm(0)), value, Imm(0))
+        }
+    }
+
+    pub(super) fn scalar_sum(&mut self, sum: &Affine) -> Operand {
+        sum.terms.iter().fold(Imm(sum.constant as u32), |total, (&id, &factor)| {
+            let term = self.scalar_integer(id);
+            let term = self.b.mul(term, Imm(factor as u32));
+            self.b.add(total, term)
+        })
     }
 
     /// Word 2 of a descriptor that admits every offset of a tile.
@@ -70,10 +178,19 @@ impl Selector<'_> {
     }
 
     /// How many elements along the second axis one access moves.
-    pub(super) fn vector_length(&self, tensor: ParamId, view: View) -> u32 {
+    pub(super) fn vector_length(&self, access: &Access, view: View) -> u32 {
         let known = self.threads.get(view[1]);
-        let contiguous = known.dim.is_some() && known.dim == self.facts.contiguous(tensor);
-        if contiguous { known.axis.vector(16 / self.kernel[tensor].element.bytes()) } else { 1 }
+        let Some((dim, run)) = access.run(self.kernel).filter(|run| Some(run.0) == known.dim)
+        else {
+            return 1;
+        };
+        let most = match &access.positions[access.positions.len() - 1].kind {
+            // No one test before a loop could say that its vectors are whole.
+            Kind::Run { shift, .. } if shift.terms.keys().any(|&term| self.varies(term)) => 1,
+            Kind::Run { .. } => run.min(power_of_two_in(self.tile(dim))),
+            _ => run,
+        };
+        known.axis.vector(most.min(16 / self.kernel[access.tensor].element.bytes()))
     }
 
     pub(super) fn coordinates(&mut self, at: At) -> [Option<Coordinate>; 2] {
@@ -82,9 +199,9 @@ impl Selector<'_> {
             let constant = self.threads.part(at, side);
             Some(Coordinate {
                 dim: known.dim?,
-                thread: self.thread_part(at.view[side]),
+                thread: self.invariant(|this| this.thread_part(at.view[side])),
                 constant,
-                max: constant + known.max_thread_part,
+                max: constant.wrapping_add(known.max_thread_part),
             })
         })
     }
@@ -102,16 +219,28 @@ impl Selector<'_> {
         }
     }
 
-    /// A position's offset from the tile's base, unchecked, and the immediate that completes it.
+    /// The offset from the tile's base that the kernel's own positions give, unchecked, and the
+    /// immediate that completes it.
     pub(super) fn raw_offset(
         &mut self,
-        tensor: ParamId,
+        access: &Access,
         coordinates: [Option<Coordinate>; 2],
         immediate: bool,
     ) -> (Operand, u32) {
         let (mut thread, mut uniform, mut constant) = (Imm(0), Imm(0), 0);
-        for coordinate in coordinates.into_iter().flatten() {
-            let stride = self.stride(tensor, coordinate.dim);
+        let pairs = coordinates
+            .into_iter()
+            .flatten()
+            .flat_map(|own| access.positions.iter().map(move |position| (own, position)));
+        for (mut coordinate, position) in pairs {
+            let Kind::Own { dim, block } = position.kind else { continue };
+            if dim != coordinate.dim {
+                continue;
+            }
+            let within = self.b.add(coordinate.thread, Imm(coordinate.constant % block));
+            (coordinate.thread, coordinate.constant) =
+                (self.b.div(within, block), coordinate.constant / block);
+            let stride = self.stride(access.tensor, position.along)[0];
             let bytes = self.b.mul(coordinate.thread, stride);
             thread = self.b.add(thread, bytes);
             match self.b.mul(Imm(coordinate.constant), stride) {
@@ -135,19 +264,6 @@ impl Selector<'_> {
         })
     }
 
-    /// The offset of a position, checked along the first axis only.
-    pub(super) fn row_offset(
-        &mut self,
-        tensor: ParamId,
-        coordinates: [Option<Coordinate>; 2],
-        outside: Outside,
-        immediate: bool,
-    ) -> (Operand, u32) {
-        let (offset, constant) = self.raw_offset(tensor, coordinates, immediate);
-        let inside = self.in_extent(coordinates[0], true);
-        (self.guarded(offset, inside, outside), constant)
-    }
-
     pub(super) fn buffer_access(
         &mut self,
         op: Op,
@@ -163,19 +279,75 @@ impl Selector<'_> {
         }
     }
 
+    /// Loads `bytes` into `to`. The lanes that are left out get zeros.
+    pub(super) fn read(&mut self, to: Reg, bytes: u32, from: Address) {
+        let load = match from.via {
+            Via::Buffer { descriptor, offset } => {
+                let offset = self.guarded(offset, from.lanes, Outside::Dropped);
+                self.buffer_access(opcode::buffer_load(bytes), Some(to), offset, descriptor)
+            }
+            Via::Pointers(pointers) => {
+                from.lanes.into_iter().for_each(|_| self.b.copy(to, Imm(0)));
+                Inst::new(opcode::global_load(bytes), &[to.into(), pointers.into(), Text("off")])
+                    .updating_only(from.lanes)
+            }
+        };
+        self.b.push(load.at(from.immediate).noted("global read"));
+    }
+
+    /// Stores or adds some of the elements of a vector. The address is that of the first of those.
+    pub(super) fn write(&mut self, store: &Store, vector: Reg, elements: Range<u32>, to: Address) {
+        let element = self.kernel[store.tensor].element;
+        let (byte, bytes) =
+            (elements.start * element.bytes(), elements.len() as u32 * element.bytes());
+        let mut data = vector.part(byte / 4, bytes.div_ceil(4));
+        let is_high_half = byte % 4 == 2 && bytes == 2 && matches!(to.via, Via::Buffer { .. });
+        if byte % 4 != 0 && !is_high_half {
+            data = self.b.remembered(V_SHR, &[Imm(8 * (byte % 4)), data.into()]);
+        }
+        let inst = match to.via {
+            _ if store.adds => return self.add_atomically(element, data, bytes, to),
+            Via::Buffer { descriptor, offset } => {
+                let op =
+                    if is_high_half { BUFFER_STORE_HIGH_HALF } else { opcode::buffer_store(bytes) };
+                self.buffer_access(op, Some(data), offset, descriptor)
+            }
+            Via::Pointers(pointers) => {
+                Inst::new(opcode::global_store(bytes), &[pointers.into(), data.into(), Text("off")])
+            }
+        };
+        self.b.push(inst.at(to.immediate).only_in(to.lanes));
+    }
+
+    fn add_atomically(&mut self, element: Element, data: Reg, bytes: u32, to: Address) {
+        for word in 0..data.width() {
+            let (data, immediate) = (data.word(word).into(), to.immediate + 4 * word);
+            match to.via {
+                Via::Buffer { descriptor, offset } => {
+                    let offset = self.guarded(offset, to.lanes, Outside::Dropped);
+                    self.b.atomic_add(element, data, (offset, immediate), descriptor)
+                }
+                Via::Pointers(pointers) if bytes == 2 => self.add_half(element, data, pointers, to),
+                Via::Pointers(pointers) => {
+                    let add = self.b.atomic_add_at(element, data, pointers);
+                    self.b.push(add.at(immediate).only_in(to.lanes));
+                }
+            }
+        }
+    }
+
     /// A scalar that is not zero if accesses of `bytes` each would not be aligned to their words.
-    pub(super) fn misalignment(
-        &mut self,
-        tensor: ParamId,
-        base: Reg,
-        rows: Option<DimId>,
-        bytes: u32,
-    ) -> Operand {
-        if bytes <= self.kernel[tensor].element.bytes() {
+    pub(super) fn misalignment(&mut self, access: &Access, base: Reg, bytes: u32) -> Operand {
+        if bytes <= self.kernel[access.tensor].element.bytes() {
             return Imm(0);
         }
-        let stride = rows.map_or(Imm(0), |dim| self.stride(tensor, dim));
-        let bits = self.b.or(base.word(0).into(), stride);
+        let mut bits = base.word(0).into();
+        for position in &access.positions[..access.positions.len() - 1] {
+            if !self.kernel[position.value].dims.is_empty() || self.varies(position.value) {
+                let stride = self.stride(access.tensor, position.along)[0];
+                bits = self.b.or(bits, stride);
+            }
+        }
         self.b.and(bits, Imm(bytes - 1))
     }
 

@@ -1,31 +1,29 @@
-//! Tile operations in, instructions on virtual registers out.
+//! Placed tile operations in, instructions on virtual registers out.
 //!
-//! Statements are lowered in order, but values on demand, one element at a time and in the layout
-//! that their user wants. So elementwise work fuses into whatever consumes it, loops lose what does
-//! not vary in them, and a tile that is not an anchor never has to change its layout.
+//! Statements are selected in order, but values on demand, one element at a time and in the layout
+//! that their user wants. So elementwise work fuses into whatever consumes it, and a tile that is
+//! not an anchor never has to change its layout.
 
 mod arguments;
-mod assume;
+mod buffers;
 mod casts;
 mod copies;
+mod cursor;
 mod dot;
 mod edges;
-mod exact;
 mod formats;
 mod functions;
-mod grid;
+mod gather;
 mod integers;
 mod lds;
 mod long;
 mod masks;
 mod math;
+mod meeting;
 mod memory;
 mod narrow;
-mod partials;
-mod passes;
+mod parts;
 mod reduce;
-mod scaling;
-mod split;
 mod steady;
 mod stream;
 mod swaps;
@@ -33,20 +31,23 @@ mod threads;
 mod values;
 mod variables;
 mod walk;
+mod watch;
 
 use crate::Abi;
 use crate::analysis::Facts;
 use crate::error::Result;
-use crate::ir::{DimId, If, Kernel, Statement, ValueId};
-use crate::machine::{Builder, Function, Inst, Operand, Reg, Test};
-use crate::plan::{Plan, Variant};
+use crate::ir::{DimId, If, Kernel, Op, Placed, Role, Statement};
+use crate::machine::opcode::S_ENDPGM;
+use crate::machine::{Builder, Inst, Operand};
+use crate::plan::Plan;
 use arguments::Arguments;
 use threads::Threads;
 use values::Memo;
+use variables::Variables;
 
-/// A lowered kernel.
-pub(crate) struct Lowered {
-    pub function: Function,
+/// A kernel's code, with one trip in place of each pipelined loop.
+pub(crate) struct Selected {
+    pub code: Builder,
     pub abi: Abi,
     pub lds_bytes: u32,
 }
@@ -57,12 +58,21 @@ struct Span {
     start: Operand,
     /// How many of its positions are within the extent; a constant if all are known to be.
     valid: Operand,
+    /// How many of those come before the loop's `from`, if any can.
+    skipped: Option<Operand>,
 }
 
-/// A loop that is being lowered.
+impl Span {
+    fn new(start: Operand, valid: Operand) -> Self {
+        Self { start, valid, skipped: None }
+    }
+}
+
+/// A loop that is being selected.
 #[derive(Clone, Copy)]
 struct Walk {
-    /// The depth of the scope that holds all of its copies.
+    dim: Option<DimId>,
+    /// The depth of the scope around it.
     outside: usize,
     lds_top: u32,
 }
@@ -75,20 +85,18 @@ struct Selector<'a> {
     arguments: Arguments,
     threads: Threads,
     memo: Memo,
+    variables: Variables,
     /// By dimension.
     spans: Vec<Span>,
     walks: Vec<Walk>,
     lds: lds::Allocator,
-    /// The tiles in LDS that the dots being lowered read their operands from.
+    /// The tiles in LDS that the dots being selected read their operands from.
     sites: Vec<lds::Staged>,
+    /// The innermost loop, if it is pipelined.
     steady: Option<steady::Steady>,
-    variant: Variant,
-    /// While `bf16x3` products are on trial: a register that becomes NaN if one is not finite.
-    suspect: Option<Reg>,
-    split: Option<split::Position>,
 }
 
-pub(crate) fn lower(plan: &Plan) -> Result<Lowered> {
+pub(crate) fn select(plan: &Plan) -> Result<Selected> {
     let facts = plan.request.facts;
     let mut b = Builder::new(plan.chip);
     let (arguments, threads) = (Arguments::new(plan, &mut b), Threads::new(&mut b));
@@ -99,80 +107,93 @@ pub(crate) fn lower(plan: &Plan) -> Result<Lowered> {
         b,
         arguments,
         threads,
-        memo: Memo::new(facts.kernel.values.len()),
-        spans: vec![Span { start: 0.into(), valid: 1.into() }; facts.kernel.dims.len()],
+        memo: Memo::new(facts.kernel),
+        variables: Variables::new(facts),
+        spans: vec![Span::new(0.into(), 1.into()); facts.kernel.dims.len()],
         walks: Vec::new(),
         lds: lds::Allocator::default(),
         sites: Vec::new(),
         steady: None,
-        variant: Variant::Anywhere,
-        suspect: None,
-        split: None,
     };
-    selector.find_position();
-    selector.statements(&facts.kernel.body)?;
+    selector.find_spans();
+    selector.statements(&facts.kernel.body);
     if selector.lds.peak > plan.chip.lds_bytes {
         return plan.request.too_much_lds(&plan.choices, selector.lds.peak);
     }
-    Ok(Lowered {
+    Ok(Selected {
         abi: selector.arguments.abi(plan),
         lds_bytes: selector.lds.peak,
-        function: selector.b.finish(),
+        code: selector.b,
     })
 }
 
 impl Selector<'_> {
-    fn statements(&mut self, body: &[Statement]) -> Result<()> {
+    /// Finds this workgroup's span along every dimension that no loop walks.
+    fn find_spans(&mut self) {
+        for &(dim, start) in &self.kernel.starts {
+            self.spans[dim.0].start = self.scalar_integer(start);
+        }
+        for dim in self.kernel.dim_ids() {
+            match self.kernel[dim].role {
+                Role::Whole => self.spans[dim.0].valid = self.extent(dim),
+                Role::Spread => {
+                    let extent = self.extent(dim);
+                    let left = self.b.sub(extent, self.spans[dim.0].start);
+                    self.spans[dim.0].valid = self.b.min(left, self.tile(dim).into());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn statements(&mut self, body: &[Statement]) {
+        // The copies of a loop share what is hoisted out of them.
+        let mut is_continued = false;
         for statement in body {
             match statement {
-                Statement::Let(id) if self.facts.pinned[id.0] => self.load_pinned(*id),
-                Statement::Let(_) => {}
-                Statement::Debug { .. } => {}
-                Statement::Store(crate::ir::Store { tensor, value, line, .. }) => {
-                    self.b.line = *line;
-                    self.store(*tensor, *value);
-                    self.release();
+                Statement::Let(id) => match self.kernel[*id].op {
+                    _ if self.facts.pinned[id.0] => self.load_pinned(*id),
+                    Op::Placed(Placed::Watch(_, _, x)) if self.kernel[x].op == Op::Joined => {
+                        self.watch(*id)
+                    }
+                    Op::Placed(Placed::Partial(..)) => self.load_first_partials(*id),
+                    _ => {}
+                },
+                Statement::Store(store) => self.store(store),
+                Statement::Loop(inner) => {
+                    let bounds = inner.bounds().map(|bound| self.scalar_integer(bound));
+                    if !std::mem::replace(&mut is_continued, inner.form.is_continued()) {
+                        self.release();
+                    }
+                    self.walk(inner, bounds);
+                    if !is_continued {
+                        self.release();
+                    }
                 }
-                Statement::Loop(walk) => self.walk(walk)?,
-                Statement::If(branch) => self.branch(branch)?,
+                Statement::If(branch) => self.branch(branch),
+                Statement::Exit => self.b.emit(S_ENDPGM, &[]),
+                Statement::Debug { .. } => unreachable!("the first rewrite drops these"),
             }
         }
-        Ok(())
     }
 
-    fn branch(&mut self, branch: &If) -> Result<()> {
-        let test = self.condition(branch.condition);
-        let merges: Vec<_> =
-            branch.merges.iter().filter(|merge| self.facts.uses[merge.result.0] > 0).collect();
-        let results: Vec<_> = merges.iter().map(|merge| self.variable(merge.result)).collect();
-        let mut arms = [Vec::new(), Vec::new()];
-        for (index, arm) in arms.iter_mut().enumerate() {
-            self.b.open_scope();
-            self.leave_to_first_split(&branch.arms[index], &branch.arms[1 - index]);
-            self.statements(&branch.arms[index])?;
-            for (merge, result) in merges.iter().zip(&results) {
-                self.assign(result, merge.arms[index]);
-            }
-            *arm = self.b.close_scope();
+    fn branch(&mut self, branch: &If) {
+        let arm = |this: &mut Self, side: usize| {
+            this.statements(&branch.arms[side]);
+            branch.merges.iter().for_each(|merge| this.assign(merge.result, merge.arms[side]));
+        };
+        if let Some(truth) = self.kernel.constant(branch.condition) {
+            arm(self, usize::from(truth == 0.0));
+        } else {
+            let (test, is_negated) = self.condition(branch.condition);
+            let mut arms = [0, 1].map(|side| self.scoped(|this| arm(this, side)));
+            arms.rotate_left(is_negated.into());
+            self.b.branch(test, arms, "else");
         }
-        self.b.branch(test, arms, "else");
-        for (merge, result) in merges.iter().zip(&results) {
-            self.bind(merge.result, result);
+        for merge in &branch.merges {
+            let variable = self.variable_of(merge.result);
+            self.bind(merge.result, &variable);
         }
-        Ok(())
-    }
-
-    /// The scalar test of a `bool` scalar.
-    fn condition(&mut self, condition: ValueId) -> Test {
-        match self.mask(condition, values::At::SCALAR) {
-            Operand::Reg(mask) => self.any_lane(mask),
-            constant => Test(crate::machine::opcode::S_NE, constant, 0.into()),
-        }
-    }
-
-    fn any_lane(&self, mask: Reg) -> Test {
-        use crate::machine::opcode::{S_NE, S_NE_B64};
-        Test(if mask.len == 2 { S_NE_B64 } else { S_NE }, mask.into(), 0.into())
     }
 
     /// The code that `build` makes, in a scope of its own.
@@ -195,12 +216,8 @@ impl Selector<'_> {
         let Some(&walk) = self.walks.get(level) else { return build(self) };
         let (walks, steady) = (self.walks.split_off(level), self.steady.take());
         let lds_top = std::mem::replace(&mut self.lds.top, walk.lds_top);
-        let variant = self.variant;
-        if variant == Variant::Steady {
-            self.variant = Variant::Anywhere;
-        }
         let result = self.at_depth(walk.outside, build);
-        (self.steady, self.lds.top, self.variant) = (steady, lds_top, variant);
+        (self.steady, self.lds.top) = (steady, lds_top);
         self.walks.extend(walks);
         result
     }

@@ -3,8 +3,8 @@
 use super::Selector;
 use super::lds::Site;
 use super::threads::{AxisId, UNIT, View};
-use super::values::{At, Elem, Form, Term};
-use crate::ir::{Binary, DimId, Element, Op, Reduce, ValueId};
+use super::values::{At, Elem};
+use crate::ir::{DimId, Element, Op, Placed, Reduce, ValueId};
 use crate::layout::{Axis, Source};
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{self, DS_PERMUTE, V_MAX3_F32, V_MIN3_F32};
@@ -18,32 +18,31 @@ pub(super) struct Fold {
 }
 
 impl Selector<'_> {
-    /// Lowers a reduction, or a dot that no matrix instruction can do.
     pub(super) fn reduce(&mut self, id: ValueId) {
-        let (how, dim, x, y) = match self.kernel[id].op {
-            Op::Reduce(how, dim, x) => (how, dim, x, None),
-            Op::Dot(dim, x, y) => (Reduce::Sum, dim, x, Some(y)),
-            _ => unreachable!("variables and pinned loads are bound where they are defined"),
+        let (Op::Reduce(how, dim, x) | Op::Placed(Placed::ReduceInLane(how, _, dim, x))) =
+            self.kernel[id].op
+        else {
+            unreachable!("variables and pinned loads are bound where they are defined")
         };
-        let element = self.kernel[id].element;
-        let factor = self.scaling(x).filter(|_| how != Reduce::Sum);
-        let term = Term::from(x).as_(if factor.is_some() { Form::Unscaled } else { Form::Plain });
-        let fold = Fold { how, element: element.widened() };
-        let view = self.reduction_view(id);
+        let (fold, view) =
+            (Fold { how, element: self.kernel[id].element.widened() }, self.reduction_view(id));
         let mut totals: Vec<Operand> = (0..self.threads.len(view[0]))
-            .map(|row| self.fold_lane(fold, dim, (term, y), At { view, index: [row, 0] }))
+            .map(|row| self.fold_lane(fold, dim, x, At { view, index: [row, 0] }))
             .collect();
-        if self.facts.partial(id).is_none() {
+        if self.facts.parts[id.0].is_none() {
             totals = self.fold_threads(fold, totals, view);
         }
-        self.anchor(id, [view[0], UNIT]);
+        self.remember_totals(id, view, totals);
+    }
+
+    /// Makes a value stand for the total of each row of a layout.
+    pub(super) fn remember_totals(&mut self, id: ValueId, [rows, _]: View, totals: Vec<Operand>) {
+        let words = self.kernel[id].element.widened().bytes() / 4;
+        self.anchor(id, [rows, UNIT]);
         for (row, total) in (0..).zip(totals) {
-            let total = factor.map_or(total, |factor| self.scale_extreme(x, factor, total));
-            let total = self.b.gather(
-                &(0..fold.element.bytes() / 4).map(|word| total.word(word)).collect::<Vec<_>>(),
-            );
+            let total = self.b.gather(&(0..words).map(|word| total.word(word)).collect::<Vec<_>>());
             let elem = self.narrowed(id, total.into(), self.facts.short_nans[id.0]);
-            self.remember(id.into(), At { view: [view[0], UNIT], index: [row, 0] }, elem);
+            self.remember(id.into(), At { view: [rows, UNIT], index: [row, 0] }, elem);
         }
     }
 
@@ -85,41 +84,31 @@ impl Selector<'_> {
         self.arithmetic(fold.how.binary(), x, y, fold.element)
     }
 
-    fn fold_lane(
-        &mut self,
-        fold: Fold,
-        dim: DimId,
-        (x, y): (Term, Option<ValueId>),
-        first: At,
-    ) -> Operand {
+    fn fold_lane(&mut self, fold: Fold, dim: DimId, x: ValueId, first: At) -> Operand {
         let three_way = match (fold.how, fold.element) {
             (Reduce::Max, Element::F32) => Some(V_MAX3_F32),
             (Reduce::Min, Element::F32) => Some(V_MIN3_F32),
             _ => None,
         };
-        let identity = self.identity(fold, self.kernel[x.value].element);
+        let identity = self.identity(fold, self.kernel[x].element);
         // Starting from the identity makes the extreme of nothing but NaNs that identity.
         let mut terms = if fold.how == Reduce::Sum {
             Vec::new()
         } else {
             vec![self.widen(identity, fold.element)]
         };
-        let narrowed = self.narrowed_operand(x.value, first);
+        let narrowed = self.narrowed_operand(x, first);
         let span = self.threads.get(first.view[1]).axis.span();
         let is_whole = matches!(self.spans[dim.0].valid, Imm(valid) if span <= valid);
         let fuses = fold.how == Reduce::Sum && !fold.element.is_integer() && is_whole;
-        let fused = y.map(|y| [x.value, y]).or(self.fusable_factors(x.value)).filter(|_| fuses);
+        let fused = self.fusable_factors(x).filter(|_| fuses);
         for at in (0..self.threads.len(first.view[1])).map(|index| first.step(index)) {
             if let (Some(factors), [sum]) = (fused, &mut terms[..]) {
                 let [p, q] = factors.map(|factor| self.number(factor, at));
                 *sum = self.fma([p, q, *sum], fold.element);
                 continue;
             }
-            let mut term = self.word(x, at);
-            if let Some(y) = y {
-                let factor = self.number(y, at);
-                term = self.arithmetic(Binary::Mul, term, factor, fold.element);
-            }
+            let mut term = self.number(x, at);
             if let Some(inside) = self.lanes_inside(dim, at) {
                 let masked = self.select(inside.into(), Elem::Word(term), identity, fold.element);
                 term = self.widen(masked, fold.element);

@@ -1,167 +1,177 @@
-//! A pipelined copy of a loop. Its body is lowered as if every tile were whole, while the
-//! conditions for that to be true are collected; they then decide how many trips it gets.
+//! One trip of a pipelined loop. It is selected as if every tile were whole, while the conditions
+//! on its accesses are collected; they then decide how many trips it gets.
 
-use super::assume::Assumptions;
+use super::cursor::Cursor;
 use super::lds::Site;
-use super::passes::Passes;
-use super::stream::Cursor;
-use super::walk::Trips;
 use super::{Selector, Span, Walk};
-use crate::error::Result;
-use crate::ir::DimId;
+use crate::ir::{DimId, Loop, Over, Pipelining, ValueId};
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{AWAIT_ALL, S_ADD, S_EQ, S_NE};
-use crate::machine::{Drain, Inst, Reg, Test};
-use crate::pipeline::{self, Stream};
-use crate::plan::{Overlap, Variant};
+use crate::machine::{Drain, Inst, Reg, Stream, Test, Trip};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
-/// How a steady loop's loads are addressed.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Addressing {
-    /// Range-checked, so that prefetches past the end cost nothing. Needs whole aligned words.
-    Buffer,
-    /// Any alignment, but every lane must read inside the tensor.
-    Global,
-}
-
 pub(super) struct Steady {
-    pub dim: DimId,
-    pub addressing: Addressing,
-    /// The depths of the scopes that decide whether to enter, and that run once on entering.
-    pub gate: usize,
-    preheader: usize,
+    pub dim: Option<DimId>,
+    /// The main copy uses buffer instructions. They are range-checked, so that prefetches past the
+    /// end cost nothing, but need whole aligned words. The fallback takes any alignment.
+    pub is_main: bool,
+    /// The depth of the scope that decides whether to enter. The next runs once on entering.
+    gate: usize,
     /// Not zero if this copy cannot run at all.
-    pub unfit: Operand,
+    unfit: Operand,
     /// It takes only tiles that end by this position.
-    pub limit: Operand,
-    /// Some tiles that it turns down could run with global addressing.
-    pub is_picky: bool,
+    limit: Operand,
     /// Its prefetches are not range-checked, so it cannot be entered for no trips.
     pub needs_trip: bool,
     pub cursors: Vec<Cursor>,
     pub streams: Vec<(Rc<Site>, Stream)>,
-    pub assumptions: Assumptions,
-    pub overlap: Overlap,
-    /// The tile's start: the register that counts, and its value for the trip.
-    position: Option<[Reg; 2]>,
+    /// The trip's first position.
+    position: Option<Reg>,
 }
 
 impl Selector<'_> {
     pub(super) fn steady(&mut self) -> &mut Steady {
-        self.steady.as_mut().expect("a steady loop is being lowered")
+        self.steady.as_mut().expect("a pipelined loop is being selected")
     }
 
-    /// Builds code that does not vary from trip to trip, before the steady loop if there is one.
+    /// Builds code that does not vary from trip to trip, before the pipelined loop if there is one.
     pub(super) fn invariant<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
         match &self.steady {
-            Some(steady) => self.at_depth(steady.preheader.min(self.b.depth()), build),
+            Some(steady) => self.at_depth((steady.gate + 1).min(self.b.depth()), build),
             None => build(self),
         }
     }
 
-    /// Builds code in the current scope as if no steady loop were being lowered.
-    pub(super) fn outside_steady_loop<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
-        let steady = self.steady.take();
-        let result = build(self);
-        self.steady = steady;
-        result
+    /// Builds code that runs before the loop is entered.
+    pub(super) fn at_gate<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
+        let gate = self.steady().gate;
+        self.at_depth(gate, build)
     }
 
-    /// The current tile's first position.
+    /// Keeps the loop from running unless a scalar, made at the gate, is zero.
+    pub(super) fn require_zero(&mut self, unfit: Operand) {
+        let before = self.steady().unfit;
+        self.steady().unfit = self.at_gate(|this| this.b.or(before, unfit));
+    }
+
+    /// Keeps the loop to the tiles that end by a position, made at the gate.
+    pub(super) fn require_end(&mut self, end: Operand) {
+        let before = self.steady().limit;
+        self.steady().limit = self.at_gate(|this| this.b.min(before, end));
+    }
+
+    /// Whether a value changes from trip to trip of a pipelined loop.
+    pub(super) fn varies(&self, id: ValueId) -> bool {
+        self.steady.is_some() && self.facts.level[id.0] >= self.walks.len()
+    }
+
+    /// The current tile's first position; at the gate, the first tile's.
     pub(super) fn start(&mut self, dim: DimId) -> Operand {
-        let first = self.spans[dim.0].start;
-        let Some(steady) = self.steady.as_ref().filter(|steady| steady.dim == dim) else {
-            return first;
-        };
-        let position = steady.position.unwrap_or_else(|| {
-            let counter = self.invariant(|this| this.b.duplicate(first));
-            let now = self.b.duplicate(counter.into());
-            self.b.emit(S_ADD, &[counter.into(), counter.into(), Imm(self.tile(dim))]);
-            [counter, now]
-        });
-        self.steady().position = Some(position);
-        position[1].into()
+        let (first, depth) = (self.spans[dim.0].start, self.b.depth());
+        match self.steady.as_ref().filter(|steady| steady.dim == Some(dim) && depth > steady.gate) {
+            Some(Steady { position: Some(position), .. }) => (*position).into(),
+            Some(_) => self.count_from(first, self.tile(dim)),
+            None => first,
+        }
     }
 
-    /// Lowers one pipelined copy and moves `trips.start` past it. Returns whether it may leave whole tiles.
+    fn count_from(&mut self, first: Operand, step: u32) -> Operand {
+        let counter = self.invariant(|this| this.b.duplicate(first)).into();
+        let now = self.b.duplicate(counter);
+        self.b.emit(S_ADD, &[counter, counter, Imm(step)]);
+        self.steady().position = Some(now);
+        now.into()
+    }
+
     pub(super) fn steady_loop(
         &mut self,
-        trips: &mut Trips,
+        inner: &Loop,
+        form: Pipelining,
+        [from, until]: [Operand; 2],
         walk: Walk,
-        addressing: Addressing,
-    ) -> Result<bool> {
-        let (dim, size, gate) =
-            (trips.walk.dim().unwrap(), self.tile(trips.walk.dim().unwrap()), self.b.depth());
-        let (first, regions) = (addressing == Addressing::Buffer, self.lds.regions());
-        self.spans[dim.0] = Span { start: trips.start, valid: Imm(size) };
+    ) {
+        let (size, regions, is_main) = (self.step(inner), self.lds.regions(), form.is_main);
+        let unmasked =
+            form.unmasked_until.map(|end| self.unmasked_tiles(from, size, form.unmasked_from, end));
         self.steady = Some(Steady {
-            dim,
-            addressing,
-            gate,
-            preheader: gate + 1,
+            dim: inner.dim(),
+            is_main,
+            gate: walk.outside,
             unfit: Imm(0),
-            limit: trips.end,
-            is_picky: false,
-            needs_trip: !first,
+            limit: until,
+            needs_trip: !is_main,
             cursors: Vec::new(),
             streams: Vec::new(),
-            assumptions: Assumptions::default(),
-            overlap: self.plan.choices.overlap(first),
             position: None,
         });
-        if first {
-            self.assume(trips);
+        self.b.constant_depth = Some(walk.outside + 1);
+        self.b.open_scope();
+        self.b.open_scope();
+        match inner.over {
+            Over::Tiles(dim) | Over::Each(dim) => self.spans[dim.0] = Span::new(from, Imm(size)),
+            Over::Range(counter) => {
+                let position = self.count_from(from, 1);
+                self.bind_scalar(counter, position);
+            }
         }
-        self.variant = if first { Variant::Steady } else { Variant::Anywhere };
-        self.b.constant_depth = Some(gate + 1);
-        self.b.open_scope();
-        self.b.open_scope();
-        self.trip(trips, walk)?;
-        let count = self.at_depth(gate, |this| this.trip_count(trips.start, size));
-        self.advance_streams(count);
-        let body = self.b.close_scope();
-        let steady = self.steady.take().expect("it was just set");
-        (self.variant, self.b.constant_depth) = (Variant::Anywhere, None);
+        self.trip(inner, walk);
+        let count = self.at_gate(|this| this.trip_count(from, size));
+        self.advance_cursors(count);
+        self.rotate_buffers();
+        let insts = self.b.close_scope();
+        let Steady { needs_trip, streams, .. } = self.steady.take().expect("it was just set");
+        self.b.constant_depth = None;
 
-        if first {
-            self.at_depth(gate, |this| this.initialise(trips));
-        }
+        self.at_depth(walk.outside, |this| this.initialise(inner));
         let own_regions =
-            body.iter().filter_map(Inst::region).collect::<std::collections::BTreeSet<_>>().len()
-                as u32;
+            insts.iter().filter_map(Inst::region).collect::<BTreeSet<_>>().len() as u32;
         if own_regions > 0
             && (regions > 0 || self.lds.regions() > own_regions || !self.walks.is_empty())
         {
             self.b.sync(Drain::Lds, "LDS is free");
         }
-        let streams: Vec<Stream> = steady.streams.iter().map(|stream| stream.1).collect();
-        let pipelined =
-            pipeline::pipeline(self.plan, steady.overlap, &mut self.b.registers, body, &streams)?;
-        let entered = Test(S_NE, count, Imm(0));
-        let masked_from = steady.assumptions.masked_from;
-        let unmasked = masked_from.map(|end| self.tiles_between(trips.start, end, size));
-        self.run_pipeline(
-            pipelined,
-            Passes { count, is_positive: steady.needs_trip, unmasked },
-            first,
-        );
+        let streams = streams.iter().map(|stream| stream.1).collect();
+        self.b.pipeline(Trip {
+            insts,
+            streams,
+            is_main,
+            count,
+            is_positive: needs_trip,
+            unmasked,
+            line: inner.line,
+        });
         // Otherwise launches that skip this loop would pay for the waits on its last prefetches.
-        if !first {
+        if !is_main {
             self.b.emit(AWAIT_ALL, &[]);
         }
         let all = self.b.close_scope();
-        if steady.needs_trip {
-            self.b.branch(entered, [all, Vec::new()], "");
+        if needs_trip {
+            self.b.branch(Test(S_NE, count, Imm(0)), [all, Vec::new()], "");
         } else {
             self.b.extend(all);
         }
         self.b.forget();
         let walked = self.b.mul(count, Imm(size));
-        let from = trips.start;
-        trips.start = self.b.add(from, walked);
-        self.restart_if_wrong(&steady.assumptions.scalings, trips, from);
-        Ok(steady.is_picky || !steady.assumptions.is_empty())
+        let stop = self.b.add(from, walked);
+        self.bind_scalar(form.stop, stop);
+    }
+
+    /// The numbers of the first tile that needs no mask, and of the next that needs one again.
+    fn unmasked_tiles(
+        &mut self,
+        from: Operand,
+        size: u32,
+        first: Option<ValueId>,
+        end: ValueId,
+    ) -> [Operand; 2] {
+        let first = first.map_or(Imm(0), |first| {
+            let first = self.scalar_integer(first);
+            let rounded = self.b.add(first, Imm(size - 1));
+            self.tiles_between(from, rounded, size)
+        });
+        let end = self.scalar_integer(end);
+        [first, self.tiles_between(from, end, size)]
     }
 
     fn tiles_between(&mut self, start: Operand, end: Operand, size: u32) -> Operand {

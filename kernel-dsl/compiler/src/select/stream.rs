@@ -1,260 +1,168 @@
-//! The loads of a steady loop: fixed offsets from a base that moves, and buffers that take turns.
+//! The loads and stores of a pipelined loop: offsets from a cursor, fixed wherever they can be.
 
 use super::Selector;
-use super::lds::Site;
-use super::memory::{Coordinate, Outside};
-use super::steady::Addressing;
+use super::cursor::Shape;
+use super::memory::{Address, Base, Outside, Via};
 use super::threads::View;
 use super::values::At;
-use crate::Mover;
-use crate::ir::{DimId, ParamId, Role, ValueId};
+use crate::analysis::{Access, Kind};
+use crate::ir::{Store, ValueId};
 use crate::machine::Operand::{self, Imm};
-use crate::machine::opcode::{
-    self, S_ADD, S_BELOW, S_EQ, S_LT, S_MUL, S_SELECT, S_SELECT_B64, S_SUB, V_ADD,
-};
-use crate::machine::{Inst, Reg, Test};
-use crate::pipeline::Stream;
-use std::rc::Rc;
-
-/// The base of a tensor's next tile to be loaded.
-#[derive(Clone, Copy)]
-pub(super) struct Cursor {
-    /// The load and the layout that its accesses share. A copy to LDS shares with none.
-    key: Option<(ValueId, View)>,
-    tensor: ParamId,
-    first: Reg,
-    /// A buffer descriptor, or else a pointer.
-    pub reg: Reg,
-    /// The scalar that holds the LDS buffer to be filled, for loads that bypass registers.
-    pub target: Option<(crate::machine::Region, Reg)>,
-}
-
-/// What a cursor's accesses look like.
-#[derive(Clone, Copy)]
-pub(super) struct Accesses {
-    pub tensor: ParamId,
-    /// The tile's rows and columns.
-    pub dims: [Option<DimId>; 2],
-    /// Elements in each access.
-    pub length: u32,
-    /// The alignment that they need, in bytes.
-    pub alignment: u32,
-    pub outside: Outside,
-}
+use crate::machine::opcode::{self, V_BELOW, V_MAD_U24};
+use crate::machine::{Inst, Reg};
 
 impl Selector<'_> {
-    pub(super) fn add_stream(&mut self, site: &Rc<Site>, mover: Mover) {
-        let stream =
-            Stream { region: site.region, copied: mover.is_dma(), bytes: site.buffer_bytes() };
-        self.steady().streams.push((site.clone(), stream));
-    }
-
-    pub(super) fn require_zero(&mut self, unfit: Operand) {
-        let before = self.steady().unfit;
-        self.steady().unfit = self.b.or(before, unfit);
-    }
-
-    /// Notes what must hold for accesses without masks to be right.
-    fn require_fit(&mut self, accesses: Accesses, base: Reg) {
-        let Accesses { tensor, dims, length, alignment, outside } = accesses;
-        let walked = self.steady().dim;
-        let misaligned = self.misalignment(tensor, base, dims[0], alignment);
-        self.steady().is_picky |= misaligned != Imm(0);
-        self.require_zero(misaligned);
-        for (side, dim) in dims
-            .into_iter()
-            .enumerate()
-            .filter_map(|(side, dim)| Some((side, dim.filter(|&dim| dim != walked)?)))
-        {
-            let (valid, spread) = (self.spans[dim.0].valid, self.kernel[dim].role == Role::Spread);
-            if outside == Outside::Redirected {
-                // Redirected lanes need an element to read, and do not give the zeros that a sum needs.
-                let least = if spread { 1 } else { self.tile(dim) };
-                let short = self.b.choose(Test(S_LT, valid, Imm(least)), Imm(1), Imm(0));
-                self.require_zero(short);
-            }
-            let cut = if side == 1 { self.straddle(Some(dim), length) } else { Imm(0) };
-            if !spread {
-                self.require_zero(cut);
-            } else if cut != Imm(0) {
-                // A vector that the edge cuts runs on into the next row. So the tensor's last row is
-                // left to the plain loop, and one row must be enough to run on into.
-                let (extent, stride) = (self.extent(walked), self.stride(tensor, walked));
-                let bytes = length * self.kernel[tensor].element.bytes();
-                let too_far = self.b.choose(Test(S_BELOW, stride, Imm(bytes)), cut, Imm(0));
-                self.require_zero(too_far);
-                let (last_row, limit) = (self.b.min(cut, Imm(1)), self.steady().limit);
-                let end = self.b.sub(extent, last_row);
-                self.steady().limit = self.b.min(limit, end);
-            }
-        }
-    }
-
-    /// The cursor for a load in some layout. `accesses` is None if hardware clips them itself.
-    pub(super) fn cursor(
+    /// The offset and immediate of an access, with every check folded in. Only the positions that
+    /// are gathered afresh on each trip cost anything in the loop.
+    pub(super) fn trip_offset(
         &mut self,
-        key: Option<(ValueId, View)>,
-        tensor: ParamId,
-        accesses: Option<Accesses>,
-    ) -> usize {
-        let is_shared = |cursor: &Cursor| key.is_some() && cursor.key == key;
-        if let Some(known) = self.steady().cursors.iter().position(is_shared) {
-            return known;
-        }
-        let gate = self.steady().gate;
-        let first = self.at_depth(gate, |this| {
-            let first = this.tile_base(tensor);
-            accesses.into_iter().for_each(|accesses| this.require_fit(accesses, first));
-            first
-        });
-        let checked = accesses.is_some_and(|accesses| accesses.outside == Outside::Dropped);
-        let reg = self.b.sgprs(if checked { 4 } else { 2 });
-        let steady = self.steady();
-        steady.needs_trip |= !checked;
-        steady.cursors.push(Cursor { key, tensor, first, reg, target: None });
-        steady.cursors.len() - 1
-    }
-
-    /// The offset and immediate of an access, with both checks folded in before the loop.
-    pub(super) fn fixed_offset(
-        &mut self,
-        accesses: Accesses,
-        coordinates: [Option<Coordinate>; 2],
+        access: &Access,
+        shape: Shape,
+        at: At,
         immediate: bool,
     ) -> (Reg, u32) {
-        let Accesses { tensor, outside, .. } = accesses;
-        let inside = self.in_extent(coordinates[1], true);
-        // A redirected lane must not be moved on by an immediate.
-        let immediate = immediate
-            && (outside == Outside::Dropped
-                || inside.is_none() && accesses.dims[1] == Some(self.steady().dim));
-        let (offset, constant) = self.row_offset(tensor, coordinates, outside, immediate);
-        let offset = self.guarded(offset, inside, outside);
+        let indices = access.positions.iter().zip(self.indices(access, at));
+        let (varying, fixed): (Vec<_>, Vec<_>) = indices
+            .filter_map(|(position, index)| Some((position, index?)))
+            .partition(|index| self.varies(index.0.value));
+        let (mut offset, constant, checks) = self.invariant(|this| {
+            let coordinates = this.coordinates(at);
+            let mut checks =
+                coordinates.map(|coordinate| this.in_extent(coordinate, true)).to_vec();
+            // A redirected lane must not be moved on by an immediate.
+            let is_walked = this.threads.dim(at.view[1]) == this.steady().dim;
+            let immediate = immediate
+                && (shape.outside == Outside::Dropped || checks[1].is_none() && is_walked);
+            let (mut offset, constant) = this.raw_offset(access, coordinates, immediate);
+            for &(position, index) in &fixed {
+                let (extent, [stride, _]) =
+                    (this.extent(position.along), this.stride(access.tensor, position.along));
+                let bytes = this.b.mul(index, stride);
+                offset = this.b.add(offset, bytes);
+                checks.push(Some(this.b.remembered(V_BELOW, &[index, extent])));
+            }
+            checks.push(shape.store.and_then(|_| this.owners(at.view)));
+            (offset, constant, checks)
+        });
+        let guard = |this: &mut Self, value: Operand, outside| {
+            let guarded =
+                checks.iter().fold(value, |value, &lanes| this.guarded(value, lanes, outside));
+            if varying.is_empty() { this.b.in_vgpr(guarded).into() } else { guarded }
+        };
+        if varying.is_empty() {
+            offset = self.invariant(|this| guard(this, offset, shape.outside));
+        }
+        let mut masks = Vec::new();
+        for &(position, index) in &varying {
+            let (mut bound, [stride, _]) =
+                (self.extent(position.along), self.stride(access.tensor, position.along));
+            if masks.is_empty() {
+                // No position is below a bound of 0, so one comparison makes all the checks.
+                bound = self.invariant(|this| guard(this, bound, Outside::Redirected));
+            }
+            offset = self.b.remembered(V_MAD_U24, &[index, stride, offset]).into();
+            masks.push(self.b.remembered(V_BELOW, &[index, bound]));
+        }
+        let offset = masks
+            .into_iter()
+            .fold(offset, |offset, lanes| self.guarded(offset, Some(lanes), shape.outside));
         (self.b.in_vgpr(offset), constant)
     }
 
-    /// Loads the vector that holds an element.
-    pub(super) fn fetch(&mut self, id: ValueId, tensor: ParamId, mut at: At) {
-        let length = self.vector_length(tensor, at.view);
-        let bytes = length * self.kernel[id].element.bytes();
-        at.index[1] -= at.index[1] % length;
-        let (alignment, outside) = match self.steady().addressing {
-            Addressing::Buffer => (bytes.min(4), Outside::Dropped),
-            Addressing::Global => (1, Outside::Redirected),
-        };
-        let accesses = Accesses {
-            tensor,
-            dims: at.view.map(|axis| self.threads.dim(axis)),
-            length,
-            alignment,
-            outside,
-        };
-        let cursor = self.cursor(Some((id, at.view)), tensor, Some(accesses));
-        let base = self.steady().cursors[cursor].reg;
-        let (offset, immediate) = self.invariant(|this| {
-            let coordinates = this.coordinates(at);
-            this.fixed_offset(accesses, coordinates, true)
+    /// The base for accesses by pointers, with the conditions for their vectors to be whole.
+    fn base_in_trip(&mut self, access: &Access, shape: Shape) -> Base {
+        let cut = self.at_gate(|this| {
+            this.cut_vectors(access, shape.view, shape.length, shape.store.is_some())
         });
+        self.require_zero(cut);
+        let (moving, fixed): (Vec<_>, Vec<_>) =
+            access.positions.iter().partition(|position| self.varies(position.value));
+        let mut base = self.invariant(|this| this.tile_base(access.tensor, fixed));
+        for position in moving {
+            base = self.moved_by(base, access.tensor, position);
+            // A prefetch may be of a tile that is past the end.
+            if let Kind::Own { dim, block } = position.kind {
+                let start = self.start(dim);
+                let last = self.b.add(start, Imm(self.tile(dim) - 1));
+                let last = self.b.div(last, block);
+                let outside = self.is_outside(last, position.along);
+                base.absent = self.b.or(base.absent, outside);
+            }
+        }
+        base
+    }
+
+    /// Loads the vector that holds an element.
+    pub(super) fn fetch(&mut self, id: ValueId, access: Access, mut at: At) {
+        let length = self.vector_length(&access, at.view);
+        let (bytes, is_main) = (length * self.kernel[id].element.bytes(), self.steady().is_main);
+        at.index[1] -= at.index[1] % length;
+        let (alignment, outside) =
+            if is_main { (bytes.min(4), Outside::Dropped) } else { (1, Outside::Redirected) };
+        let shape = Shape { view: at.view, length, alignment, outside, store: None };
+        let has_cursor = is_main
+            || access.is_window()
+                && !access.positions.iter().any(|position| self.is_moving_scalar(position));
         let data = self.b.vgprs(bytes.div_ceil(4));
-        let load = match outside {
-            Outside::Dropped => {
-                self.buffer_access(opcode::buffer_load(bytes), Some(data), offset.into(), base)
+        if has_cursor {
+            let cursor = self.cursor(Some((id, at.view)), access, Some(shape));
+            let cursor = self.steady().cursors[cursor].clone();
+            let (offset, immediate) = self.trip_offset(&cursor.access, shape, at, true);
+            if is_main {
+                let via = Via::Buffer { descriptor: cursor.current, offset: offset.into() };
+                self.read(data, bytes, Address { via, immediate, lanes: None });
+            } else {
+                let operands = [data.into(), offset.into(), cursor.current.into()];
+                self.b.push(
+                    Inst::new(opcode::global_load(bytes), &operands)
+                        .at(immediate)
+                        .noted("global read"),
+                );
             }
-            Outside::Redirected => {
-                Inst::new(opcode::global_load(bytes), &[data.into(), offset.into(), base.into()])
-            }
-        };
-        self.b.push(load.at(immediate).noted("global read"));
+        } else {
+            let (base, indices) = (self.base_in_trip(&access, shape), self.indices(&access, at));
+            let from = self.pointers(&access, base, (at, &indices), 0, false);
+            self.read(data, bytes, from);
+        }
         self.unpack(id.into(), at, length, data);
     }
 
-    /// Ends a trip: moves every cursor to its next tile, and every LDS address to its next buffer.
-    pub(super) fn advance_streams(&mut self, trips: Operand) {
-        self.b.line = Default::default();
-        let cursors = self.steady().cursors.clone();
-        for &cursor in &cursors {
-            self.advance(cursor, trips);
-        }
-        for (site, _) in self.steady().streams.clone() {
-            for write in [true, false].into_iter().filter(|_| site.buffers > 1) {
-                let addresses = site
-                    .addresses
-                    .borrow()
-                    .iter()
-                    .filter(|address| address.write == write)
-                    .map(|address| address.reg)
-                    .collect::<Vec<_>>();
-                let targets = cursors
-                    .iter()
-                    .filter_map(|cursor| cursor.target)
-                    .filter(|target| write && target.0 == site.region);
-                self.rotate(
-                    &site,
-                    &addresses
-                        .into_iter()
-                        .chain(targets.map(|target| target.1))
-                        .collect::<Vec<_>>(),
-                );
+    pub(super) fn store_in_trip(&mut self, store: &Store, access: Access, view: View) {
+        let (bytes, is_main) = (self.kernel[store.tensor].element.bytes(), self.steady().is_main);
+        // Halves are added in aligned pairs, or else one by one through pointers.
+        let adds_halves = store.adds && bytes == 2;
+        let length = if adds_halves && !is_main { 1 } else { self.vector_length(&access, view) };
+        let shape = Shape {
+            view,
+            length,
+            alignment: (length * bytes).min(4),
+            outside: Outside::Dropped,
+            store: Some(store),
+        };
+        let vectors = self.stored_vectors(store, view, length);
+        if is_main && !(adds_halves && length == 1) {
+            let cursor = self.cursor(None, access, Some(shape));
+            let cursor = self.steady().cursors[cursor].clone();
+            for at in vectors {
+                let data = self.packed(store.value.into(), at, length);
+                let (offset, immediate) = self.trip_offset(&cursor.access, shape, at, true);
+                let via = Via::Buffer { descriptor: cursor.current, offset: offset.into() };
+                self.write(store, data, 0..length, Address { via, immediate, lanes: None });
             }
+            return;
         }
-    }
-
-    fn advance(&mut self, Cursor { tensor, first, reg, .. }: Cursor, trips: Operand) {
-        let (checked, open) = (reg.len == 4, self.open_size());
-        let (left, step) = self.invariant(|this| {
-            this.b.copy(reg.part(0, 2), first.into());
-            if checked {
-                let size = this.b.choose(Test(S_EQ, trips, Imm(0)), Imm(0), open);
-                this.b.copy(reg.word(2), size);
-                this.b.copy(reg.word(3), Imm(this.b.chip.buffer.word3));
-            }
-            let dim = this.steady().dim;
-            let stride = this.stride(tensor, dim);
-            (this.b.duplicate(trips), this.b.mul_wide(stride, Imm(this.tile(dim))))
-        });
-        self.b.emit(S_SUB, &[left.into(), left.into(), Imm(1)]);
-        let more = Test(S_LT, Imm(0), left.into());
-        if checked {
-            self.b.compare(more);
-            self.b.push(
-                Inst::new(S_SELECT, &[reg.word(2).into(), open, Imm(0)])
-                    .noted("past the last tile, load nothing"),
-            );
-            return self.b.add_wide(reg, reg, step);
-        }
-        let (whole, taken) = (self.b.sgprs(2), self.b.sgprs(2));
-        self.invariant(|this| {
-            (0..2).for_each(|word| this.b.copy(whole.word(word), step[word as usize]))
-        });
-        self.b.compare(more);
-        self.b.push(
-            Inst::new(S_SELECT_B64, &[taken.into(), whole.into(), Imm(0)])
-                .noted("stay on the last tile"),
+        let (base, is_repeat) =
+            (self.base_in_trip(&access, shape), self.invariant(|this| this.is_repeat(store)));
+        let (base, owners) = (
+            Base { absent: self.b.or(base.absent, is_repeat), ..base },
+            self.invariant(|this| this.owners(view)),
         );
-        self.b.add_wide(reg, reg, [0, 1].map(|word| taken.word(word).into()));
-    }
-
-    /// Moves addresses to a site's next buffer.
-    fn rotate(&mut self, site: &Site, addresses: &[Reg]) {
-        let (size, buffers) = (site.buffer_bytes(), site.buffers);
-        let step = self.invariant(|this| this.b.duplicate(Imm(size)));
-        for &address in addresses {
-            let add = Inst::new(
-                if address.scalar { S_ADD } else { V_ADD },
-                &[address.into(), step.into(), address.into()],
-            );
-            self.b.push(add.noted("next LDS buffer"));
+        for at in vectors {
+            let (data, indices) =
+                (self.packed(store.value.into(), at, length), self.indices(&access, at));
+            let to = self.pointers(&access, base, (at, &indices), 0, true);
+            let lanes = self.both(to.lanes, owners);
+            self.write(store, data, 0..length, Address { lanes, ..to });
         }
-        if buffers == 2 {
-            return self.b.emit(S_MUL, &[step.into(), step.into(), Imm(u32::MAX)]);
-        }
-        // The buffer that the addresses now point at. From the last one the step goes back.
-        let (buffer, back) = self.invariant(|this| {
-            (this.b.duplicate(Imm(0)), this.b.duplicate(Imm(((buffers - 1) * size).wrapping_neg())))
-        });
-        self.b.emit(S_ADD, &[buffer.into(), buffer.into(), Imm(1)]);
-        self.b.compare(Test(S_EQ, buffer.into(), Imm(buffers - 1)));
-        self.b.emit(S_SELECT, &[step.into(), back.into(), Imm(size)]);
-        self.b.emit(S_SELECT, &[buffer.into(), Imm(u32::MAX), buffer.into()]);
     }
 }

@@ -26,6 +26,20 @@ pub(super) struct KnownAxis {
     pub parts: Vec<u32>,
     pub max_thread_part: u32,
     pub thread_bits: u32,
+    /// What gives the thread's part, in place of the axis.
+    landing: Option<Landing>,
+}
+
+/// The row, or the column, that belongs where a lane's copy lands in LDS.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Landing {
+    /// Each lane's bytes, and where the first lane's lie within the swizzle's period.
+    pub bytes: u32,
+    pub first: u32,
+    pub swizzle: Vec<(u32, u32)>,
+    pub pitch: u32,
+    /// For a column, the size of an element.
+    pub element_bytes: Option<u32>,
 }
 
 pub(super) struct Threads {
@@ -41,7 +55,10 @@ impl Threads {
     }
 
     pub fn intern(&mut self, dim: Option<DimId>, axis: &Axis) -> AxisId {
-        let known = self.axes.iter().position(|known| known.dim == dim && known.axis == *axis);
+        let known = self
+            .axes
+            .iter()
+            .position(|known| known.dim == dim && known.axis == *axis && known.landing.is_none());
         AxisId(known.unwrap_or_else(|| {
             let parts = (0..axis.len()).map(|index| axis.register_part(index)).collect();
             let (max_thread_part, thread_bits) = (axis.max_thread_part(), axis.thread_bits());
@@ -51,6 +68,35 @@ impl Threads {
                 parts,
                 max_thread_part,
                 thread_bits,
+                landing: None,
+            }));
+            self.axes.len() - 1
+        }))
+    }
+
+    pub fn intern_landing(
+        &mut self,
+        dim: DimId,
+        landing: Landing,
+        parts: Vec<u32>,
+        max_thread_part: u32,
+    ) -> AxisId {
+        let (dim, landing) = (Some(dim), Some(landing));
+        let is_same = |known: &Rc<KnownAxis>| {
+            known.dim == dim
+                && known.landing == landing
+                && known.parts == parts
+                && known.max_thread_part == max_thread_part
+        };
+        AxisId(self.axes.iter().position(is_same).unwrap_or_else(|| {
+            let (axis, thread_bits) = (Axis::default(), u32::MAX);
+            self.axes.push(Rc::new(KnownAxis {
+                dim,
+                axis,
+                parts,
+                max_thread_part,
+                thread_bits,
+                landing,
             }));
             self.axes.len() - 1
         }))
@@ -102,6 +148,16 @@ impl Selector<'_> {
 
     /// The part of a position that depends on the thread.
     pub(super) fn thread_part(&mut self, axis: AxisId) -> Operand {
+        if let Some(landing) = &self.threads.get(axis).landing {
+            let own = self.b.mul(self.threads.id, landing.bytes.into());
+            let own = self.b.add(own, landing.first.into());
+            let linear = self.swizzle(&landing.swizzle, own);
+            let Some(bytes) = landing.element_bytes else {
+                return self.b.div(linear, landing.pitch);
+            };
+            let byte = self.b.rem(linear, landing.pitch);
+            return self.b.div(byte, bytes);
+        }
         // Neighbouring digits of the work-item's number that keep their proportions are one digit.
         let mut digits: Vec<[u32; 3]> = Vec::new();
         for digit in &self.threads.get(axis).axis.digits {

@@ -1,10 +1,12 @@
 //! The demand-driven core: one element of one value, in the layout asked for, computed once.
 
-use super::Selector;
 use super::arguments::Key;
 use super::threads::{UNIT, View};
-use crate::ir::{DimId, Element, Op, ValueId};
-use crate::machine::opcode::{S_BELOW, V_NE};
+use super::{Selector, Span};
+use crate::analysis::{constant_runs, gcd};
+use crate::ir::{DimId, Element, Kernel, Op, Placed, ValueId};
+use crate::layout::power_of_two_in;
+use crate::machine::opcode::{S_BELOW, V_BELOW, V_LT, V_NE};
 use crate::machine::{Operand, Reg, ScopeId, Test};
 
 /// One element of a lane.
@@ -54,10 +56,6 @@ pub(super) enum Form {
     Widened,
     /// What a division by it multiplies by.
     Reciprocal,
-    /// Without the factor of its [scaling](super::scaling).
-    Unscaled,
-    /// An f32 times log2(e).
-    InBase2,
     Tf32,
     /// The two bf16 parts of an f32.
     High,
@@ -88,11 +86,17 @@ pub(super) struct Memo {
     tiles: Vec<Vec<Tile>>,
     /// The layout in which each variable, and each anchor that has been computed, exists.
     native: Vec<Option<View>>,
+    /// By dimension, then by value: see [`constant_runs`].
+    runs: Vec<Vec<u32>>,
 }
 
 impl Memo {
-    pub fn new(values: usize) -> Self {
-        Self { tiles: (0..values).map(|_| Vec::new()).collect(), native: vec![None; values] }
+    pub fn new(kernel: &Kernel) -> Self {
+        Self {
+            tiles: kernel.value_ids().map(|_| Vec::new()).collect(),
+            native: vec![None; kernel.values.len()],
+            runs: kernel.dim_ids().map(|dim| constant_runs(kernel, dim)).collect(),
+        }
     }
 
     fn find(&self, term: Term, view: View) -> Option<usize> {
@@ -160,12 +164,18 @@ impl Selector<'_> {
         self.b.forget();
         self.arguments.release();
         for (id, tiles) in self.memo.tiles.iter_mut().enumerate() {
-            let anchored =
-                self.facts.is_anchor(ValueId(id)) || self.facts.dot_for(ValueId(id)).is_some();
+            if tiles.is_empty() {
+                continue;
+            }
+            let (id, value) = (ValueId(id), &self.kernel.values[id]);
+            // Loading it again would cost a trip to memory, to spare one scalar register.
+            let is_dear = matches!(value.op, Op::Load(..))
+                && value.dims.is_empty()
+                && value.element == Element::I32;
+            let is_anchored = self.facts.is_anchor(id) || self.facts.dot_for(id).is_some();
+            let native = self.memo.native[id.0];
             tiles.retain(|tile| {
-                anchored
-                    && tile.term == ValueId(id).into()
-                    && Some(tile.view) == self.memo.native[id]
+                tile.term == id.into() && (is_dear || is_anchored && Some(tile.view) == native)
             });
         }
     }
@@ -178,9 +188,7 @@ impl Selector<'_> {
 
     pub(super) fn element_type(&self, term: Term) -> Element {
         match term.form {
-            Form::Plain | Form::Unscaled | Form::InBase2 | Form::Tf32 => {
-                self.kernel[term.value].element
-            }
+            Form::Plain | Form::Tf32 => self.kernel[term.value].element,
             Form::Widened => self.kernel[term.value].element.widened(),
             Form::Reciprocal => Element::F64,
             Form::High | Form::Low => Element::Bf16,
@@ -193,8 +201,8 @@ impl Selector<'_> {
         }
         let (id, value) = (term.value, &self.kernel[term.value]);
         let costs_nothing = matches!(value.op, Op::Broadcast(_)) || value.element == Element::Bool;
-        if self.facts.level[id.0] < self.walks.len() && !costs_nothing {
-            return self.outside(self.facts.level[id.0], |this| this.element(term, at));
+        if self.level_of(term) < self.walks.len() && !costs_nothing {
+            return self.outside(self.level_of(term), |this| this.element(term, at));
         }
         let at = self.restrict(id, at);
         let line = std::mem::replace(&mut self.b.line, value.line);
@@ -204,9 +212,39 @@ impl Selector<'_> {
         elem
     }
 
+    /// How many of the loops around it a term varies with.
+    pub(super) fn level_of(&self, term: Term) -> usize {
+        let masked =
+            term.zeroed.and_then(|dim| self.walks.iter().position(|walk| walk.dim == Some(dim)));
+        self.facts.level[term.value.0].max(masked.map_or(0, |depth| depth + 1))
+    }
+
+    /// The lane's first element that is known to have the same value.
+    pub(super) fn first_of_run(&self, id: ValueId, mut at: At) -> At {
+        for side in 0..2 {
+            let Some(dim) = self.threads.dim(at.view[side]) else { continue };
+            let run = self.memo.runs[dim.0][id.0];
+            if run > 1 {
+                let (run, axis) =
+                    (power_of_two_in(gcd(run, self.tile(dim))), self.threads.get(at.view[side]));
+                // Unless adding the thread's part can carry into the number of the run.
+                let number =
+                    |part: u32| (part & axis.thread_bits & (run - 1) == 0).then_some(part / run);
+                let own = number(self.threads.part(at, side));
+                let first =
+                    axis.parts.iter().position(|&part| own.is_some() && number(part) == own);
+                at.index[side] = first.map_or(at.index[side], |first| first as u32);
+            }
+        }
+        at
+    }
+
     fn derive(&mut self, term: Term, at: At) -> Elem {
         let (id, element) = (term.value, self.kernel[term.value].element);
         match (term.form, term.zeroed, &self.kernel[id].op) {
+            (_, None, _) if self.first_of_run(id, at) != at => {
+                self.element(term, self.first_of_run(id, at))
+            }
             (_, None, Op::Broadcast(from)) => self.element(Term { value: *from, ..term }, at),
             (Form::Plain, None, _) => self.compute(id, at),
             (Form::Plain, Some(dim), _) => {
@@ -221,11 +259,6 @@ impl Selector<'_> {
                 Elem::Word(self.widen(elem, element))
             }
             (Form::Reciprocal, ..) => Elem::Word(self.reciprocal(id, at)),
-            (Form::Unscaled, ..) => self.unscaled(id, at),
-            (Form::InBase2, ..) => {
-                let value = self.number(id, at);
-                Elem::Word(self.in_base_2(value))
-            }
             (Form::Tf32 | Form::High | Form::Low, ..) => self.split_f32(term, at),
         }
     }
@@ -233,6 +266,12 @@ impl Selector<'_> {
     /// An element, ready for arithmetic.
     pub(super) fn number(&mut self, value: ValueId, at: At) -> Operand {
         self.word(value.into(), at)
+    }
+
+    /// An `i32` scalar, in a scalar register.
+    pub(super) fn scalar_integer(&mut self, value: ValueId) -> Operand {
+        let number = self.number(value, At::SCALAR);
+        self.b.uniform(number)
     }
 
     pub(super) fn word(&mut self, term: Term, at: At) -> Operand {
@@ -254,14 +293,20 @@ impl Selector<'_> {
     /// The lanes whose element lies within the extent of `dim`, unless all are known to.
     pub(super) fn lanes_inside(&mut self, dim: DimId, at: At) -> Option<Reg> {
         let side = usize::from(self.threads.dim(at.view[0]) != Some(dim));
-        let (known, valid) = (self.threads.get(at.view[side]), self.spans[dim.0].valid);
+        let (known, Span { valid, skipped, .. }) =
+            (self.threads.get(at.view[side]), self.spans[dim.0]);
         let constant = self.threads.part(at, side);
         if matches!(valid, Operand::Imm(valid) if constant + known.max_thread_part < valid) {
             return None;
         }
         let thread = self.invariant(|this| this.thread_part(at.view[side]));
+        if let Some(skipped) = skipped {
+            let (first, count) = (self.b.sub(thread, skipped), self.b.sub(valid, skipped));
+            let own = self.b.valu(crate::machine::opcode::V_ADD, &[constant.into(), first]);
+            return Some(self.b.lanes_where(V_BELOW, own, count));
+        }
         let room = self.b.sub(valid, thread);
-        Some(self.b.lanes_where(crate::machine::opcode::V_LT, constant.into(), room))
+        Some(self.b.lanes_where(V_LT, constant.into(), room))
     }
 
     fn compute(&mut self, id: ValueId, at: At) -> Elem {
@@ -277,15 +322,32 @@ impl Selector<'_> {
                 let first = self.first_position(dim, at);
                 Elem::Word(self.b.add(first, part.into()))
             }
-            Op::Extent(dim) => Elem::Word(self.invariant(|this| this.extent(dim))),
+            Op::Extent(dim) => Elem::Word(self.extent(dim)),
             Op::TileStart(dim) => Elem::Word(self.start(dim)),
             Op::TileEnd(dim) => {
                 let start = self.start(dim);
                 Elem::Word(self.b.add(start, self.spans[dim.0].valid))
             }
-            Op::Load(tensor, _) => self.load(id, tensor, at),
+            Op::Load(..) => match self.load(id, at) {
+                // So that the addresses and bounds that follow from it are scalar work.
+                Elem::Word(word) if value.dims.is_empty() && value.element == Element::I32 => {
+                    Elem::Word(self.b.uniform(word))
+                }
+                elem => elem,
+            },
+            Op::Placed(Placed::Workgroup) => Elem::Word(self.arguments.workgroup),
+            Op::Placed(Placed::Argument(..)) => Elem::Word(self.argument(Key::Value(id)).into()),
+            Op::Placed(Placed::Offset(_)) => Elem::Word(self.offset(at, u32::MAX)),
+            Op::Placed(Placed::Exact(x) | Placed::Mask(_, x)) => self.element(x.into(), at),
+            Op::Placed(Placed::Split(how, parts, whole)) => self.part_of(how, parts, whole, at),
             _ => self.elementwise(id, at),
         }
+    }
+
+    /// An element's position within its tile, right in these low bits at least.
+    pub(super) fn offset(&mut self, at: At, bits: u32) -> Operand {
+        let thread = self.invariant(|this| this.thread_part(at.view[0]));
+        self.b.add(thread, (self.threads.part(at, 0) & bits).into())
     }
 
     /// The position along a dimension of a lane's first element.
@@ -317,11 +379,19 @@ impl Selector<'_> {
             this.memo.native[id.0]
                 .is_some_and(|view| this.recall(id.into(), At { view, index: [0; 2] }).is_some())
         };
-        if !is_there(self) {
-            match self.facts.dot_for(id) {
-                Some(dot) => self.dot(dot),
-                None => self.reduce(id),
+        match self.kernel[id].op {
+            Op::Placed(Placed::Partial(..)) => {
+                let view = self.variable_layout(id).0;
+                self.anchor(id, view);
+                if self.memo.native[id.0] == Some(at.view) {
+                    self.load_partials(id, at);
+                }
             }
+            _ if is_there(self) => {}
+            _ if let Some(dot) = self.facts.dot_for(id) => self.dot(dot),
+            Op::Placed(Placed::Join(how, parts, x)) => self.join_parts(id, how, parts, x),
+            Op::Placed(Placed::Watch(..)) => self.watch(id),
+            _ => self.reduce(id),
         }
         match self.memo.native[id.0] {
             Some(native) if native != at.view => self.convert(id, native, at.view),

@@ -1,35 +1,62 @@
 //! The registers of the values that loops carry and that branches merge.
 
 use super::Selector;
+use super::threads::{UNIT, View};
 use super::values::At;
-use crate::ir::{Element, ValueId};
+use crate::analysis::{Facts, register_groups};
+use crate::ir::{Carried, ValueId};
 use crate::machine::opcode::COPY;
 use crate::machine::{Detail, Inst, Operand, Reg};
+use std::collections::BTreeSet;
+use std::rc::Rc;
 
 /// A tile in registers that are written more than once.
 pub(super) struct Variable {
-    pub element: Element,
     /// Each tuple, and its first element.
     pub tuples: Vec<(Reg, At)>,
     /// Elements in a tuple: a fragment if the tile has a dot's shape, else one.
     pub run: u32,
 }
 
+/// The variable of each value that a loop or a branch defines.
+pub(super) struct Variables {
+    groups: Vec<ValueId>,
+    by_group: Vec<Option<Rc<Variable>>>,
+}
+
+impl Variables {
+    pub fn new(facts: &Facts) -> Self {
+        Self { groups: register_groups(facts), by_group: vec![None; facts.uses.len()] }
+    }
+}
+
 impl Selector<'_> {
+    pub(super) fn variable_of(&mut self, joined: ValueId) -> Rc<Variable> {
+        let group = self.variables.groups[joined.0].0;
+        let variable =
+            self.variables.by_group[group].take().unwrap_or_else(|| Rc::new(self.variable(joined)));
+        self.variables.by_group[group].insert(variable).clone()
+    }
+
+    /// The layout of a variable of this value's type, and the elements in each of its tuples.
+    pub(super) fn variable_layout(&mut self, like: ValueId) -> (View, u32) {
+        let value = &self.kernel[like];
+        if let Some(parts) = self.facts.parts[like.0] {
+            return ([self.parts_view(parts)[0], UNIT], 1);
+        }
+        let mut view = self.home(&value.dims);
+        let Some(dot) = self.facts.dot_shaped(&value.dims).filter(|_| value.element.bytes() >= 4)
+        else {
+            return (view, 1);
+        };
+        let plan = &self.plan.dots[dot];
+        view.rotate_left(usize::from(value.dims[1] == self.facts.dots[dot].free[plan.across]));
+        (view, plan.mma.rows_per_lane())
+    }
+
     /// Registers for a value of this one's type.
     pub(super) fn variable(&mut self, like: ValueId) -> Variable {
-        let value = &self.kernel[like];
-        let (mut view, mut run) = (self.home(&value.dims), 1);
-        if let Some(partial) = self.facts.partial(like) {
-            view = self.partial_view(partial);
-        }
-        if let Some(dot) = self.facts.dot_shaped(&value.dims).filter(|_| value.element.bytes() >= 4)
-        {
-            let (across, mma) =
-                (self.facts.dots[dot].free[self.plan.dots[dot].across], self.plan.dots[dot].mma);
-            view.rotate_left(usize::from(value.dims[1] == across));
-            run = mma.rows_per_lane();
-        }
+        let (value, (view, run)) = (&self.kernel[like], self.variable_layout(like));
         let (words, prefers_agprs) = (
             run * value.element.bytes().div_ceil(4),
             run > 1 && self.plan.prefers_agprs(&value.dims),
@@ -37,7 +64,7 @@ impl Selector<'_> {
         let firsts = self.elements(view).step_by(run as usize);
         let tuples =
             firsts.map(|at| (self.b.registers.create(words, false, prefers_agprs), at)).collect();
-        Variable { element: value.element, tuples, run }
+        Variable { tuples, run }
     }
 
     /// Makes a value stand for what a variable holds now.
@@ -86,7 +113,11 @@ impl Selector<'_> {
         }
     }
 
-    pub(super) fn assign(&mut self, variable: &Variable, value: ValueId) {
+    pub(super) fn assign(&mut self, joined: ValueId, value: ValueId) {
+        if self.variables.groups[joined.0] == self.variables.groups[value.0] {
+            return;
+        }
+        let variable = self.variable_of(joined);
         // Loads come in batches of rows, so going row by row keeps one batch in registers at a time.
         let mut tuples = variable.tuples.clone();
         let columns =
@@ -99,15 +130,32 @@ impl Selector<'_> {
         }
     }
 
-    /// Assigns several variables at once, from values that may read any of them.
-    pub(super) fn commit(&mut self, variables: &[Variable], values: &[ValueId]) {
-        let held =
-            variables.iter().flat_map(|variable| &variable.tuples).map(|tuple| tuple.0.slots());
-        let held = held.reduce(|x, y| x.start.min(y.start)..x.end.max(y.end)).unwrap_or_default();
+    /// Ends a trip: assigns a loop's variables at once, from values that may read any of them.
+    pub(super) fn commit(&mut self, all: &[Carried]) {
+        // A variable that no other reads needs no second set of registers. In a pipeline, the
+        // copies decide when a variable may change.
+        let is_private = |own: &Carried| {
+            let groups = &self.variables.groups;
+            let names =
+                || self.kernel.value_ids().filter(|id| groups[id.0] == groups[own.current.0]);
+            let reads = |other: &Carried| {
+                other != own && names().any(|id| self.facts.depends_on(other.next, id))
+            };
+            self.steady.is_none()
+                && self.kernel[own.current].dims.len() == 2
+                && !all.iter().any(reads)
+        };
+        let (private, shared): (Vec<Carried>, Vec<Carried>) =
+            all.iter().copied().partition(is_private);
+        private.iter().for_each(|carried| self.assign(carried.current, carried.next));
+        let variables: Vec<_> =
+            shared.iter().map(|carried| self.variable_of(carried.current)).collect();
+        let tuples = variables.iter().flat_map(|variable| &variable.tuples);
+        let held: BTreeSet<usize> = tuples.flat_map(|tuple| tuple.0.slots()).collect();
         let mut copies = Vec::new();
-        for (variable, &value) in variables.iter().zip(values) {
+        for (variable, carried) in variables.iter().zip(&shared) {
             for &(tuple, at) in &variable.tuples {
-                let mut words = self.words_of(value, at, variable.run);
+                let mut words = self.words_of(carried.next, at, variable.run);
                 for (index, word) in (0..).zip(&mut words) {
                     if word.reg().is_some_and(|reg| {
                         held.contains(&(reg.first as usize)) && reg != tuple.word(index)

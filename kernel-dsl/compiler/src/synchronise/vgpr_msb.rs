@@ -2,6 +2,7 @@
 //! for each of three sources and the destination. Every block starts and ends with all of them 0.
 
 use super::Insertions;
+use crate::machine::opcode::ADDRESS_FIRST;
 use crate::machine::{Block, Inst, Unit};
 
 /// The mode in which an instruction's operands name its registers, changing as little as it can.
@@ -9,6 +10,7 @@ fn mode_for(inst: &Inst, mut mode: u32) -> u32 {
     for index in 0..inst.operand_count() {
         let Some(reg) = inst.operand(index).reg().filter(|reg| !reg.scalar) else { continue };
         let field = match (inst.unit(), index) {
+            _ if inst.op.has(ADDRESS_FIRST) => index,
             (Unit::Store | Unit::AsyncLoad, 0) => 3,
             (Unit::Store | Unit::AsyncLoad, _) => index - 1,
             _ => index.checked_sub(inst.op.results).unwrap_or(3),

@@ -44,7 +44,7 @@ pub(crate) fn verify(
         .and_then(|()| waits::check(chip, function, &successors))
         .and_then(|()| lds::check(chip, function, &successors));
     checked.map_err(|Fault { inst, problem }| Error {
-        blame: Blame::Option("target"),
+        blame: Blame::Compiler,
         message: format!(
             "internal error in kernel-dsl, please report it: `{}` for line {} {problem}",
             inst.op.name(chip.encoding),

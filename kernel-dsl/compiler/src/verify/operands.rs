@@ -2,6 +2,7 @@
 
 use super::{Checked, fault};
 use crate::allocate::Usage;
+use crate::machine::opcode::ADDRESS_FIRST;
 use crate::machine::{AGPR0, Detail, Function, Inst, Reg, SGPR0, Unit, VCC};
 use crate::target::Chip;
 
@@ -16,6 +17,7 @@ const DST: u32 = 3;
 fn fields(inst: &Inst) -> &'static [u32] {
     match inst.unit() {
         Unit::LdsWrite | Unit::AsyncStore => &[SRC0, SRC1],
+        _ if inst.op.has(ADDRESS_FIRST) => &[SRC0, SRC1],
         _ if inst.op.results == 2 => &[DST, DST, SRC0, SRC1, SRC2],
         _ => &[DST, SRC0, SRC1, SRC2],
     }

@@ -1,0 +1,309 @@
+//! Splits a walk among workgroups. Each leaves its results in a workspace and takes a ticket. The
+//! last to arrive merges them all in order and carries on; the others end. None ever waits for
+//! another, so the kernel cannot hang, and the result does not depend on who was last.
+
+use super::grid::Grid;
+use super::replace_loops;
+use crate::analysis::Facts;
+use crate::ir::{
+    Binary, Carried, Compare, If, Kernel, Line, Loop, LoopForm, Meeting, Merge, Merged, Merger, Op,
+    Over, Placed, Statement, ValueId, contains, visit_mut,
+};
+use crate::plan::Plan;
+use std::collections::BTreeMap;
+
+/// Registers that the partial results in flight may take.
+const IN_FLIGHT: u32 = 96;
+/// Reading more than this takes longer than a second round of tickets.
+const ONE_ROUND_BYTES: u32 = 160 << 10;
+
+pub(crate) fn split_walks(kernel: &mut Kernel, plan: &Plan) {
+    let (before, is_split) = (kernel.clone(), plan.request.splits() > 1);
+    let facts = is_split.then(|| Facts::new(&before));
+    if is_split {
+        leave_other_paths_to_the_first(kernel, plan);
+    }
+    replace_loops(kernel, &mut |kernel, mut inner| {
+        let written = inner.merge.take();
+        let Some(facts) = &facts else { return vec![Statement::Loop(inner)] };
+        let mut grid = Grid::new(kernel, plan, inner.line);
+        let ([index, tile], count) =
+            (grid.split_and_tile(), grid.argument("splits", plan.splits()));
+        take_share(&mut grid, plan, &mut inner, index);
+        let identities: Vec<ValueId> =
+            inner.carried.iter().map(|carried| carried.initial).collect();
+        let mut walk = SplitWalk {
+            kernel,
+            plan,
+            line: inner.line,
+            tile,
+            count,
+            identities,
+            ignores_zeros: false,
+        };
+        let merger = written.unwrap_or_else(|| walk.implied_merger(facts, &mut inner, index));
+        walk.meet(inner, &merger, index)
+    });
+}
+
+/// On a path that skips the loop, all but the first split end at once.
+fn leave_other_paths_to_the_first(kernel: &mut Kernel, plan: &Plan) {
+    let [index, _] = Grid::new(kernel, plan, Line::default()).split_and_tile();
+    let zero = kernel.number(0.0, index);
+    let condition = kernel.compare(Compare::Ne, index, zero);
+    visit_mut(&mut kernel.body, &mut |statement| {
+        let Statement::If(branch) = statement else { return };
+        let loops = branch
+            .arms
+            .each_ref()
+            .map(|arm| contains(arm, |inner| matches!(inner, Statement::Loop(_))));
+        for side in (0..2).filter(|&side| !loops[side] && loops[1 - side]) {
+            let exit =
+                If { condition, arms: [vec![Statement::Exit], Vec::new()], merges: Vec::new() };
+            branch.arms[side].insert(0, Statement::If(exit));
+        }
+    });
+}
+
+/// Narrows a loop's bounds to one split's tiles. Shares differ by one tile at most.
+fn take_share(grid: &mut Grid, plan: &Plan, inner: &mut Loop, index: ValueId) {
+    let ([from, until], size) = (inner.bounds(), inner.dim().map_or(1, |dim| plan.tile(dim)));
+    let rounded = grid.kernel.binary_by(Binary::Add, until, size - 1);
+    let [first, end] = [from, rounded].map(|x| grid.kernel.binary_by(Binary::Div, x, size));
+    let tiles = grid.kernel.binary(Binary::Sub, end, first);
+    let ([each, extra], kernel) = (grid.divide(tiles, "splits", plan.splits()), &mut *grid.kernel);
+    let next = kernel.binary_by(Binary::Add, index, 1);
+    [inner.from, inner.until] = [index, next].map(|split| {
+        let (even, longer) =
+            (kernel.binary(Binary::Mul, split, each), kernel.binary(Binary::Min, split, extra));
+        let tile =
+            [even, longer].into_iter().fold(first, |sum, x| kernel.binary(Binary::Add, sum, x));
+        let position = kernel.binary_by(Binary::Mul, tile, size);
+        let position = kernel.binary(Binary::Max, position, from);
+        Some(kernel.binary(Binary::Min, position, until))
+    });
+}
+
+struct SplitWalk<'a> {
+    kernel: &'a mut Kernel,
+    plan: &'a Plan<'a>,
+    line: Line,
+    /// The number of the output tile, and how many workgroups share it.
+    tile: ValueId,
+    count: ValueId,
+    identities: Vec<ValueId>,
+    /// Merging in zeros changes nothing.
+    ignores_zeros: bool,
+}
+
+/// One round of merging: `count` results meet in groups of `size`.
+#[derive(Clone, Copy)]
+struct Round {
+    /// Which of the results this workgroup holds.
+    index: ValueId,
+    count: ValueId,
+    size: u32,
+    /// Each result lies in the workspace of the first split that is part of it; this many apart.
+    spacing: u32,
+    /// Among the tile's counters.
+    first_counter: ValueId,
+}
+
+impl SplitWalk<'_> {
+    /// The merger of variables that are sums and extremes. A sum's initial value must count once.
+    fn implied_merger(&mut self, facts: &Facts, inner: &mut Loop, index: ValueId) -> Merger {
+        let kernel = &mut *self.kernel;
+        let none = kernel.number(0.0, index);
+        let is_first = kernel.compare(Compare::Eq, index, none);
+        let mut variables = Vec::new();
+        self.ignores_zeros = true;
+        for (carried, identity) in inner.carried.iter_mut().zip(&mut self.identities) {
+            let how =
+                facts.combination(carried).expect("the planner admits only sums and extremes");
+            self.ignores_zeros &= how == Binary::Add;
+            if how == Binary::Add {
+                let zero = kernel.number(0.0, carried.initial);
+                *identity = kernel.broadcast(zero, &kernel[carried.initial].dims.clone());
+                carried.initial = kernel.select(is_first, carried.initial, *identity);
+            }
+            let [earlier, later] = [carried.current; 2].map(|like| kernel.joined_like(like));
+            variables.push(Merged { earlier, later, result: kernel.binary(how, earlier, later) });
+        }
+        Merger {
+            body: variables.iter().map(|merged| Statement::Let(merged.result)).collect(),
+            variables,
+        }
+    }
+
+    /// Registers in each lane for one split's results.
+    fn words(&self) -> u32 {
+        let words = |&id: &ValueId| {
+            self.plan.elements_per_lane(&self.kernel[id].dims)
+                * self.kernel[id].element.bytes().div_ceil(4)
+        };
+        self.identities.iter().map(words).sum::<u32>().max(1)
+    }
+
+    fn meet(&mut self, mut inner: Loop, merger: &Merger, index: ValueId) -> Vec<Statement> {
+        let results: Vec<ValueId> = inner.carried.iter().map(|carried| carried.result).collect();
+        inner
+            .carried
+            .iter_mut()
+            .for_each(|carried| carried.result = self.kernel.joined_like(carried.result));
+        let own: Vec<ValueId> = inner.carried.iter().map(|carried| carried.result).collect();
+        // One workgroup reads only so fast, so many large results meet in two rounds.
+        let in_one_round = (ONE_ROUND_BYTES / (self.words() * 4 * self.plan.threads())).max(8);
+        let most = self.plan.request.splits();
+        let size = match self.kernel.constant(self.count) {
+            Some(_) if most > in_one_round => (most - 1).isqrt() + 1,
+            _ => most.min(in_one_round),
+        };
+        let first_counter = self.kernel.number(0.0, index);
+        let first = Round { index, count: self.count, size, spacing: 1, first_counter };
+        let mut statements = vec![Statement::Loop(inner)];
+        let mut merged = self.round(first, merger, &own, &mut statements);
+        if most > size {
+            let rounded = self.kernel.binary_by(Binary::Add, self.count, size - 1);
+            let [index, count] =
+                [index, rounded].map(|x| self.kernel.binary_by(Binary::Div, x, size));
+            let last = Round {
+                index,
+                count,
+                size: most.div_ceil(size),
+                spacing: size,
+                first_counter: count,
+            };
+            merged = self.round(last, merger, &merged, &mut statements);
+        }
+        results.into_iter().zip(merged).for_each(|(old, new)| self.kernel.replace(old, new));
+        statements
+    }
+
+    /// Adds the statement in which a group meets, unless there is one result in all, and returns the group's.
+    fn round(
+        &mut self,
+        round: Round,
+        merger: &Merger,
+        own: &[ValueId],
+        statements: &mut Vec<Statement>,
+    ) -> Vec<ValueId> {
+        let meeting = self.meeting(round, merger, own);
+        let kernel = &mut *self.kernel;
+        let merge = |(carried, &own): (&Carried, &ValueId)| Merge {
+            arms: [carried.result, own],
+            result: kernel.joined_like(own),
+        };
+        let merges: Vec<Merge> = meeting.carried.iter().zip(own).map(merge).collect();
+        let (one, results) =
+            (kernel.number(1.0, round.count), merges.iter().map(|merge| merge.result).collect());
+        let condition = kernel.compare(Compare::Ne, round.count, one);
+        statements.push(Statement::If(If {
+            condition,
+            arms: [vec![Statement::Loop(meeting)], Vec::new()],
+            merges,
+        }));
+        results
+    }
+
+    fn meeting(&mut self, round: Round, merger: &Merger, own: &[ValueId]) -> Loop {
+        let at_once =
+            round.size.div_ceil(round.size.div_ceil((IN_FLIGHT / self.words()).clamp(1, 12)));
+        let kernel = &mut *self.kernel;
+        let base = kernel.binary(Binary::Mul, self.tile, self.count);
+        let slot = |kernel: &mut Kernel, result: ValueId| {
+            let offset = kernel.binary_by(Binary::Mul, result, round.spacing);
+            kernel.binary(Binary::Add, base, offset)
+        };
+        let group = kernel.binary_by(Binary::Div, round.index, round.size);
+        let first = kernel.binary_by(Binary::Mul, group, round.size);
+        let left = kernel.binary(Binary::Sub, round.count, first);
+        let members = kernel.binary_by(Binary::Min, left, round.size);
+        let counter = [round.first_counter, group]
+            .into_iter()
+            .fold(base, |sum, x| kernel.binary(Binary::Add, sum, x));
+        let form = LoopForm::Splits(Meeting { slot: slot(kernel, round.index), counter, members });
+
+        let (trip, nowhere) = (kernel.joined_like(members), kernel.number(-1.0, members));
+        let current: Vec<ValueId> = own.iter().map(|&like| kernel.joined_like(like)).collect();
+        let (mut body, mut next) = (Vec::new(), current.clone());
+        for step in 0..at_once {
+            let member = kernel.binary_by(Binary::Mul, trip, at_once);
+            let member = kernel.binary_by(Binary::Add, member, step);
+            let (exists, result) = (
+                kernel.compare(Compare::Lt, member, members),
+                kernel.binary(Binary::Add, first, member),
+            );
+            let place = slot(kernel, result);
+            let place = kernel.select(exists, place, nowhere);
+            let mut renamed = BTreeMap::new();
+            for ((merged, &own), &so_far) in merger.variables.iter().zip(own).zip(&next) {
+                let theirs = kernel.add(
+                    Op::Placed(Placed::Partial(own, place)),
+                    kernel[own].element,
+                    members,
+                );
+                renamed.extend([(merged.earlier, so_far), (merged.later, theirs)]);
+            }
+            let mut copy = merger.body.clone();
+            kernel.renew(&mut copy, &mut renamed);
+            body.extend(copy);
+            for (merged, so_far) in merger.variables.iter().zip(&mut next) {
+                let both = renamed.get(&merged.result).copied().unwrap_or(merged.result);
+                *so_far = if self.ignores_zeros || step == 0 {
+                    both
+                } else {
+                    kernel.select(exists, both, *so_far)
+                };
+            }
+        }
+        let variable = |index: usize| Carried {
+            initial: self.identities[index],
+            current: current[index],
+            next: next[index],
+            result: kernel.joined_like(current[index]),
+        };
+        let carried = (0..own.len()).map(variable).collect();
+        let rounded = kernel.binary_by(Binary::Add, members, at_once - 1);
+        let (from, until) = (
+            Some(kernel.number(0.0, members)),
+            Some(kernel.binary_by(Binary::Div, rounded, at_once)),
+        );
+        Loop {
+            over: Over::Range(trip),
+            from,
+            until,
+            carried,
+            body,
+            merge: None,
+            form,
+            line: self.line,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{gemm_function, placed};
+
+    fn split(options: &str) -> String {
+        placed(
+            "split",
+            &format!("tile(M = 64, N = 64), {options}"),
+            &gemm_function("acc += dot::<K>(a, b);"),
+        )
+    }
+
+    #[test]
+    fn few_splits_meet_once_and_many_twice() {
+        assert_eq!(
+            [1, 4, 64].map(|n| split(&format!("split_k = {n}")).matches("splits meet").count()),
+            [0, 1, 2]
+        );
+    }
+
+    #[test]
+    fn a_path_without_the_loop_is_left_to_the_first_split() {
+        let function = gemm_function("if i > 0 { acc += dot::<K>(a, b); }");
+        assert_eq!(placed("split", "split_k = 2", &function).matches("exit").count(), 1);
+    }
+}

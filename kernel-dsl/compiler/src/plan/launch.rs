@@ -1,0 +1,139 @@
+//! The size of the grid, and the limits on a launch, as formulas for the host.
+
+use super::Plan;
+use crate::Mover;
+use crate::abi::{Formula, Limit, MAX_EXTENT};
+use crate::analysis::Kind;
+use crate::ir::{DimId, Op, ParamId, Role};
+
+/// A tile's offsets stay below this, which is also the offset that makes a buffer access do nothing.
+pub(crate) const OUT_OF_RANGE: u32 = 0xffff_0000;
+
+impl Plan<'_> {
+    fn some_output_lacks(&self, dim: DimId) -> bool {
+        self.request.facts.stores.iter().any(|(store, _)| store.repeats.contains(&dim))
+    }
+
+    pub fn tiles(&self, dim: DimId) -> Formula {
+        let count = (Formula::Extent(dim) + (self.tile(dim) - 1)) / self.tile(dim);
+        if self.some_output_lacks(dim) { count.at_least(1) } else { count }
+    }
+
+    /// The dimensions that are spread over workgroups, fastest first.
+    pub fn grid_dims(&self) -> Vec<DimId> {
+        let kernel = self.request.facts.kernel;
+        let of = |role| kernel.dim_ids().rev().filter(move |&dim| kernel[dim].role == role);
+        of(Role::Spread).chain(of(Role::Batch)).collect()
+    }
+
+    pub fn output_tiles(&self) -> Formula {
+        self.grid_dims()
+            .into_iter()
+            .fold(1.into(), |product: Formula, dim| product * self.tiles(dim))
+    }
+
+    pub fn splits(&self) -> Formula {
+        if self.request.options.splits_at_launch {
+            Formula::Splits
+        } else {
+            self.request.splits().into()
+        }
+    }
+
+    pub fn workgroups(&self) -> Formula {
+        self.output_tiles() * self.splits()
+    }
+
+    /// The workgroups that leave partial results: all of them, or none if there is one split.
+    pub fn partial_results(&self) -> Formula {
+        self.workgroups() * (self.splits() - 1).at_most(1)
+    }
+
+    /// The bytes from a tensor's first element to the end of its last, or of its first tile's last.
+    pub fn span(&self, tensor: ParamId, is_tile: bool) -> Formula {
+        let facts = self.request.facts;
+        let param = &facts.kernel[tensor];
+        let reach = |along: DimId| {
+            let positions = facts
+                .accesses()
+                .filter(|access| access.tensor == tensor)
+                .flat_map(|access| &access.positions);
+            let tiles =
+                positions.filter(|position| position.along == along).filter_map(|position| {
+                    match position.kind {
+                        Kind::Own { dim, block } => Some(self.tile(dim).div_ceil(block)),
+                        _ => None,
+                    }
+                });
+            let (tile, extent) = (tiles.max().unwrap_or(1), Formula::Extent(along));
+            match (is_tile, param.dims.last() == Some(&along)) {
+                (true, true) => tile.into(),
+                (true, false) if tile == 1 => 0.into(),
+                (true, false) => {
+                    (extent.at_most(tile).at_least(1) - 1) * Formula::Stride(tensor, along)
+                }
+                (false, true) => extent,
+                (false, false) => (extent.at_least(1) - 1) * Formula::Stride(tensor, along),
+            }
+        };
+        param.dims.iter().map(|&along| reach(along)).fold(Formula::from(0), |x, y| x + y)
+            * param.element.bytes()
+    }
+
+    pub fn limits(&self) -> Vec<Limit> {
+        let (facts, kernel) = (self.request.facts, self.request.facts.kernel);
+        let mut limits = Vec::new();
+        let mut limit = |what: String, value, max: u64, advice: &str| {
+            limits.push(Limit { what, value, max, advice: advice.into() })
+        };
+        for dim in kernel.dim_ids() {
+            let has =
+                |own: &DimId| *own == dim || kernel[*own].per.is_some_and(|per| per.of == dim);
+            let Some(tensor) = kernel.params.iter().find(|param| param.dims.iter().any(has)) else {
+                continue;
+            };
+            let (name, extent) = (&kernel[dim].name, Formula::Extent(dim));
+            let what = format!("the extent of `{name}` in `{}`", tensor.name);
+            match kernel[dim].role {
+                Role::Whole => {
+                    let advice = format!("it must fit in one tile; raise `tile({name} = ..)`");
+                    limit(what, extent, self.tile(dim).into(), &advice)
+                }
+                _ => limit(what, extent, MAX_EXTENT, "positions are `i32`"),
+            }
+            if kernel[dim].role == Role::Batch && self.some_output_lacks(dim) {
+                limit(
+                    format!("the shortfall from one batch along `{name}` in `{}`", tensor.name),
+                    Formula::from(1) - Formula::Extent(dim).at_most(1),
+                    0,
+                    "an output without that dimension is computed from the first batch",
+                );
+            }
+        }
+        for (id, param) in (0..).map(ParamId).zip(&kernel.params) {
+            let span = self.span(id, true);
+            if matches!(span, Formula::Number(_)) {
+                continue;
+            }
+            let is_loaded = facts
+                .live()
+                .any(|value| matches!(kernel[value].op, Op::Load(tensor, _) if tensor == id));
+            let is_unchecked =
+                is_loaded || self.request.options.store.get(&id) == Some(&Mover::AsyncCopy);
+            let max = OUT_OF_RANGE >> u32::from(is_unchecked && self.chip.signed_global_offsets);
+            limit(
+                format!("the span in bytes of one tile of `{}`", param.name),
+                span,
+                (max - 16).into(),
+                "offsets within a tile have 32 bits; use a smaller tile or a smaller stride",
+            );
+        }
+        limit(
+            "the number of workgroups".into(),
+            self.workgroups(),
+            (u32::MAX / self.threads()).into(),
+            "a grid has fewer than 2^32 work-items; launch it in parts",
+        );
+        limits
+    }
+}

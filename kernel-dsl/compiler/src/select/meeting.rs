@@ -1,0 +1,132 @@
+//! Where the splits of a walk meet: the workspace that holds their results, and the tickets.
+
+use super::Selector;
+use super::arguments::Key;
+use super::values::At;
+use crate::ir::{Loop, Meeting, Op, Placed, ValueId};
+use crate::machine::Operand::{self, Imm};
+use crate::machine::opcode::{self, GLOBAL_COUNT_UP, S_LT, S_NE, V_EQ};
+use crate::machine::{Drain, Inst, Reg, Test};
+
+/// Pieces that are loaded together.
+const BATCH: usize = 16;
+
+/// Elements that fill up to four words, and where a workgroup's workspace keeps them.
+struct Piece {
+    elements: Vec<At>,
+    offset: u32,
+}
+
+impl Selector<'_> {
+    fn words_per_element(&self, id: ValueId) -> u32 {
+        self.kernel[id].element.bytes().div_ceil(4)
+    }
+
+    /// The results that the splits of a loop leave, each with its pieces.
+    fn pieces(&mut self, meeting: &Loop) -> Vec<(ValueId, Vec<Piece>)> {
+        let (mut results, mut offset): (Vec<(ValueId, Vec<Piece>)>, _) = (Vec::new(), 0);
+        for id in meeting.definitions() {
+            let Op::Placed(Placed::Partial(own, _)) = self.kernel[id].op else { continue };
+            if results.iter().any(|result| result.0 == own) {
+                continue;
+            }
+            let view = self.variable_layout(own).0;
+            let (all, mut pieces) = (self.elements(view).collect::<Vec<_>>(), Vec::new());
+            let mut left = &all[..];
+            while !left.is_empty() {
+                let count = 1 << left.len().min(4 / self.words_per_element(own) as usize).ilog2();
+                pieces.push(Piece { elements: left[..count].to_vec(), offset });
+                (left, offset) = (&left[count..], offset + 16 * self.plan.threads());
+            }
+            results.push((own, pieces));
+        }
+        self.arguments.partial_bytes = offset;
+        results
+    }
+
+    /// A descriptor for one split's results.
+    fn workspace(&mut self, slot: Operand, size: Operand) -> Reg {
+        let (first, bytes) = (
+            self.argument(Key::Partials),
+            self.b.mul_wide(slot, Imm(self.arguments.partial_bytes)),
+        );
+        let base = self.b.offset_pointer(first, bytes);
+        self.descriptor(base, size)
+    }
+
+    fn piece_access(&mut self, op: opcode::Op, data: Reg, piece: &Piece, descriptor: Reg) -> Inst {
+        let own = self.b.mul(self.threads.id, Imm(16));
+        let offset = self.b.valu(opcode::V_ADD, &[Imm(piece.offset), own]);
+        self.buffer_access(op, Some(data), offset, descriptor).noted("partial results")
+    }
+
+    /// Leaves this workgroup's results with its group. Only the last of the group goes on.
+    pub(super) fn meet(&mut self, inner: &Loop, meeting: Meeting) {
+        let (coherence, results) = (self.b.chip.coherence, self.pieces(inner));
+        let slot = self.scalar_integer(meeting.slot);
+        let descriptor = self.workspace(slot, self.open_size());
+        for (own, pieces) in &results {
+            for piece in pieces {
+                let words: Vec<Operand> =
+                    piece.elements.iter().flat_map(|&at| self.words_of(*own, at, 1)).collect();
+                let data = self.b.gather(&words);
+                let store = self.piece_access(
+                    opcode::buffer_store(data.width() * 4),
+                    data,
+                    piece,
+                    descriptor,
+                );
+                self.b.push(store.modified(coherence.store));
+            }
+        }
+        self.b.fence(coherence.release);
+        self.b.sync(Drain::Memory, "the partial results have left this workgroup");
+
+        let [counter, members] =
+            [meeting.counter, meeting.members].map(|id| self.scalar_integer(id));
+        let (counters, b) = (self.argument(Key::Tickets), &mut self.b);
+        let (last, offset, ticket) = (b.sub(members, Imm(1)), b.mul(counter, Imm(4)), b.vgprs(1));
+        // The counter wraps to zero on the last arrival, ready for the next launch.
+        let operands =
+            [ticket.into(), b.in_vgpr(offset).into(), b.in_vgpr(last).into(), counters.into()];
+        let first_thread = Some(b.lanes_where(V_EQ, self.threads.id, Imm(0)));
+        let count = Inst::new(GLOBAL_COUNT_UP, &operands).modified(coherence.returning_atomic);
+        b.push(count.only_in(first_thread).noted("take a ticket"));
+        let ticket = self.exchange(ticket.into(), first_thread, [Imm(0); 2]);
+        let ticket = self.b.uniform(ticket.into());
+        self.b.exit_if(Test(S_NE, ticket, last), "the last to arrive does the rest");
+        self.b.fence(coherence.acquire);
+    }
+
+    /// Sends off the loads of several splits before any is waited for.
+    pub(super) fn load_first_partials(&mut self, id: ValueId) {
+        let view = self.variable_layout(id).0;
+        self.element(id.into(), At { view, index: [0; 2] });
+    }
+
+    /// Loads the batch of another split's results that holds an element.
+    pub(super) fn load_partials(&mut self, id: ValueId, at: At) {
+        let (&Op::Placed(Placed::Partial(own, slot)), Some(meeting)) =
+            (&self.kernel[id].op, self.facts.loop_of(id))
+        else {
+            unreachable!("a partial result is in a loop over splits")
+        };
+        let (results, slot) = (self.pieces(meeting), self.scalar_integer(slot));
+        let size = self.b.choose(Test(S_LT, slot, Imm(0)), Imm(0), self.open_size());
+        let (descriptor, words) = (self.workspace(slot, size), self.words_per_element(id));
+        let batches = results
+            .iter()
+            .filter(|result| result.0 == own)
+            .flat_map(|result| result.1.chunks(BATCH));
+        let holds = |piece: &Piece| piece.elements.iter().any(|&own| self.restrict(id, own) == at);
+        for piece in batches.into_iter().find(|batch| batch.iter().any(holds)).unwrap_or_default() {
+            let data = self.b.vgprs(piece.elements.len() as u32 * words);
+            let load =
+                self.piece_access(opcode::buffer_load(data.width() * 4), data, piece, descriptor);
+            self.b.push(load);
+            for (index, &at) in (0..).zip(&piece.elements) {
+                self.unpack(id.into(), at, 1, data.part(index * words, words));
+            }
+        }
+    }
+}
