@@ -101,8 +101,8 @@ fn what_only_llvm_would_pad_is_a_note() {
         ),
         (dpp, ["v2, v6", "v6, v2"]),
         (
-            "v_mov_b32 v6, 0 | ? | v_permlane16_swap_b32 v6, v7",
-            ["v_permlane32_swap_b32 v8, v9", "v_mov_b32 v8, v9"],
+            "? | s_nop 0 | v_permlane16_swap_b32 v6, v7",
+            ["v_permlane32_swap_b32 v6, v9", "v_mov_b32 v6, v9"],
         ),
         // Two more MFMAs cannot issue until the first is 8 wait states old.
         (&(mfma(8) + "? v_mov_b32 v6, v8"), [&(mfma(12) + &mfma(16)), &mfma(12)]),

@@ -150,7 +150,11 @@ fn after_vector_result(
     let read = |due, action| on(written, &second.reads, due, action);
     rules.extend(match (&second.op, permuted(second)) {
         (Op::Matrix(_), _) => read(2, "read by an MFMA"),
-        (Op::CrossLane(CrossLane::SwapRows { .. }), _) => read(2, "read by a lane swap"),
+        (Op::CrossLane(CrossLane::SwapRows { .. }), _) => {
+            // AITER's attention for gfx950 leaves only one between two swaps.
+            let is_chain = matches!(first.op, Op::CrossLane(CrossLane::SwapRows { .. }));
+            read(2, "read by a lane swap").map(|rule| Rule { due: 2 - u32::from(is_chain), ..rule })
+        }
         (Op::CrossLane(CrossLane::Read { .. }), _) => {
             read(since_gfx942, "read into a scalar register")
         }

@@ -14,7 +14,7 @@ pub(super) use expert::ExpertScheduling;
 pub(super) use sgprs::SgprForwarding;
 
 use super::Report;
-use crate::isa::{Control, CrossLane, Input, Op};
+use crate::isa::{Control, Input, Op};
 use crate::program::{Class, Instruction, Registers};
 use crate::{Arch, FindingKind, Level, Program};
 
@@ -22,8 +22,6 @@ use crate::{Arch, FindingKind, Level, Program};
 /// AITER's attention for gfx942 reads an MFMA's result this much earlier across them.
 const TAKEN_BRANCH: u32 = 8;
 const BARRIER: u32 = 2;
-/// The same for a swap of lanes, which writes two registers. Its attention for gfx950 counts on it.
-const LANE_SWAP: u32 = 2;
 /// Packed f32 arithmetic issues 12 cycles after an MFMA has ended (ROCm/gfx950-gluon-tutorials), and
 /// AITER's block-scaled GEMMs rely on it.
 const PACKED_AFTER_MFMA: u32 = 3;
@@ -85,7 +83,6 @@ impl Gap {
             _ if !arch.is_cdna() => length,
             Class::Branch { .. } if is_taken => TAKEN_BRANCH,
             Class::Barrier => BARRIER,
-            _ if matches!(instruction.op, Op::CrossLane(CrossLane::SwapRows { .. })) => LANE_SWAP,
             Class::Matrix(_) => {
                 self.elapsed = self.elapsed.max(self.pipe_free);
                 self.pipe_free = self.elapsed + passes(instruction);
