@@ -1,6 +1,6 @@
 //! From cycles at the boost clock to the time that a measurement would give.
 //!
-//! The constants marked **Fitted** are a least-squares fit to 552 timings of AMD's hand-written GEMM
+//! The constants marked **Fitted** are a robust least-squares fit to 430 timings of AMD's hand-written GEMM
 //! and attention kernels (ROCm/aiter e4048607). No kernel of this project's compiler was among them.
 
 use super::chip::Chip;
@@ -13,19 +13,19 @@ use serde::Serialize;
 /// (assumed; the timings allow 0.2 to 1.5, and fix only its sum with `launch_microseconds`).
 const DISPATCH: f64 = 1.0;
 /// The share of the time that L2's data takes to enter a CU for which it holds up other work (Fitted).
-const L2_CONTENTION: f64 = 0.20;
-/// The same for the cycles of vector arithmetic beside matrix instructions (Fitted).
-const VALU_CONTENTION: f64 = 0.375;
+const L2_CONTENTION: f64 = 0.278;
 /// What a launch loses if all its loads queue on one tag bank of L1. Gluon and ROCm's workload guide
 /// give 1% to 5% for rows that lie a multiple of 512 bytes apart.
 const ALIASING: f64 = 0.02;
 /// The energy of a cycle of a 32x32 instruction, with that of a 16x16 one as 1. The timings allow 1.0
 /// to 1.2. Gluon saw 1.4, but between two kernels that differ in more than that.
 const WIDE_ENERGY: f64 = 1.1;
-/// The energy of a byte between L2 and memory, in the same unit (Fitted).
-const FABRIC_ENERGY: f64 = 0.286;
+/// The energy of a cycle of vector arithmetic, in the same unit (Fitted).
+const VALU_ENERGY: f64 = 0.69;
+/// The energy of a byte between L2 and memory (Fitted).
+const FABRIC_ENERGY: f64 = 0.264;
 /// Past the limit, the clock falls as this power of the demand, for the voltage falls with it (Fitted).
-const THROTTLING: f64 = 0.405;
+const THROTTLING: f64 = 0.386;
 /// How sharply the limit sets in (assumed).
 const KNEE: f64 = 6.0;
 
@@ -43,15 +43,16 @@ pub struct Calibration {
 }
 
 impl Calibration {
-    /// Fitted.
+    /// The launch is fitted. The timings allow a demand of 2 to 3, and 3 comes nearest to the clocks
+    /// that Gluon saw.
     pub(super) const MI300X: Self =
-        Self { launch_microseconds: 1.82, power_demand: 2.99, median_error: Some(0.05) };
+        Self { launch_microseconds: 1.9, power_demand: 3.0, median_error: Some(0.054) };
     /// With 80 CUs at 1.42 GHz, it stays within its power.
     pub(super) const MI308X: Self =
-        Self { power_demand: 0.0, median_error: Some(0.03), ..Self::MI300X };
+        Self { power_demand: 0.0, median_error: Some(0.044), ..Self::MI300X };
     /// Fitted.
     pub(super) const MI355X: Self =
-        Self { power_demand: 1.96, median_error: Some(0.07), ..Self::MI300X };
+        Self { power_demand: 2.05, median_error: Some(0.081), ..Self::MI300X };
     /// Assumed to be like the MI355X, the less limited of those that were measured.
     pub(super) const MI250X: Self = Self { median_error: None, ..Self::MI355X };
     /// Assumed to reach its power limit just as its matrix pipes fill.
@@ -84,9 +85,7 @@ impl Boosted<'_> {
 
         let aliasing = cycles * ALIASING * totals.aliased_bytes / totals.l2_bytes.max(1.0);
         let l2 = L2_CONTENTION * totals.l2_bytes / f64::from(chip.core().vector_bytes) / cus;
-        let overlap = if chip.core().overlaps_matrix { totals.matrix_cycles } else { 0.0 };
-        let valu = VALU_CONTENTION * totals.valu_cycles.min(overlap) / simds;
-        let contention = microseconds(aliasing + (l2 + valu) / in_use);
+        let contention = microseconds(aliasing + l2 / in_use);
         let computing = microseconds(cycles * (1.0 - waiting)) + contention;
         let launch = chip.calibration.launch_microseconds + DISPATCH * dispatches;
         let unthrottled = launch + microseconds(cycles) + contention;
@@ -94,6 +93,7 @@ impl Boosted<'_> {
         // Power is averaged over far longer than a launch, so the gaps between launches count.
         let energy = totals.matrix_cycles
             + (WIDE_ENERGY - 1.0) * totals.wide_matrix_cycles
+            + VALU_ENERGY * totals.valu_cycles
             + FABRIC_ENERGY * traffic.fabric;
         let demand = chip.calibration.power_demand * microseconds(energy / simds) / unthrottled;
         let slowdown = (1.0 + demand.powf(KNEE)).powf(THROTTLING / KNEE);
