@@ -4,6 +4,7 @@ use crate::check::{Report, Watchdog, undeclared_registers};
 use crate::exec::{Pause, Setup, Workgroup};
 use crate::{Finding, Memory, Program, Result};
 use std::collections::VecDeque;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 
@@ -11,6 +12,10 @@ use std::thread;
 const MAX_RESIDENT: usize = 64;
 /// The work that a workgroup spends reading old memory before it seems to be waiting.
 const PATIENCE: u64 = 1 << 16;
+
+/// Asking takes longer than a small launch does.
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 /// The shape and the arguments of one launch.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,7 +109,7 @@ pub fn run(
     };
     let threads = match options.threads {
         _ if launch.workgroups() < 2 => 1,
-        0 => thread::available_parallelism().map_or(1, usize::from),
+        0 => *CORES,
         chosen => chosen.min(1024),
     };
     let results = thread::scope(|scope| {

@@ -219,6 +219,12 @@ impl<'a, Guard> Cursor<'a, Guard> {
 }
 
 impl Reader<'_> {
+    /// The address and the bytes of the page that was read last, unless it was never written.
+    pub fn page(&self) -> Option<(u64, &[u8])> {
+        let (span, page) = self.held.as_ref().filter(|(_, page)| !page.is_empty())?;
+        Some((span.start, page))
+    }
+
     /// Returns false, and reads nothing, if the bytes are not within one allocation.
     #[inline]
     pub fn read(&mut self, address: u64, bytes: &mut [u8]) -> bool {

@@ -18,7 +18,7 @@ pub(crate) use races::Touch;
 pub(crate) use registers::undeclared_registers;
 pub(crate) use report::Report;
 
-use crate::exec::{Lanes, Setup};
+use crate::exec::{Footprint, Lanes, Setup};
 use crate::program::{Class, Instruction};
 use crate::{Arch, Program};
 
@@ -145,7 +145,7 @@ impl<'a> Checks<'a> {
         &mut self,
         wave: usize,
         pc: u32,
-        lanes: &Lanes,
+        footprint: &Footprint,
         touch: Touch,
         is_unchanged: &dyn Fn(usize, usize) -> bool,
     ) {
@@ -155,7 +155,7 @@ impl<'a> Checks<'a> {
             let access = races::Event { wave, pc, touch, ticket, position };
             self.races.access(
                 access,
-                lanes,
+                footprint,
                 scoreboard.completed(),
                 is_unchanged,
                 &mut self.report,

@@ -23,6 +23,7 @@ pub(crate) struct Progress {
     /// A bit for each line touched, 64 to an entry.
     touched: HashMap<u64, u64>,
     recent_reads: [u64; 16],
+    oldest: usize,
     repeats: u32,
 }
 
@@ -49,8 +50,8 @@ impl Progress {
         if touch != Touch::Write && self.recent_reads.contains(&first) {
             self.repeats = self.repeats.saturating_add(1);
         } else if touch != Touch::Write {
-            self.recent_reads.rotate_right(1);
-            (self.recent_reads[0], self.repeats) = (first, 0);
+            (self.recent_reads[self.oldest], self.repeats) = (first, 0);
+            self.oldest = (self.oldest + 1) % self.recent_reads.len();
         }
         let mut previous = None;
         for_lanes!(lane in if self.total_work < FREE_WORK { 0 } else { inside } => {

@@ -4,11 +4,11 @@
 //! barrier, and the other wave waited for that barrier. Within a wave, an access is ordered before
 //! a later one if it was waited for, or if both go through the same in-order queue. Every access
 //! that is not yet ordered before all future ones is kept, and each new access is tested against
-//! them. A summary of each 16 bytes makes that test rare.
+//! them. A summary of each 64 bytes makes that test rare.
 
 use super::Report;
 use super::waits::{Counts, Ticket};
-use crate::exec::{Lanes, for_lanes};
+use crate::exec::{Footprint, WORD};
 use crate::program::Counter;
 use crate::{FindingKind, Level};
 use std::collections::HashSet;
@@ -59,17 +59,14 @@ struct Live {
     phase: u64,
     /// Whether it was issued [`LONG_AGO`] when the last barrier opened.
     is_old: bool,
-    /// For each lane, its address times 32 plus its length.
-    spans: [u32; 64],
-    active: u64,
-    bounds: std::ops::Range<u32>,
+    footprint: Footprint,
 }
 
-/// Who has touched any of 16 bytes, and which bytes; index 0 is for reads and 1 for writes.
+/// Who has touched any of 64 bytes, and which bytes; index 0 is for reads and 1 for writes.
 #[derive(Clone, Copy, Default)]
 struct Granule {
     agents: [u64; 2],
-    bytes: [u16; 2],
+    bytes: [u64; 2],
     /// The rest is stale unless this is the current phase.
     phase: u32,
 }
@@ -91,7 +88,7 @@ pub(super) struct Races {
 impl Races {
     pub fn new(waves: usize, lds_bytes: usize) -> Self {
         let (granules, counts) =
-            (vec![Granule::default(); lds_bytes / 16 + 2], vec![Counts::default(); waves]);
+            (vec![Granule::default(); lds_bytes / WORD + 1], vec![Counts::default(); waves]);
         Self {
             live: Vec::new(),
             crowded: 0,
@@ -150,25 +147,12 @@ impl Races {
     pub fn access(
         &mut self,
         event: Event,
-        lanes: &Lanes,
+        footprint: &Footprint,
         completed: &Counts,
         is_unchanged: &dyn Fn(usize, usize) -> bool,
         report: &mut Report,
     ) {
-        let mut new = Live {
-            event,
-            phase: self.phase,
-            is_old: false,
-            spans: [0; 64],
-            active: lanes.active,
-            bounds: std::ops::Range { start: u32::MAX, end: 0 },
-        };
-        for_lanes!(lane in lanes.active => {
-            let (start, length) = (lanes.addresses[lane] as u32, lanes.lengths[lane] as u32);
-            new.spans[lane] = start << 5 | length;
-            new.bounds.start = if start < new.bounds.start { start } else { new.bounds.start };
-            new.bounds.end = if start + length > new.bounds.end { start + length } else { new.bounds.end };
-        });
+        let new = Live { event, phase: self.phase, is_old: false, footprint: footprint.clone() };
         if mark(&mut self.granules, self.phase as u32, &new) {
             for old in &self.live {
                 compare(old, &new, completed, is_unchanged, report);
@@ -184,7 +168,8 @@ impl Races {
     fn drop_repeats(&mut self) {
         let mut seen = HashSet::new();
         self.live.reverse();
-        self.live.retain(|live| seen.insert((live.event.wave, live.event.pc, live.spans)));
+        self.live
+            .retain(|live| seen.insert((live.event.wave, live.event.pc, live.footprint.clone())));
         self.live.reverse();
         self.crowded = self.crowded.max(2 * self.live.len());
     }
@@ -196,21 +181,17 @@ fn mark(granules: &mut [Granule], phase: u32, access: &Live) -> bool {
     // A wave's own LDS instructions never clash with each other.
     let others = if access.event.ticket.counter == Counter::Lds { !agent } else { u64::MAX };
     let mut may_clash = false;
-    for_lanes!(lane in access.active => {
-        let span = access.spans[lane];
-        let (mut index, mut bytes) = ((span >> 9) as usize, ((1u32 << (span & 31)) - 1) << (span >> 5 & 15));
-        while bytes != 0 {
-            let granule = &mut granules[index];
-            if granule.phase != phase {
-                *granule = Granule { agents: [0, 0], bytes: [0, 0], phase };
-            }
-            may_clash |= granule.bytes[1] & bytes as u16 != 0 && granule.agents[1] & others != 0;
-            may_clash |= writes && granule.bytes[0] & bytes as u16 != 0 && granule.agents[0] & others != 0;
-            granule.agents[writes as usize] |= agent;
-            granule.bytes[writes as usize] |= bytes as u16;
-            (index, bytes) = (index + 1, bytes >> 16);
+    for (word, bytes) in access.footprint.words() {
+        let granule = &mut granules[word];
+        if granule.phase != phase {
+            *granule = Granule { agents: [0, 0], bytes: [0, 0], phase };
         }
-    });
+        let meets =
+            |kind: usize| (granule.bytes[kind] & bytes != 0) & (granule.agents[kind] & others != 0);
+        may_clash |= meets(1) | writes & meets(0);
+        granule.agents[writes as usize] |= agent;
+        granule.bytes[writes as usize] |= bytes;
+    }
     may_clash
 }
 
@@ -236,22 +217,22 @@ fn compare(
     let is_served =
         old.is_old && first.touch == Touch::Read && !is_own && report.program.arch.is_cdna();
     let level = if is_served { Level::Note } else { Level::Error };
-    if old.bounds.start >= new.bounds.end
-        || new.bounds.start >= old.bounds.end
-        || commutes
+    if commutes
         || outruns
         || is_own && (in_order || first.ticket.is_within(completed))
+        || !old.footprint.overlaps(&new.footprint)
         || !report.has_room(level, kind, first.pc)
     {
         return;
     }
     // Waves may all write the same value to the same place.
     let both_write = first.touch == Touch::Write && second.touch == Touch::Write;
-    for_lanes!(lane in new.active => {
-        let (start, end) = (new.spans[lane] >> 5, (new.spans[lane] >> 5) + (new.spans[lane] & 31));
-        for span in old.spans.iter().filter(|&span| span >> 5 < end && start < (span >> 5) + (span & 31)) {
-            let mut shared = start.max(span >> 5)..end.min((span >> 5) + (span & 31));
-            if let Some(address) = shared.find(|&address| !(both_write && is_unchanged(lane, address as usize))) {
+    for (lane, span) in new.footprint.spans() {
+        for (_, other) in old.footprint.spans() {
+            let mut shared = span.start.max(other.start)..span.end.min(other.end);
+            if let Some(address) =
+                shared.find(|&address| !(both_write && is_unchanged(lane, address)))
+            {
                 return report.add_at(level, kind, Some(first.pc), second.pc, || {
                     let (this, that, other) = (second.touch, first.touch, first.wave);
                     match (is_own, old.phase == new.phase) {
@@ -262,5 +243,5 @@ fn compare(
                 });
             }
         }
-    });
+    }
 }

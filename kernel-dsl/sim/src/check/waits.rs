@@ -5,7 +5,7 @@
 //! return in any order, so that only N = 0 proves anything.
 
 use super::Report;
-use crate::exec::ALL_LANES;
+use crate::exec::{ALL_LANES, for_lanes};
 use crate::program::{Class, Counter, Instruction, Registers, Waits};
 use crate::{Arch, FindingKind};
 
@@ -63,6 +63,8 @@ pub(super) struct Scoreboard {
     issued: Counts,
     completed: Counts,
     loads: Vec<Load>,
+    /// A bit for each slot whose load has not been seen to be complete. Most operands have none.
+    suspects: [u64; REGISTERS / 64 + 2],
     replays: Vec<Replay>,
     is_translating_scalars: bool,
 }
@@ -80,6 +82,7 @@ impl Scoreboard {
             issued: Counts::default(),
             completed: Counts::default(),
             loads,
+            suspects: [0; _],
             replays,
             is_translating_scalars: false,
         }
@@ -135,7 +138,9 @@ impl Scoreboard {
         if let Some(counter) = instruction.counter {
             let ticket = self.take_ticket(counter);
             for &registers in &instruction.writes {
-                for load in &mut self.loads[slots(registers)] {
+                for slot in slots(registers) {
+                    self.suspects[slot / 64] |= 1 << (slot % 64);
+                    let load = &mut self.loads[slot];
                     let earlier =
                         if load.ticket.is_within(&self.completed) { 0 } else { load.lanes };
                     *load = Load {
@@ -153,7 +158,7 @@ impl Scoreboard {
 
     #[inline(always)]
     fn check(
-        &self,
+        &mut self,
         registers: Registers,
         lanes: u64,
         in_order: Option<Counter>,
@@ -161,23 +166,25 @@ impl Scoreboard {
         pc: u32,
         report: &mut Report,
     ) {
-        let (loads, first, mut offset): (&[Load], _, _) = (&self.loads, first_slot(registers), 0);
-        while offset < registers.count {
-            let load = &loads[first + offset as usize];
-            if !load.ticket.is_within(&self.completed)
-                && (load.lanes & lanes != 0 || registers.is_scalar())
+        let first = first_slot(registers);
+        let pair =
+            self.suspects[first / 64] as u128 | (self.suspects[first / 64 + 1] as u128) << 64;
+        for_lanes!(offset in (pair >> (first % 64)) as u64 & !u64::MAX.unbounded_shl(registers.count.into()) => {
+            let (slot, load) = (first + offset, &self.loads[first + offset]);
+            if load.ticket.is_within(&self.completed) {
+                self.suspects[slot / 64] &= !(1 << (slot % 64));
+            } else if (load.lanes & lanes != 0 || registers.is_scalar())
                 && in_order != Some(load.ticket.counter)
             {
                 return report.add(FindingKind::MissingWait, Some(load.pc), pc, || {
                     format!(
                         "{} is {verb} while a load to it may be in flight; it needs {}",
-                        registers.nth(offset),
+                        registers.nth(offset as u16),
                         self.remedy(load.ticket)
                     )
                 });
             }
-            offset += 1;
-        }
+        });
     }
 
     /// The weakest wait that would complete a ticket now.

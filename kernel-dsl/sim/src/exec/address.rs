@@ -20,6 +20,10 @@ impl Lanes {
     pub fn new(bytes: u32, active: u64) -> Self {
         Self { addresses: [0; 64], lengths: [bytes as u8; 64], active }
     }
+
+    pub fn common_length(&self) -> Option<u8> {
+        (self.lengths == [self.lengths[0]; 64]).then_some(self.lengths[0])
+    }
 }
 
 /// The fields of a buffer resource.
@@ -70,6 +74,37 @@ impl Resource {
     }
 }
 
+/// The lanes of a raw buffer access on which every reading of the range check agrees.
+struct Sides {
+    inside: u64,
+    outside: u64,
+    /// The union of the bits of the offsets inside.
+    low_bits: u32,
+}
+
+impl Sides {
+    /// An offset is inside below `inside`, and outside from `outside` on, unless `immediate` wraps it.
+    #[inline(always)]
+    fn of(offsets: &[u32], inside: u64, outside: u64, immediate: u64) -> Self {
+        let [inside, outside] = [inside, outside].map(|end| end.min(u32::MAX.into()) as u32);
+        let wrapping = u32::MAX - immediate as u32;
+        // A byte for each lane, which a product then gathers into bits: both steps are vectorised.
+        let (mut flags, mut low_bits) = ([0u8; 64], 0);
+        for (flag, &offset) in flags.iter_mut().zip(offsets) {
+            *flag =
+                (offset < inside) as u8 | (((offset >= outside) & (offset < wrapping)) as u8) << 1;
+            low_bits |= if offset < inside { offset } else { 0 };
+        }
+        let mask = |bit: u32| {
+            flags.as_chunks().0.iter().rfold(0, |mask, eight| {
+                let eight = u64::from_le_bytes(*eight) >> bit & 0x0101_0101_0101_0101;
+                mask << 8 | eight.wrapping_mul(0x0102_0408_1020_4080) >> 56
+            })
+        };
+        Self { inside: mask(0), outside: mask(1), low_bits }
+    }
+}
+
 impl Executor<'_> {
     /// One side of a transfer. Triton masks a lane of an asynchronous copy by giving it an LDS address far out of range.
     pub(super) fn resolve_side(
@@ -77,49 +112,60 @@ impl Executor<'_> {
         wave: &Wave,
         transfer: &Transfer,
         address: &Address,
-        bytes: u32,
-    ) -> Result<Lanes, &'static str> {
+        lanes: &mut Lanes,
+    ) -> Result<(), &'static str> {
         const MASKED: u32 = i32::MAX as u32;
-        let mut lanes = self.resolve(wave, address, bytes)?;
+        self.resolve(wave, address, lanes)?;
         if let (Place::Memory(Address::Lds { base, .. }), Place::Memory(_))
         | (Place::Memory(_), Place::Memory(Address::Lds { base, .. })) =
             (transfer.from, transfer.to)
         {
             for_lanes!(lane in lanes.active => { lanes.active &= !(u64::from(wave.vectors[base.index()][lane] == MASKED) << lane) });
         }
-        Ok(lanes)
+        Ok(())
     }
 
-    /// The lanes that are on in EXEC and in range, with their addresses.
+    /// Gives the lanes their addresses, and drops those that are out of a buffer's range.
     pub(super) fn resolve(
         &mut self,
         wave: &Wave,
         address: &Address,
-        bytes: u32,
-    ) -> Result<Lanes, &'static str> {
-        let mut lanes = Lanes::new(bytes, wave.exec());
+        lanes: &mut Lanes,
+    ) -> Result<(), &'static str> {
         let (exec, addresses) = (lanes.active, &mut lanes.addresses);
+        /// Lanes that are off get an address too, as a loop with no mask is vectorised.
+        macro_rules! place {
+            (|$lane:ident| $address:expr) => {{
+                let (mut $lane, end) = (0, 64 - exec.leading_zeros() as usize);
+                while $lane < end {
+                    addresses[$lane] = $address;
+                    $lane += 1;
+                }
+            }};
+        }
         match *address {
             Address::Lds { base, offset } => {
                 let base = &wave.vectors[base.index()];
-                for_lanes!(lane in exec => { addresses[lane] = (base[lane] as u64 + offset as u64) & 0xffff_ffff });
+                place!(|lane| base[lane].wrapping_add(offset) as u64);
             }
             Address::LdsByLane { offset, stride } => {
                 let first = (wave.scalar(Registers::M0) as u32).wrapping_add(offset) as u64;
-                for_lanes!(lane in exec => { addresses[lane] = first + lane as u64 * stride as u64 });
+                place!(|lane| first + (lane as u32 * stride) as u64);
             }
             Address::Global { base: None, lane: pair, offset, .. } => {
                 let (low, high) = (&wave.vectors[pair.index()], &wave.vectors[pair.index() + 1]);
-                for_lanes!(lane in exec => { addresses[lane] = (low[lane] as u64 | (high[lane] as u64) << 32).wrapping_add_signed(offset) });
+                place!(|lane| (low[lane] as u64 | (high[lane] as u64) << 32)
+                    .wrapping_add_signed(offset));
             }
             Address::Global { base: Some(base), lane: offsets, scale, offset } => {
                 let (base, offsets) =
                     (wave.scalar(base).wrapping_add_signed(offset), &wave.vectors[offsets.index()]);
                 // The offset is signed on gfx1250 alone.
                 let is_signed = self.setup.program.arch == Arch::Gfx1250;
-                for_lanes!(lane in exec => {
-                    let offset = if is_signed { offsets[lane] as i32 as i64 } else { offsets[lane] as i64 };
-                    addresses[lane] = base.wrapping_add_signed(offset * scale as i64);
+                place!(|lane| {
+                    let offset =
+                        if is_signed { offsets[lane] as i32 as i64 } else { offsets[lane] as i64 };
+                    base.wrapping_add_signed(offset * scale as i64)
                 });
             }
             Address::Scratch { base, lane: offsets, scale, offset } => {
@@ -138,12 +184,12 @@ impl Executor<'_> {
                         [index, lane_offset],
                         scalar_offset,
                         offset.into(),
-                        &mut lanes,
+                        lanes,
                     );
                 }
             }
         }
-        Ok(lanes)
+        Ok(())
     }
 
     fn buffer(
@@ -164,7 +210,25 @@ impl Executor<'_> {
         let is_known_to_count = matches!(self.setup.program.arch, Arch::Gfx950 | Arch::Gfx1250);
         let surely_checked = if is_known_to_count { scalar } else { 0 };
         let (alignment, mut dispute, mut doubt) = (bytes.min(4) - 1, None, None);
-        for_lanes!(lane in lanes.active => {
+        // Only the lanes that are neither plainly inside nor plainly outside need a close look.
+        let mut doubtful = lanes.active;
+        if vectors[0].is_none() {
+            let (base, end) =
+                (resource.base + scalar + immediate, 64 - lanes.active.leading_zeros());
+            let Sides { inside, outside, low_bits } = Sides::of(
+                &offsets[..end as usize],
+                resource.records.saturating_sub(scalar + immediate + bytes - 1),
+                resource.records.saturating_sub(surely_checked + immediate),
+                immediate,
+            );
+            for (address, &offset) in lanes.addresses.iter_mut().zip(&offsets[..end as usize]) {
+                *address = base + offset as u64;
+            }
+            lanes.active &= !outside;
+            let is_aligned = (base | u64::from(low_bits)) & alignment == 0;
+            doubtful = lanes.active & if is_aligned { !inside } else { u64::MAX };
+        }
+        for_lanes!(lane in doubtful => {
             let (index, offset) = (indices[lane] as u64, offsets[lane] as u64 + immediate);
             let address = resource.base + index * resource.stride + scalar + offset;
             lanes.addresses[lane] = address;
@@ -181,11 +245,11 @@ impl Executor<'_> {
                 } else if length != resource.starting_within((offset & 0xffff_ffff) + surely_checked, bytes) {
                     dispute = Some((lane, "is out of the buffer's range only if its offset does not wrap at 2^32"));
                 }
-                lanes.lengths[lane] = length as u8;
                 if length == 0 {
                     lanes.active &= !(1 << lane);
                     continue;
                 }
+                lanes.lengths[lane] = length as u8;
             }
             if address & alignment != 0 {
                 dispute = Some((lane, "makes a misaligned buffer access, whose low address bits may be dropped"));

@@ -2,13 +2,14 @@
 
 use super::for_lanes;
 use super::wave::{Undefined, Wave};
-use crate::isa::{Field, Transpose};
+use crate::isa::{Field, Row, Transpose};
 use crate::program::Registers;
 
 /// Up to 16 bytes for each lane, on their way.
 #[derive(Clone)]
 pub(super) struct Data {
-    pub values: [[u8; 16]; 64],
+    /// Each dword of every lane, as in registers.
+    dwords: [Row; 4],
     /// A bit for each undefined byte.
     pub undefined: [u16; 64],
     /// The lanes with any.
@@ -18,7 +19,7 @@ pub(super) struct Data {
 
 impl Data {
     pub fn new() -> Self {
-        Self { values: [[0; 16]; 64], undefined: [0; 64], tainted: 0, origin: None }
+        Self { dwords: [[0; 64]; 4], undefined: [0; 64], tainted: 0, origin: None }
     }
 
     #[inline(always)]
@@ -29,24 +30,50 @@ impl Data {
         }
     }
 
-    pub fn from_registers(wave: &Wave, registers: Registers, field: Field) -> Self {
-        let mut data = Self::new();
+    /// Sets a lane's first bytes, and clears the rest of their last dword.
+    #[inline(always)]
+    pub fn set(&mut self, lane: usize, bytes: &[u8]) {
+        let (mut dword, (whole, rest)) = (0, bytes.as_chunks());
+        while dword < whole.len() {
+            self.dwords[dword][lane] = u32::from_le_bytes(whole[dword]);
+            dword += 1;
+        }
+        if !rest.is_empty() {
+            self.dwords[dword][lane] = rest.iter().rfold(0, |word, &byte| word << 8 | byte as u32);
+        }
+    }
+
+    /// Copies a lane's first bytes out.
+    #[inline(always)]
+    pub fn get(&self, lane: usize, bytes: &mut [u8]) {
+        let (mut dword, (whole, rest)) = (0, bytes.as_chunks_mut());
+        while dword < whole.len() {
+            whole[dword] = self.dwords[dword][lane].to_le_bytes();
+            dword += 1;
+        }
+        for (index, byte) in rest.iter_mut().enumerate() {
+            *byte = (self.dwords[dword][lane] >> (8 * index)) as u8;
+        }
+    }
+
+    pub fn bytes(&self, lane: usize) -> [u8; 16] {
+        let mut bytes = [0; 16];
+        self.get(lane, &mut bytes);
+        bytes
+    }
+
+    pub fn take_registers(&mut self, wave: &Wave, registers: Registers, field: Field) {
         for (dword, index) in registers.indices().enumerate() {
-            let (row, undefined, mut lane) =
-                (&wave.vectors[index], &wave.undefined_vectors[index], 0);
-            while lane < 64 {
-                let (word, bytes) = (row[lane] >> field.shift, &mut data.values[lane]);
-                let at = 4 * dword % 16;
-                [bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]] =
-                    [word as u8, (word >> 8) as u8, (word >> 16) as u8, (word >> 24) as u8];
-                lane += 1;
+            let (row, undefined) = (&mut self.dwords[dword], &wave.undefined_vectors[index]);
+            *row = wave.vectors[index];
+            if field.shift != 0 {
+                row.iter_mut().for_each(|word| *word >>= field.shift);
             }
             for_lanes!(lane in undefined.any & wave.exec() => {
-                data.taint(lane, undefined.of_lane(lane) >> (field.shift / 8) << (4 * dword));
-                data.origin = data.origin.or(undefined.origin);
+                self.taint(lane, undefined.of_lane(lane) >> (field.shift / 8) << (4 * dword));
+                self.origin = self.origin.or(undefined.origin);
             });
         }
-        data
     }
 
     /// `source` says how many of each dword's bits were loaded, and whether to extend their sign.
@@ -60,20 +87,12 @@ impl Data {
     ) {
         let (exec, kept) = (wave.exec(), if preserves { !field.mask() } else { 0 });
         for (dword, index) in registers.indices().enumerate() {
-            let (mut row, mut lane) = ([0; 64], 0);
-            while lane < 64 {
-                let (bytes, at) = (&self.values[lane], 4 * dword % 16);
-                row[lane] = bytes[at] as u32
-                    | (bytes[at + 1] as u32) << 8
-                    | (bytes[at + 2] as u32) << 16
-                    | (bytes[at + 3] as u32) << 24;
-                lane += 1;
-            }
             if source.bits < 32 {
-                let old = &wave.vectors[index];
-                for_lanes!(lane in exec => { row[lane] = source.extract(row[lane]) << field.shift & field.mask() | old[lane] & kept });
+                let (row, loaded) = (&mut wave.vectors[index], &self.dwords[dword]);
+                for_lanes!(lane in exec => { row[lane] = source.extract(loaded[lane]) << field.shift & field.mask() | row[lane] & kept });
+            } else {
+                wave.write(index, &self.dwords[dword], exec);
             }
-            wave.write(index, &row, exec);
             let undefined = &mut wave.undefined_vectors[index];
             if self.tainted == 0 && !preserves {
                 undefined.define(exec);
@@ -107,7 +126,7 @@ impl Data {
             Transpose::Nibbles => (4, 16),
         };
         for lane in 0..lanes {
-            let (mut element, mut gathered) = (0, 0);
+            let mut element = 0;
             while element < elements {
                 let (from, position) = match transpose {
                     Transpose::Columns(16) => (lane & !15 | element << 2 | lane >> 2 & 3, lane & 3),
@@ -121,22 +140,22 @@ impl Data {
                         ((element & 8) << 1 | lane >> 1 & 8 | element & 7, lane & 15)
                     }
                 };
-                let (to, at, bytes) = (element * bits, position * bits, &self.values[from]);
-                let word = bytes[at / 8] as u32 | (bytes[(at / 8 + 1) % 16] as u32) << 8;
-                gathered |= ((word >> (at % 8) & low_bits(bits as u8)) as u128) << to;
+                let (to, at) = (element * bits, position * bits);
+                let value = self.dwords[at / 32][from] >> (at % 32) & low_bits(bits as u8);
+                result.dwords[to / 32][lane] |= value << (to % 32);
                 if self.tainted != 0 {
                     let undefined = u32::from(self.undefined[from]) >> (at / 8);
                     result.taint(lane, (undefined & low_bits(bits.div_ceil(8) as u8)) << (to / 8));
                 }
                 element += 1;
             }
-            result.values[lane] = gathered.to_le_bytes();
         }
         result
     }
 
     pub fn word(&self, lane: usize, bytes: u32) -> u64 {
-        u128::from_le_bytes(self.values[lane]) as u64 & u64::MAX >> (64 - 8 * bytes)
+        (self.dwords[0][lane] as u64 | (self.dwords[1][lane] as u64) << 32)
+            & u64::MAX >> (64 - 8 * bytes)
     }
 }
 

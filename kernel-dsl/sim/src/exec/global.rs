@@ -2,7 +2,7 @@
 
 use super::data::{Data, low_bits};
 use super::wave::Wave;
-use super::{Executor, Lanes, for_lanes};
+use super::{Executor, Lanes, for_accesses, for_lanes};
 use crate::FindingKind;
 use crate::check::Touch;
 
@@ -27,25 +27,40 @@ impl Executor<'_> {
     }
 
     pub(super) fn read_global(&mut self, wave: &Wave, lanes: &Lanes, data: &mut Data) {
-        let (mut reader, mut stray) = (self.setup.memory.reader(), 0);
-        for_lanes!(lane in lanes.active => {
-            let (address, bytes) = (lanes.addresses[lane], &mut data.values[lane][..lanes.lengths[lane] as usize]);
+        let (mut reader, mut stray, mut rest) = (self.setup.memory.reader(), 0, lanes.active);
+        while rest != 0 {
+            let first = rest.trailing_zeros() as usize;
+            let (address, length) = (lanes.addresses[first], lanes.lengths[first]);
+            let bytes = &mut [0; 16][..length.into()];
             if !reader.read(address, bytes) {
                 match self.setup.read_constants(address, bytes) {
-                    Some(length) if self.checks.is_some() => data.taint(lane, low_bits(lanes.lengths[lane]) & !low_bits(length as u8)),
+                    Some(found) if self.checks.is_some() => {
+                        data.taint(first, low_bits(length) & !low_bits(found as u8))
+                    }
                     Some(_) => {}
-                    None => stray |= 1 << lane,
+                    None => stray |= 1 << first,
                 }
             }
-        });
+            data.set(first, bytes);
+            rest &= rest - 1;
+            // Most of the other lanes lie in the same page.
+            let Some((start, page)) = reader.page() else { continue };
+            for_accesses!((lane, length) in lanes, std::mem::take(&mut rest) => {
+                let at = lanes.addresses[lane].wrapping_sub(start) as usize;
+                match page.get(at..at.wrapping_add(length)) {
+                    Some(bytes) => data.set(lane, bytes),
+                    None => rest |= 1 << lane,
+                }
+            });
+        }
         self.account(wave, lanes, stray, Touch::Read);
     }
 
     pub(super) fn write_global(&mut self, wave: &Wave, lanes: &Lanes, data: &Data) {
         self.require_defined_data(wave, lanes, data);
         let (mut writer, mut stray) = (self.setup.memory.writer(), 0);
-        for_lanes!(lane in lanes.active => {
-            stray |= (!writer.write(lanes.addresses[lane], &data.values[lane][..lanes.lengths[lane] as usize]) as u64) << lane;
+        for_accesses!((lane, length) in lanes, lanes.active => {
+            stray |= (!writer.write(lanes.addresses[lane], &data.bytes(lane)[..length]) as u64) << lane;
         });
         self.account(wave, lanes, stray, Touch::Write);
     }
@@ -74,7 +89,7 @@ impl Executor<'_> {
                 continue;
             }
             let is_inside = writer.update(address, length, |stored, _| {
-                old.values[lane][..length].copy_from_slice(stored);
+                old.set(lane, stored);
                 stored.copy_from_slice(&run(lane, old.word(lane, length as u32)).to_le_bytes()[..length]);
             });
             stray |= u64::from(!is_inside) << lane;

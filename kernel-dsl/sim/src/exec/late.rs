@@ -6,7 +6,7 @@
 
 use super::data::Data;
 use super::wave::{Undefined, Wave};
-use super::{Executor, Lanes};
+use super::{Executor, Footprint, Lanes};
 use crate::Result;
 use crate::isa::Row;
 use crate::program::{Class, Counter, Instruction, Registers};
@@ -17,7 +17,7 @@ use std::collections::VecDeque;
 pub(super) struct Effects {
     /// Registers with their new contents, and the lanes to write.
     registers: Vec<(Registers, Row, Undefined, u64)>,
-    pub lds: Vec<(Lanes, Data)>,
+    pub lds: Vec<(Lanes, Footprint, Data)>,
 }
 
 /// A wave's operations in flight on each counter, oldest first.
@@ -72,7 +72,7 @@ impl Executor<'_> {
                 effects.registers.iter().for_each(|(register, values, undefined, lanes)| {
                     wave.set_contents(*register, values, *undefined, *lanes)
                 });
-                effects.lds.iter().for_each(|(lanes, data)| self.lds.write(lanes, data));
+                effects.lds.iter().for_each(|(lanes, at, data)| self.lds.write(lanes, at, data));
             }
         }
         let Some(counter) = instruction.counter else { return self.step(wave, instruction) };
@@ -84,7 +84,7 @@ impl Executor<'_> {
             queue
                 .iter_mut()
                 .flat_map(|effects| effects.lds.drain(..))
-                .for_each(|(lanes, data)| self.lds.write(&lanes, &data));
+                .for_each(|(lanes, at, data)| self.lds.write(&lanes, &at, &data));
         }
         let old: Vec<_> = super::undefined::each_register(&instruction.writes)
             .map(|register| (register, wave.contents(register)))

@@ -8,6 +8,7 @@ mod alu;
 mod conversion;
 mod cross_lane;
 mod data;
+mod footprint;
 mod global;
 mod indexing;
 mod late;
@@ -23,6 +24,7 @@ mod wave;
 mod workgroup;
 
 pub(crate) use address::Lanes;
+pub(crate) use footprint::{Footprint, WORD};
 pub use setup::Setup;
 pub use stepper::{Access, Space, Stepper};
 pub(crate) use workgroup::{Pause, Workgroup};
@@ -52,6 +54,21 @@ macro_rules! for_lanes {
     }};
 }
 pub(crate) use for_lanes;
+
+/// Runs `$body` for some lanes of an access, with their length. The usual lengths are constants
+/// there, which turns copies into single moves.
+macro_rules! for_accesses {
+    (($lane:ident, $length:ident) in $lanes:expr, $mask:expr => $body:block) => {
+        match $lanes.common_length() {
+            Some(16) => $crate::exec::for_lanes!($lane in $mask => { let $length = 16; $body }),
+            Some(8) => $crate::exec::for_lanes!($lane in $mask => { let $length = 8; $body }),
+            Some(4) => $crate::exec::for_lanes!($lane in $mask => { let $length = 4; $body }),
+            Some(2) => $crate::exec::for_lanes!($lane in $mask => { let $length = 2; $body }),
+            _ => $crate::exec::for_lanes!($lane in $mask => { let $length = $lanes.lengths[$lane] as usize; $body }),
+        }
+    };
+}
+use for_accesses;
 
 /// What the waves of a workgroup share, and working space.
 pub(crate) struct Executor<'a> {

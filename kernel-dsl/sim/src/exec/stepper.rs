@@ -161,7 +161,8 @@ impl<'a> Stepper<'a> {
                     _ if address.is_lds() => Space::Lds,
                     _ => Space::Global,
                 };
-                let lanes = executor.resolve(wave, &address, bytes).map_err(refuse)?;
+                let mut lanes = Lanes::new(bytes, wave.exec());
+                executor.resolve(wave, &address, &mut lanes).map_err(refuse)?;
                 accesses.push(Access::new(
                     space,
                     writes,

@@ -24,16 +24,15 @@ impl Executor<'_> {
     ) -> Result<(), &'static str> {
         let is_defined = self.has_defined_address(wave, wave.exec());
         // Both halves of a `ds_read2` read before either writes, as it may overwrite its own address.
-        let first = self.fetch(wave, &transfers[0], is_defined)?;
-        let second = if let [_, second] = transfers {
-            Some((second, self.fetch(wave, second, is_defined)?))
-        } else {
-            None
+        let mut data = Data::new();
+        self.fetch(wave, &transfers[0], is_defined, &mut data)?;
+        let [first, second] = transfers else {
+            return self.deliver(wave, &transfers[0], &data, is_defined);
         };
-        self.deliver(wave, &transfers[0], &first, is_defined)?;
-        second
-            .as_ref()
-            .map_or(Ok(()), |(transfer, data)| self.deliver(wave, transfer, data, is_defined))
+        let mut more = Data::new();
+        self.fetch(wave, second, is_defined, &mut more)?;
+        self.deliver(wave, first, &data, is_defined)?;
+        self.deliver(wave, second, &more, is_defined)
     }
 
     fn fetch(
@@ -41,34 +40,39 @@ impl Executor<'_> {
         wave: &Wave,
         transfer: &Transfer,
         is_defined: bool,
-    ) -> Result<Data, &'static str> {
+        data: &mut Data,
+    ) -> Result<(), &'static str> {
         let address = match transfer.from {
             Place::Registers { registers, field, .. } => {
-                return Ok(Data::from_registers(wave, registers, field));
+                data.take_registers(wave, registers, field);
+                return Ok(());
             }
-            Place::Memory(_) if !is_defined => return Ok(Data::new()),
+            Place::Memory(_) if !is_defined => return Ok(()),
             Place::Memory(address) => wave.effective(address),
         };
-        let (mut lanes, mut data) =
-            (self.resolve_side(wave, transfer, &address, transfer.bytes)?, Data::new());
+        let mut lanes = Lanes::new(transfer.bytes, wave.exec());
+        self.resolve_side(wave, transfer, &address, &mut lanes)?;
         match address {
             Address::Scratch { .. } => for_lanes!(lane in lanes.active => {
+                let mut bytes = [0; 16];
                 for (byte, index) in self.scratch_range(wave, &lanes, lane).enumerate() {
-                    data.values[lane][byte] = wave.scratch[index].unwrap_or(0xff);
+                    bytes[byte] = wave.scratch[index].unwrap_or(0xff);
                     data.taint(lane, u32::from(wave.scratch[index].is_none()) << byte);
                 }
+                data.set(lane, &bytes);
             }),
-            _ if address.is_lds() => self.read_lds(wave, &mut lanes, &mut data, Touch::Read),
-            _ => self.read_global(wave, &lanes, &mut data),
+            _ if address.is_lds() => self.read_lds(wave, &mut lanes, data, Touch::Read),
+            _ => self.read_global(wave, &lanes, data),
         }
         data.origin = Some(wave.pc);
-        let Some(transpose) = transfer.transpose else { return Ok(data) };
+        let Some(transpose) = transfer.transpose else { return Ok(()) };
         if wave.exec() != wave.lanes && wave.exec() != 0 {
             self.report(wave, FindingKind::DisputedBehaviour, None, || {
                 "a transposing load needs every lane on in EXEC".into()
             });
         }
-        Ok(data.transposed(transpose, self.setup.program.arch.wave_size()))
+        *data = data.transposed(transpose, self.setup.program.arch.wave_size());
+        Ok(())
     }
 
     fn deliver(
@@ -88,11 +92,12 @@ impl Executor<'_> {
             Place::Memory(_) if !is_defined => return Ok(()),
             Place::Memory(address) => wave.effective(address),
         };
-        let mut lanes = self.resolve_side(wave, transfer, &address, transfer.bytes_written())?;
+        let mut lanes = Lanes::new(transfer.bytes_written(), wave.exec());
+        self.resolve_side(wave, transfer, &address, &mut lanes)?;
         match address {
             Address::Scratch { .. } => for_lanes!(lane in lanes.active => {
                 for (byte, index) in self.scratch_range(wave, &lanes, lane).enumerate() {
-                    wave.scratch[index] = (data.undefined[lane] >> byte & 1 == 0).then_some(data.values[lane][byte]);
+                    wave.scratch[index] = (data.undefined[lane] >> byte & 1 == 0).then_some(data.bytes(lane)[byte]);
                 }
             }),
             _ if address.is_lds() => self.write_lds(wave, &mut lanes, data, Touch::Write),
@@ -116,24 +121,27 @@ impl Executor<'_> {
 
     pub(super) fn atomic(&mut self, wave: &mut Wave, atomic: &Atomic) -> Result<(), &'static str> {
         let bytes = 4 * u32::from(atomic.op.dwords);
-        let mut lanes = self.resolve(wave, &atomic.address, bytes)?;
+        let mut lanes = Lanes::new(bytes, wave.exec());
+        self.resolve(wave, &atomic.address, &mut lanes)?;
         let is_defined = self.has_defined_address(wave, wave.exec());
         // An atomic that is partly out of a buffer's range does nothing.
         for_lanes!(lane in lanes.active => { lanes.active &= !(u64::from(!is_defined || u32::from(lanes.lengths[lane]) < bytes) << lane) });
-        let data = Data::from_registers(wave, atomic.data, Field::WHOLE);
-        let expected = atomic.compare.map_or_else(Data::new, |registers| {
-            Data::from_registers(wave, registers, Field::WHOLE)
-        });
+        let (mut data, mut expected) = (Data::new(), Data::new());
+        data.take_registers(wave, atomic.data, Field::WHOLE);
+        if let Some(registers) = atomic.compare {
+            expected.take_registers(wave, registers, Field::WHOLE);
+        }
         let run = |lane: usize, old: u64| {
             (atomic.op.run)(old, data.word(lane, bytes), expected.word(lane, bytes))
         };
-        let mut old = Data { origin: Some(wave.pc), ..Data::new() };
+        let mut old = Data::new();
+        old.origin = Some(wave.pc);
         if atomic.address.is_lds() {
             let mut new = Data::new();
             for_lanes!(lane in lanes.active => {
                 let mut one = Lanes { active: 1 << lane, ..lanes.clone() };
                 self.read_lds(wave, &mut one, &mut old, Touch::Atomic);
-                new.values[lane] = u128::from(run(lane, old.word(lane, bytes))).to_le_bytes();
+                new.set(lane, &run(lane, old.word(lane, bytes)).to_le_bytes());
                 let inputs = if atomic.op.exchanges { 0 } else { old.tainted } | data.tainted | expected.tainted;
                 new.taint(lane, (inputs >> lane & 1) as u32 * low_bits(bytes as u8));
                 self.write_lds(wave, &mut one, &new, Touch::Atomic);
@@ -158,7 +166,7 @@ impl Executor<'_> {
         for (dword, index) in access.data.indices().enumerate() {
             lanes.addresses[dword] = address.wrapping_add(4 * dword as u64);
             if matches!(access.action, ScalarAction::Store) {
-                data.values[dword] = u128::from(wave.scalars[index]).to_le_bytes();
+                data.set(dword, &wave.scalars[index].to_le_bytes());
             }
         }
         if !matches!(access.action, ScalarAction::Load(_)) {
