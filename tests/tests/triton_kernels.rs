@@ -25,10 +25,10 @@ fn named(name: &str) -> Capture {
 #[test]
 fn every_result_is_right_and_the_sound_kernels_have_no_finding() {
     let captures = triton_captures();
-    assert!(captures.len() >= 38);
+    assert!(captures.len() >= 53);
     for (name, capture) in captures {
         let verdict = capture.run(&Options::default()).unwrap();
-        assert_eq!(verdict.comparisons[0].wrong, 0, "{name}: {}", verdict.comparisons[0]);
+        verdict.comparisons.iter().for_each(|each| assert_eq!(each.wrong, 0, "{name}: {each}"));
         if ![SHORT_PADDING, LATE_WAIT].contains(&&*name) {
             // Triton's LLVM leaves less room behind gfx1250's scaled products than LLVM 22 does.
             let has_notes = name.starts_with("gfx1250") && name.contains("_mx");

@@ -1,21 +1,16 @@
-"""Turns a Triton configuration and a problem into launches, and each launch into a capture."""
+"""Turns a Triton configuration and a problem into launches."""
 
 from __future__ import annotations
 
-import json
-import re
-import struct
-import subprocess
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import triton
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 
+import serving_kernels
 import triton_kernels as kernels
-from problems import Problem, Size
+from problems import EXPERTS, TOP_K, Problem, Size
 
 # Capture dtype -> (bytes, Triton type, a GEMM's output dtype).
 DTYPES = {
@@ -63,17 +58,28 @@ class Launch:
     kernel: Any
     config: Config
     grid: Size
-    buffers: dict[str, tuple[str, int]]  # name -> (dtype, elements); the output is last
+    buffers: dict[str, tuple[str, int]]  # name -> (dtype, elements)
     scalars: dict[str, int | float]
-    constants: dict[str, Any]
+    constants: dict[str, Any]  # any parameter that is given nowhere is None
+    tables: dict[str, np.ndarray] = field(default_factory=dict)  # i32 buffers, with their contents
 
 
 def launches(target: str, problem: Problem, config: Config) -> list[Launch]:
     """The launches that solve a problem. Kernels are specialised on whether tiles are whole."""
     if problem.kind in ("attn", "causal"):
         return [attention(problem, config)]
-    if problem.kind in ("mx", "block-scaled"):
-        return [scaled(target, problem, config)]
+    if problem.kind == "backward":
+        return [backward(problem, config)]
+    if problem.kind in ("paged", "latent"):
+        return paged(problem, config)
+    if problem.kind in ("mx", "block-scaled", "int4"):
+        return quantised(target, problem, config)
+    if problem.kind.startswith("experts"):
+        return [experts(target, problem, config)]
+    return dense(target, problem, config) if problem.size[2] else [row_wise(problem, config)]
+
+
+def dense(target: str, problem: Problem, config: Config) -> list[Launch]:
     (m, n, k), (bm, bn, bk), split = problem.size, config.tile, config.split_k
     dtype, batch = problem.dtype_on(target), problem.batch
     (a_contiguous, b_contiguous), out = problem.k_contiguous, DTYPES[dtype][2]
@@ -99,8 +105,6 @@ def launches(target: str, problem: Problem, config: Config) -> list[Launch]:
         scalars |= {"a_batch": m * k, "b_batch": n * k}
     elif split > 1:
         scalars |= {"a_batch": k // split, "b_batch": k // split}
-    optional = ("up", "bias", "a_batch", "b_batch")
-    constants |= {name: None for name in optional if name not in buffers and name not in scalars}
     constants |= {
         "A_K_CONTIGUOUS": a_contiguous,
         "B_K_CONTIGUOUS": b_contiguous,
@@ -108,33 +112,42 @@ def launches(target: str, problem: Problem, config: Config) -> list[Launch]:
         "EDGE_MN": bool(m % bm or n % bn),
         "EDGE_K": bool(k % bk),
     }
-    buffers["d"] = ("f32", split * m * n) if split > 1 else (out, batch * m * n)
-    product = Launch(kernels.gemm, config, grid, buffers, scalars, constants)
+    buffers["d"] = (out, batch * m * n)
+    return with_sum(Launch(kernels.gemm, config, grid, buffers, scalars, constants))
+
+
+def with_sum(product: Launch) -> list[Launch]:
+    """A split product writes f32 slices, and a second launch adds them into `d`."""
+    split, result = product.config.split_k, product.buffers["d"]
     if split == 1:
         return [product]
-    block = max(64, min(4096 // split, triton.next_power_of_2(m * n // 256)))
+    size, slices = result[1], ("f32", split * result[1])
+    block = max(64, min(4096 // split, triton.next_power_of_2(size // 256)))
     total = Launch(
         kernels.add_slices,
         Config((1, block, 1), waves_per_eu=0),
-        (m * n // block, 1, 1),
-        {"slices": buffers["d"], "d": (out, m * n)},
+        (size // block, 1, 1),
+        {"slices": slices, "d": result},
         {},
-        {"COUNT": split, "SIZE": m * n, "BLOCK": block},
+        {"COUNT": split, "SIZE": size, "BLOCK": block},
     )
-    return [product, total]
+    return [replace(product, buffers=product.buffers | {"d": slices}), total]
 
 
 def dies(target: str) -> int:
     return 8 if target in ("gfx942", "gfx950", "gfx1250") else 1
 
 
-def scaled(target: str, problem: Problem, config: Config) -> Launch:
-    (m, n, k), (bm, bn, bk) = problem.size, config.tile
-    if m % bm or n % bn or k % bk:
-        raise ValueError("a scaled product needs whole tiles")
+def quantised(target: str, problem: Problem, config: Config) -> list[Launch]:
+    (m, n, k), (bm, bn, bk), split = problem.size, config.tile, config.split_k
+    if n % bn or k % (split * bk):
+        raise ValueError("a quantised product needs whole tiles along N and K")
     constants: dict[str, Any] = {"BM": bm, "BN": bn, "BK": bk, "DIES": dies(target)}
-    constants["MANY_TRIPS"] = k > 3 * bk
-    if problem.kind == "block-scaled":
+    constants |= {"SPLITS": split, "MANY_TRIPS": k > 3 * bk * split, "EDGE_M": bool(m % bm)}
+    if problem.kind == "int4":
+        kernel, buffers = kernels.gemm_int4, {"a": ("f16", m * k), "b": ("u8", n * k // 2)}
+        buffers |= {"b_zeros": ("u8", n * k // 128), "b_scales": ("f16", n * k // 128)}
+    elif problem.kind == "block-scaled":
         kernel, dtype = kernels.gemm_block_scaled, problem.dtype_on(target)
         buffers = {"a": (dtype, m * k), "a_scales": ("f32", m * k // 128)}
         buffers |= {"b": (dtype, n * k), "b_scales": ("f32", n * k // 128**2)}
@@ -144,109 +157,89 @@ def scaled(target: str, problem: Problem, config: Config) -> Launch:
         for name, rows, form in zip("ab", (m, n), problem.dtype.split(".")):
             constants[name.upper()], (dtype, packed) = form, MX_STORAGE[form]
             buffers[name] = (dtype, rows * k // packed)
-            if form == "bf16":
-                constants[f"{name}_scales"] = None
-            else:
+            if form != "bf16":
                 buffers[f"{name}_scales"] = ("u8", rows * k // 32)
-    buffers["d"] = ("bf16", m * n)
-    grid = (m // bm * (n // bn), 1, 1)
-    return Launch(kernel, config, grid, buffers, {"M": m, "N": n, "K": k}, constants)
+    buffers["d"] = ("f16" if problem.kind == "int4" else "bf16", m * n)
+    grid = (triton.cdiv(m, bm) * (n // bn), split, 1)
+    return with_sum(Launch(kernel, config, grid, buffers, {"M": m, "N": n, "K": k}, constants))
 
 
 def attention(problem: Problem, config: Config) -> Launch:
     (m, n, d), (bm, bn, _), heads = problem.size, config.tile, problem.batch
-    causal = problem.kind == "causal"
+    causal, e = problem.kind == "causal", problem.value_size
     if m % bm or n % bn or (causal and (m != n or bm % bn)):
         raise ValueError("attention needs whole tiles, and M = N if it is causal")
-    constants = {"BM": bm, "BN": bn, "D": d, "CAUSAL": causal, "MANY_TRIPS": n > 3 * bn}
+    constants = {"BM": bm, "BN": bn, "D": d, "E": e, "CAUSAL": causal, "MANY_TRIPS": n > 3 * bn}
+    sizes = {"q": m * d, "k": n * d, "v": n * e, "o": m * e}
     return Launch(
         kernels.attention,
         config,
         (heads, m // bm, 1) if config.heads_first else (m // bm, heads, 1),
-        {name: (problem.dtype, heads * rows * d) for name, rows in zip("qkvo", (m, n, n, m))},
+        {name: (problem.dtype, heads * size) for name, size in sizes.items()},
         {"M": m, "N": n, "scale": d**-0.5},
         constants | {"HEADS_FIRST": config.heads_first},
     )
 
 
-def lanes(target: str) -> int:
-    return 64 if target.startswith("gfx9") else 32
+def backward(problem: Problem, config: Config) -> Launch:
+    (m, n, d), (bm, bn, _), heads = problem.size, config.tile, problem.batch
+    queries, keys = ((problem.dtype, heads * rows * d) for rows in (m, n))
+    rows = ("f32", heads * m)
+    buffers = {"q": queries, "k": keys, "v": keys, "d_o": queries, "log_total": rows, "delta": rows}
+    buffers |= {"dq": ("f32", queries[1]), "dk": keys, "dv": keys}
+    scalars, constants = {"M": m, "N": n, "scale": d**-0.5}, {"BM": bm, "BN": bn, "D": d}
+    grid = (heads, n // bn, 1)
+    return Launch(serving_kernels.attention_backward, config, grid, buffers, scalars, constants)
 
 
-def compile_launch(target: str, launch: Launch) -> Any:
-    """Compile with the specialisations that Triton's launcher would infer from these arguments."""
-    signature, hints, aligned = {}, {}, [["tt.divisibility", 16]]
-    for index, name in enumerate(launch.kernel.arg_names):
-        if name in launch.buffers:
-            signature[name] = "*" + DTYPES[launch.buffers[name][0]][1]
-            hints[(index,)] = [*aligned, ["tt.pointer_range", 32]]
-        elif isinstance(value := launch.scalars.get(name), int):
-            signature[name], hints[(index,)] = "i32", aligned if value % 16 == 0 else []
-        else:
-            signature[name] = "constexpr" if name in launch.constants else "fp32"
-    return triton.compile(
-        ASTSource(launch.kernel, signature, launch.constants, hints),
-        target=GPUTarget("hip", target, lanes(target)),
-        options=asdict(launch.config) | {"enable_fp_fusion": True},  # it ignores unknown fields
+def paged(problem: Problem, config: Config) -> list[Launch]:
+    (m, n, d), (bm, bn, _), (h, g) = problem.size, config.tile, problem.heads
+    dtype, e, split = problem.dtype, problem.value_size, config.split_k
+    rows, cache = problem.batch * m * h * g, (dtype, problem.batch * n * h * d)
+    buffers = {"q": (dtype, rows * d), "k": cache, "v": cache, "o": (dtype, rows * e)}
+    if problem.kind == "latent":
+        del buffers["v"]
+    parts = {"o": ("f32", rows * split * e), "log_totals": ("f32", rows * split)}
+    constants = {"BM": bm, "BN": bn, "D": d, "E": e, "H": h, "G": g, "PAGE": problem.page}
+    first = Launch(
+        serving_kernels.paged_attention,
+        config,
+        (problem.batch * h, triton.cdiv(m * g, bm), split),
+        buffers | parts if split > 1 else buffers,
+        {"M": m, "N": n, "scale": d**-0.5},
+        constants | {"SPLITS": split, "CAUSAL": m > 1},
+        problem.tables(),
     )
+    merged = {"parts": parts["o"], "log_totals": parts["log_totals"], "o": buffers["o"]}
+    kernel, plain = serving_kernels.merge_splits, Config((1, e, 1), waves_per_eu=0)
+    merge = Launch(kernel, plain, (rows, 1, 1), merged, {}, {"SPLITS": split, "E": e})
+    return [first, merge] if split > 1 else [first]
 
 
-def for_llvm_22(asm: str, target: str) -> str:
-    """Respell what Triton's newer LLVM wrote, and check that LLVM 22 assembles it."""
-    asm = re.sub(r"amdgpu[\d.a-z]+-amd-amdhsa-\w*-", "amdgcn-amd-amdhsa--", asm)
-    asm = re.sub(r".*\.amdhsa_inst_pref_size.*\n", "", asm)  # only a prefetch hint
-    command = ["llvm-mc-22", "-triple=amdgcn-amd-amdhsa", f"-mcpu={target}", "-filetype=obj"]
-    command += ["-mattr=+real-true16"] * bool(re.search(r"\bv\d+\.[lh]\b", asm))
-    done = subprocess.run(command, input=asm.encode(), capture_output=True, check=False)
-    if done.returncode:
-        raise ValueError(done.stderr.decode()[:400])
-    return asm
+def experts(target: str, problem: Problem, config: Config) -> Launch:
+    (m, n, k), (bm, bn, bk), dtype = problem.size, config.tile, problem.dtype
+    weights = (dtype, EXPERTS * n * k)
+    if problem.kind == "experts-up":
+        buffers = {"a": (dtype, m * k), "b": weights, "up": weights, "d": (dtype, m * TOP_K * n)}
+    else:
+        buffers = {"a": (dtype, m * TOP_K * k), "b": weights, "routing": ("f32", m * TOP_K)}
+        buffers["d"] = ("f32", m * n)
+    constants = {"BM": bm, "BN": bn, "BK": bk, "DIES": dies(target), "MANY_TRIPS": k > 3 * bk}
+    constants |= {"SLOTS": problem.slots, "TOP_K": TOP_K}
+    kernel, grid = serving_kernels.expert_layer, (m * TOP_K // bm * (n // bn), 1, 1)
+    scalars: dict[str, int | float] = {"M": m, "N": n, "K": k}
+    return Launch(kernel, config, grid, buffers, scalars, constants, problem.tables())
 
 
-def lay_out_arguments(asm: str, launch: Launch, block: Size) -> tuple[bytes, dict[str, int]]:
-    """The kernel-argument segment with null pointers, and the offset of each argument in it."""
-    names = [name for name in launch.kernel.arg_names if name not in launch.constants]
-    names += ["global_scratch", "profile_scratch"]  # Triton appends these; they go unused here
-    values = launch.scalars | {"hidden_grid_dims": 3}
-    for axis, groups, items in zip("xyz", launch.grid, block):
-        values |= {f"hidden_block_count_{axis}": groups, f"hidden_group_size_{axis}": items}
-    segment = bytearray(int(re.findall(r"\.kernarg_segment_size: +(\d+)", asm)[0]))
-    offsets = {}
-    fields = re.findall(r"offset: +(\d+)\s+\.size: +(\d+)\s+\.value_kind: +(\w+)", asm)
-    for at, width, kind in fields:
-        name = kind if kind.startswith("hidden_") else names.pop(0)
-        offsets[name], value = int(at), values.get(name, 0)
-        code = "<f" if isinstance(value, float) else {"2": "<H", "4": "<I", "8": "<Q"}[width]
-        struct.pack_into(code, segment, int(at), value)
-    assert not names
-    return bytes(segment), offsets
-
-
-def write_capture(target: str, launch: Launch, compiled: Any, folder: Path) -> None:
-    """Write a capture whose buffers are sparse files of zeros."""
-    asm = for_llvm_22(compiled.asm["amdgcn"], target)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "kernel.s").write_text(asm)
-
-    assert not compiled.metadata.global_scratch_size and not compiled.metadata.profile_scratch_size
-    block = (launch.config.num_warps * lanes(target), 1, 1)
-    kernarg, offset = lay_out_arguments(asm, launch, block)
-    buffers = []
-    for name, (dtype, elements) in launch.buffers.items():
-        with (folder / f"{name}.bin").open("wb") as file:
-            file.truncate(elements * DTYPES[dtype][0])
-        buffers.append(
-            {"name": name, "dtype": dtype, "file": f"{name}.bin", "kernarg_offset": offset[name]}
-        )
-    manifest = {
-        "format": 1,
-        "target": target,
-        "asm": "kernel.s",
-        "symbol": compiled.metadata.name,
-        "grid": launch.grid,
-        "block": block,
-        "dynamic_lds": compiled.metadata.shared,
-        "kernarg": kernarg.hex(),
-        "buffers": buffers,
-    }
-    (folder / "launch.json").write_text(json.dumps(manifest, indent=2) + "\n")
+def row_wise(problem: Problem, config: Config) -> Launch:
+    (m, n, _), bm, dtype = problem.size, config.tile[0], problem.dtype
+    kernel, others = {
+        "rms-norm": (serving_kernels.rms_norm, {"gain": (dtype, n), "y": (dtype, m * n)}),
+        "append": (serving_kernels.append, {"y": (dtype, 2 * m * n)}),
+        "quantise": (
+            serving_kernels.quantise,
+            {"y": ("u8", m * n // 2), "scales": ("u8", m * n // 32)},
+        ),
+    }[problem.kind]
+    buffers, constants = {"x": (dtype, m * n)} | others, {"N": n, "BM": bm}
+    return Launch(kernel, config, (m // bm, 1, 1), buffers, {}, constants, problem.tables())

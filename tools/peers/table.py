@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
+from itertools import groupby
 from statistics import geometric_mean
 
+from problems import CDNA
 from timings import Timing
 
 TRITON = "Triton"
+# A smaller difference than this is no loss: the model cannot tell.
+TIE = 0.97
 
 
 @dataclass(frozen=True)
 class Row:
+    section: str
     target: str
     problem: str
     peers: dict[str, list[Timing]]  # every configuration of each peer
@@ -20,79 +26,85 @@ class Row:
     tuned: Timing | None
 
     def best(self, peer: str) -> Timing:
-        return min(self.peers[peer], key=lambda timing: timing.cycles)
+        return min(self.peers[peer], key=lambda timing: timing.microseconds)
 
     def best_other(self) -> str | None:
         others = [peer for peer in self.peers if peer != TRITON]
-        return min(others, key=lambda peer: self.best(peer).cycles, default=None)
+        return min(others, key=lambda peer: self.best(peer).microseconds, default=None)
 
     def speedup(self, timing: Timing) -> float:
-        return self.best(TRITON).cycles / timing.cycles
+        return self.best(TRITON).microseconds / timing.microseconds
 
     def lead(self, timing: Timing) -> float:
         """The speedup over the best of all peers."""
-        return min(self.best(peer).cycles for peer in self.peers) / timing.cycles
+        return min(self.best(peer).microseconds for peer in self.peers) / timing.microseconds
 
 
-def cell(timing: Timing | None) -> str:
-    if not timing:
-        return "refused"
-    return f"{timing.microseconds:.1f}" + (f" ({timing.loop:.1%})" if timing.loop else "")
+def cell(timing: Timing) -> str:
+    return f"{timing.microseconds:.1f}" + (f" ({timing.loop:.0%})" if timing.loop else "")
 
 
 def ratio(value: float) -> str:
-    return f"**{value:.2f}**" if round(value, 2) < 1 else f"{value:.2f}"
+    return f"**{value:.2f}**" if round(value, 2) < TIE else f"{value:.2f}"
+
+
+def line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def cells(row: Row) -> dict[str, str]:
+    other, ours = row.best_other(), row.default
+    name = escape(other or "").replace("|", "&#124;")
+    return {
+        "Problem": row.problem,
+        "Chip": row.target,
+        "Ours": cell(ours) if ours else "refused",
+        "Tuned": cell(row.tuned) if row.tuned else "",
+        "Triton": cell(row.best(TRITON)),
+        "Other peer": f"{name} {cell(row.best(other))}" if other else "",
+        "× Triton": ratio(row.speedup(ours)) if ours else "",
+        "× best": ratio(row.lead(ours)) if ours else "",
+    }
+
+
+def grid(rows: list[dict[str, str]], names: int) -> list[str]:
+    """A table without its empty columns. All but the first `names` hold numbers."""
+    columns = [column for column in rows[0] if any(row[column] for row in rows)]
+    rule = "|" + "---|" * names + "--:|" * (len(columns) - names)
+    return [line(columns), rule, *(line(row[column] for column in columns) for row in rows)]
+
+
+def summary(name: str, rows: list[Row]) -> dict[str, str]:
+    timed = [(row, row.default) for row in rows if row.default]
+    speedups, leads = ([of(row, ours) for row, ours in timed] for of in (Row.speedup, Row.lead))
+    return {
+        "Problems": name,
+        "Cases": f"{len(timed)}" + f" of {len(rows)}" * (len(timed) < len(rows)),
+        "× Triton": f"{geometric_mean(speedups):.2f}" if timed else "",
+        "× best": f"{geometric_mean(leads):.2f}" if timed else "",
+        "Losses": str(sum(round(lead, 2) < TIE for lead in leads)),
+    }
 
 
 def markdown(rows: list[Row]) -> str:
-    lines = []
-    for target in dict.fromkeys(row.target for row in rows):
-        lines += [
-            f"### {target}\n",
-            "| Problem | Default | Tuned | Triton | Other peer | × Triton | × best | LDS | L2 |",
-            "|---|--:|--:|--:|--:|--:|--:|--:|--:|",
-        ]
-        for row in (row for row in rows if row.target == target):
-            triton, other, ours = row.best(TRITON), row.best_other(), row.tuned
-            cells = [row.problem, cell(row.default), cell(ours), cell(triton)]
-            name = escape(other or "").replace("|", "&#124;")
-            cells.append(f"{name} {cell(row.best(other))}" if other else "")
-            if ours:
-                cells += [ratio(row.speedup(ours)), ratio(row.lead(ours))]
-                cells.append(f"{ours.lds_bytes / max(triton.lds_bytes, 1):.2f}")
-                cells.append(f"{ours.l2_bytes / triton.l2_bytes:.2f}")
-            lines.append(f"| {' | '.join(cells + [''] * (9 - len(cells)))} |")
-        lines.append("")
-    return "\n".join([*lines, summary(rows)])
-
-
-def summary(rows: list[Row]) -> str:
-    tuned = [(row, row.tuned) for row in rows if row.tuned]
-    default = [row.speedup(row.default) for row in rows if row.default]
-    if not tuned or not default:
-        return "None of our kernels compiled."
-    losses = sum(round(row.lead(ours), 2) < 1 for row, ours in tuned)
-    conflicts = sum(ours.conflicts > 0 for _, ours in tuned)
-    configs = sum(len(row.peers[TRITON]) for row in rows)
-    return (
-        f"Geometric mean over {len(tuned)} of {len(rows)} cases, against the best of {configs} "
-        f"Triton configurations in all:\n"
-        f"**{geometric_mean(row.speedup(ours) for row, ours in tuned):.2f}×** tuned, and "
-        f"{geometric_mean(default):.2f}× with default options. Against the best peer of each case it "
-        f"is {geometric_mean(row.lead(ours) for row, ours in tuned):.2f}×.\n"
-        f"Cases lost to a peer: {losses}. Tuned loops with bank conflicts: {conflicts}."
-    )
+    sections = {name: list(group) for name, group in groupby(rows, lambda row: row.section)}
+    means = [summary(name, group) for name, group in sections.items()]
+    means.insert(0, summary("All on CDNA", [row for row in rows if row.target in CDNA]))
+    lines = grid(means, 1)
+    for name, group in sections.items():
+        lines += ["", f"### {name}", "", *grid([cells(row) for row in group], 2)]
+    return "\n".join(lines)
 
 
 def chart(rows: list[Row]) -> str:
-    """Bars of speed relative to Triton's best, one panel for each target."""
+    """Bars of speed relative to Triton's best, one panel for each CDNA target."""
+    rows = [row for row in rows if row.target in CDNA]
     targets = list(dict.fromkeys(row.target for row in rows))
     problems = list(dict.fromkeys(row.problem for row in rows))
-    left, top, panel, pitch = 130, 74, 380, 24
-    most = max([2.0, *(row.speedup(row.tuned) for row in rows if row.tuned)])
+    left, top, panel, pitch = 150, 74, 380, 19
+    most = min(4.0, max([2.0, *(row.speedup(row.default) for row in rows if row.default)]))
     unit, bottom = (panel - 70) / most, top + pitch * len(problems)
     width, height = left + panel * len(targets), bottom + 26
-    blue, pale, orange = "#2f6fde", "#a9c3f2", "#e08a00"
     parts = []
 
     def text(x: float, y: float, words: str, style: str = "") -> None:
@@ -108,8 +120,8 @@ def chart(rows: list[Row]) -> str:
         "Modelled speed, as a multiple of tuned Triton's",
         'font-size="15" font-weight="600"',
     )
-    legend = [(blue, "tuned"), (pale, "default options"), (orange, "best other peer")]
-    for x, (colour, name) in zip((10, 80, 210), legend):
+    legend = [("#2f6fde", "ours, with no options"), ("#e08a00", "best other peer")]
+    for x, (colour, name) in zip((10, 170), legend):
         box(x, 33, 10, 10, colour)
         text(x + 15, 42, name)
     for index, problem in enumerate(problems):
@@ -124,16 +136,13 @@ def chart(rows: list[Row]) -> str:
     for row in rows:
         x, y = left + panel * targets.index(row.target), top + pitch * problems.index(row.problem)
         other = row.best_other()
-        bars = [
-            (row.tuned, 0, 9),
-            (row.default, 10, 4),
-            (row.best(other) if other else None, 15, 4),
-        ]
+        bars = [(row.default, 2, 9), (row.best(other) if other else None, 12, 4)]
         for (timing, down, thick), (colour, _) in zip(bars, legend):
             if timing:
                 box(x, y + down, min(row.speedup(timing), most) * unit, thick, colour)
-        if row.tuned:
-            text(x + row.speedup(row.tuned) * unit + 4, y + 9, f"{row.speedup(row.tuned):.2f}")
+        if row.default:
+            speedup = row.speedup(row.default)
+            text(x + min(speedup, most) * unit + 4, y + 11, f"{speedup:.2f}")
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
         f'font-family="sans-serif" font-size="12" fill="#1c2430">\n'

@@ -7,9 +7,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from os import cpu_count
 from pathlib import Path
 from typing import Any
 
@@ -41,28 +39,17 @@ class Program:
 
 @dataclass(frozen=True)
 class Timing:
-    """One solution of a problem. Several launches add up, with no gap between them."""
+    """One solution of a problem. Several launches add up."""
 
     config: str
-    cycles: float
     microseconds: float
     loop: float | None  # the matrix pipe's use in the first launch's steady loop
-    conflicts: float  # bank-conflict cycles in each trip of that loop
-    lds_bytes: float
-    l2_bytes: float
 
     @staticmethod
     def of(config: str, launches: list[Entry]) -> Timing:
         steady = launches[0]["steady"] or {}
-        return Timing(
-            config,
-            sum(launch["cycles"] for launch in launches),
-            sum(launch["microseconds"] for launch in launches),
-            steady.get("matrix_use"),
-            steady.get("bank_conflict_cycles", 0.0),
-            sum(launch["traffic"]["lds"] for launch in launches),
-            sum(launch["traffic"]["l2"] for launch in launches),
-        )
+        microseconds = sum(launch["microseconds"] for launch in launches)
+        return Timing(config, microseconds, steady.get("matrix_use"))
 
 
 @dataclass(frozen=True)
@@ -114,8 +101,7 @@ def model_peers(program: Program, peers: list[Peer], cache: Path) -> list[tuple[
             saved.write_text(json.dumps(vars(Timing.of(peer.folder.name, entries))))
         return peer, Timing(**json.loads(saved.read_text()))
 
-    with ThreadPoolExecutor(cpu_count()) as pool:
-        return [result for result in pool.map(one, peers) if result]
+    return [result for result in map(one, peers) if result]
 
 
 def unmatched(program: Program, folder: Path, peers: list[Peer]) -> Iterator[str]:

@@ -7,6 +7,8 @@ import triton.language as tl
 from triton.language import constexpr, tensor
 from triton.language.extra import libdevice
 
+LOG2_E = constexpr(1.4426950408889634)  # so that exp2 can stand in for exp
+
 
 @triton.jit
 def tile_origin(M: tensor, N: tensor, BM: constexpr, BN: constexpr,
@@ -84,16 +86,34 @@ def gemm(a: tensor, b: tensor, up: tensor, bias: tensor, d: tensor, M: tensor, N
 
 
 @triton.jit
+def slice_origin(M: tensor, N: tensor, K: tensor, BM: constexpr, BN: constexpr, BK: constexpr,
+                 DIES: constexpr, SPLITS: constexpr, MANY_TRIPS: constexpr,
+                 EDGE_M: constexpr) -> tuple[tensor, ...]:  # fmt: skip
+    """For the quantised products: the rows to read, the first column, and this split's first trip."""
+    tl.assume(K > (3 * BK * SPLITS if MANY_TRIPS else 0))
+    row, column = tile_origin(M, N, BM, BN, DIES)
+    m = row + tl.arange(0, BM)
+    first = tl.program_id(1) * (K // BK // SPLITS) if SPLITS > 1 else 0
+    return m, m % M if EDGE_M else m, column, first
+
+
+@triton.jit
+def store_slice(d: tensor, acc: tensor, m: tensor, n: tensor, M: tensor, N: tensor,
+                EDGE_M: constexpr) -> None:  # fmt: skip
+    at = (tl.program_id(1) * M + m[:, None]) * N + n[None, :]
+    tl.store(d + at, acc.to(d.dtype.element_ty), m[:, None] < M if EDGE_M else None)
+
+
+@triton.jit
 def gemm_scaled(a: tensor, a_scales: tensor, b: tensor, b_scales: tensor, d: tensor, M: tensor,
                 N: tensor, K: tensor, BM: constexpr, BN: constexpr, BK: constexpr, DIES: constexpr,
-                A: constexpr, B: constexpr, B_K_CONTIGUOUS: constexpr,
-                MANY_TRIPS: constexpr) -> None:  # fmt: skip
+                A: constexpr, B: constexpr, B_K_CONTIGUOUS: constexpr, SPLITS: constexpr,
+                MANY_TRIPS: constexpr, EDGE_M: constexpr) -> None:  # fmt: skip
     """d = a @ b in MX formats, with an E8M0 scale for each 32 along K. A bf16 `a` has none."""
     A_PACK: constexpr = 2 if A == "e2m1" else 1
     B_PACK: constexpr = 2 if B == "e2m1" else 1
-    tl.assume(K > (3 * BK if MANY_TRIPS else 0))
-    row, column = tile_origin(M, N, BM, BN, DIES)
-    m, n, block = row + tl.arange(0, BM), column + tl.arange(0, BN), tl.arange(0, BK // 32)[None, :]
+    rows, m, column, first = slice_origin(M, N, K, BM, BN, BK, DIES, SPLITS, MANY_TRIPS, EDGE_M)
+    n, block = column + tl.arange(0, BN), first * (BK // 32) + tl.arange(0, BK // 32)[None, :]
     a_row, b_row = tl.multiple_of(K // A_PACK, 16), tl.multiple_of(K // B_PACK, 16)
     a_at = m[:, None] * a_row + tl.arange(0, BK // A_PACK)[None, :]
     if B_K_CONTIGUOUS:
@@ -105,7 +125,9 @@ def gemm_scaled(a: tensor, a_scales: tensor, b: tensor, b_scales: tensor, d: ten
     blocks = tl.multiple_of(K // 32, BK // 32)
     a_scale_at, b_scale_at = m[:, None] * blocks + block, n[:, None] * blocks + block
     acc = tl.zeros((BM, BN), tl.float32)
-    for _ in range(K // BK):
+    a += first * (BK // A_PACK)
+    b += first * b_step
+    for _ in range(K // BK // SPLITS):
         a_scale = None
         if a_scales is not None:
             a_scale = tl.load(a_scales + a_scale_at)
@@ -116,21 +138,21 @@ def gemm_scaled(a: tensor, a_scales: tensor, b: tensor, b_scales: tensor, d: ten
         a += BK // A_PACK
         b += b_step
         b_scales += BK // 32
-    tl.store(d + (m[:, None] * N + n[None, :]), acc.to(d.dtype.element_ty))
+    store_slice(d, acc, rows, n, M, N, EDGE_M)
 
 
 @triton.jit
 def gemm_block_scaled(a: tensor, a_scales: tensor, b: tensor, b_scales: tensor, d: tensor,
                       M: tensor, N: tensor, K: tensor, BM: constexpr, BN: constexpr, BK: constexpr,
-                      DIES: constexpr, MANY_TRIPS: constexpr) -> None:  # fmt: skip
+                      DIES: constexpr, SPLITS: constexpr, MANY_TRIPS: constexpr,
+                      EDGE_M: constexpr) -> None:  # fmt: skip
     """DeepSeek's fp8 product: an f32 scale for each 1x128 of `a` and each 128x128 of `b`."""
     tl.static_assert(BK == 128)
-    tl.assume(K > (3 * BK if MANY_TRIPS else 0))
-    row, column = tile_origin(M, N, BM, BN, DIES)
-    m, n, k = row + tl.arange(0, BM), column + tl.arange(0, BN), tl.arange(0, BK)
+    rows, m, column, first = slice_origin(M, N, K, BM, BN, BK, DIES, SPLITS, MANY_TRIPS, EDGE_M)
+    n, k = column + tl.arange(0, BN), first * BK + tl.arange(0, BK)
     a_at, b_at, trips = m[:, None] * K + k[None, :], n[None, :] * K + k[:, None], K // BK
     acc = tl.zeros((BM, BN), tl.float32)
-    for trip in range(trips):
+    for trip in range(first, first + trips // SPLITS):
         scale = tl.load(a_scales + trip + m * trips)[:, None]
         if BN <= 128:
             scale *= tl.load(b_scales + trip + column // 128 * trips)
@@ -139,7 +161,27 @@ def gemm_block_scaled(a: tensor, a_scales: tensor, b: tensor, b_scales: tensor, 
         acc += tl.dot(tl.load(a + a_at), tl.load(b + b_at)) * scale
         a += BK
         b += BK
-    tl.store(d + (m[:, None] * N + n[None, :]), acc.to(d.dtype.element_ty))
+    store_slice(d, acc, rows, n, M, N, EDGE_M)
+
+
+@triton.jit
+def gemm_int4(a: tensor, b: tensor, b_zeros: tensor, b_scales: tensor, d: tensor, M: tensor,
+              N: tensor, K: tensor, BM: constexpr, BN: constexpr, BK: constexpr, DIES: constexpr,
+              SPLITS: constexpr, MANY_TRIPS: constexpr, EDGE_M: constexpr) -> None:  # fmt: skip
+    """`b` has 4 bits, with a zero point and a scale for each 128 along K."""
+    tl.static_assert(BK <= 128)
+    rows, m, column, first = slice_origin(M, N, K, BM, BN, BK, DIES, SPLITS, MANY_TRIPS, EDGE_M)
+    n = column + tl.arange(0, BN)
+    a_at = m[:, None] * K + tl.arange(0, BK)[None, :]
+    b_at = n[:, None] * tl.multiple_of(K // 2, 16) + tl.arange(0, BK // 2)[None, :]
+    acc = tl.zeros((BM, BN), tl.float32)
+    for trip in range(first, first + K // BK // SPLITS):
+        pairs, group = tl.load(b + trip * (BK // 2) + b_at), n[:, None] * (K // 128)
+        zero = tl.load(b_zeros + trip * BK // 128 + group).to(tl.float16)
+        weights = tl.interleave(pairs & 15, pairs >> 4).to(tl.float16) - zero
+        weights *= tl.load(b_scales + trip * BK // 128 + group)
+        acc = tl.dot(tl.load(a + trip * BK + a_at), weights.T, acc)
+    store_slice(d, acc, rows, n, M, N, EDGE_M)
 
 
 @triton.jit
@@ -170,32 +212,41 @@ def gemm_tdm(a: tensor, b: tensor, d: tensor, M: tensor, N: tensor, K: tensor, l
 
 
 @triton.jit
-def attend(state: tl.tuple, queries: tensor, k: tensor, v: tensor, m: tensor,
-           first: tensor, end: tensor, scale: tensor, BN: constexpr, D: constexpr,
-           MASK: constexpr) -> tuple[tensor, ...]:  # fmt: skip
-    """Fold keys first..end into each row's running maximum, sum of weights and output."""
+def fold(state: tl.tuple, scores: tensor, values: tensor, scale: tensor) -> tuple[tensor, ...]:
+    """Fold a tile of keys into each row's running maximum, sum of weights and output."""
     top, total, acc = state
-    n, d = tl.arange(0, BN), tl.arange(0, D)
-    k_at, v_at = n[None, :] * D + d[:, None], n[:, None] * D + d[None, :]
+    new_top = tl.maximum(top, tl.max(scores, 1) * scale)
+    weights, decay = tl.exp2(scores * scale - new_top[:, None]), tl.exp2(top - new_top)
+    total = total * decay + tl.sum(weights, 1)
+    return new_top, total, tl.dot(weights.to(values.dtype), values, acc * decay[:, None])
+
+
+@triton.jit
+def attend(state: tl.tuple, queries: tensor, rotary: tensor, k: tensor, v: tensor, m: tensor,
+           first: tensor, end: tensor, scale: tensor, BN: constexpr, D: constexpr, E: constexpr,
+           MASK: constexpr) -> tl.tuple:  # fmt: skip
+    """Fold in the keys first..end. `rotary` is the part of the queries past their first E."""
+    n, e = tl.arange(0, BN), tl.arange(0, E)
+    k_at, v_at = n[None, :] * D + e[:, None], n[:, None] * E + e[None, :]
     k += first * D
-    v += first * D
+    v += first * E
     for key in range(first, end, BN):
         scores = tl.dot(queries, tl.load(k + k_at))
+        if D > E:
+            rest = n[None, :] * D + E + tl.arange(0, D - E)[:, None]
+            scores = tl.dot(rotary, tl.load(k + rest), scores)
         if MASK:
             scores = tl.where(key + n[None, :] <= m[:, None], scores, float("-inf"))
-        new_top = tl.maximum(top, tl.max(scores, 1) * scale)
-        weights, decay = tl.exp2(scores * scale - new_top[:, None]), tl.exp2(top - new_top)
-        top, total = new_top, total * decay + tl.sum(weights, 1)
-        acc = tl.dot(weights.to(queries.dtype), tl.load(v + v_at), acc * decay[:, None])
+        state = fold(state, scores, tl.load(v + v_at), scale)
         k += BN * D
-        v += BN * D
-    return top, total, acc
+        v += BN * E
+    return state
 
 
 @triton.jit
 def attention(q: tensor, k: tensor, v: tensor, o: tensor, M: tensor, N: tensor, scale: tensor,
-              BM: constexpr, BN: constexpr, D: constexpr, CAUSAL: constexpr, HEADS_FIRST: constexpr,
-              MANY_TRIPS: constexpr) -> None:  # fmt: skip
+              BM: constexpr, BN: constexpr, D: constexpr, E: constexpr, CAUSAL: constexpr,
+              HEADS_FIRST: constexpr, MANY_TRIPS: constexpr) -> None:  # fmt: skip
     """o = softmax(scale * q @ k.T) @ v for each head: M queries and N keys, in whole tiles."""
     tl.assume(M > 0)
     tl.assume(N > (3 * BN if MANY_TRIPS else 0))
@@ -205,15 +256,16 @@ def attention(q: tensor, k: tensor, v: tensor, o: tensor, M: tensor, N: tensor, 
     else:
         row, head = tl.program_id(0) * BM, tl.program_id(1)
     m = row + tl.arange(0, BM)
-    rows = (head * M + m)[:, None] * D + tl.arange(0, D)[None, :]
-    queries = tl.load(q + rows)
+    rows, e = (head * M + m)[:, None], tl.arange(0, E)[None, :]
+    queries = tl.load(q + (rows * D + e))
+    rotary = tl.load(q + (rows * D + E + tl.arange(0, D - E)[None, :])) if D > E else queries
     k += head * N * D
-    v += head * N * D
-    scale *= 1.4426950408889634  # so that exp2 can stand in for exp
+    v += head * N * E
+    scale *= LOG2_E
     zero = tl.zeros((BM,), tl.float32)
-    state = (zero - float("inf"), zero, tl.zeros((BM, D), tl.float32))
-    state = attend(state, queries, k, v, m, 0, row if CAUSAL else N, scale, BN, D, False)
+    state = (zero - float("inf"), zero, tl.zeros((BM, E), tl.float32))
+    state = attend(state, queries, rotary, k, v, m, 0, row if CAUSAL else N, scale, BN, D, E, False)
     if CAUSAL:  # only the tiles on the diagonal pay for a mask
-        state = attend(state, queries, k, v, m, row, row + BM, scale, BN, D, True)
+        state = attend(state, queries, rotary, k, v, m, row, row + BM, scale, BN, D, E, True)
     _, total, acc = state
-    tl.store(o + rows, (acc * (1 / total)[:, None]).to(o.dtype.element_ty))
+    tl.store(o + (rows * E + e), (acc * (1 / total)[:, None]).to(o.dtype.element_ty))

@@ -11,33 +11,21 @@ import argparse
 import fnmatch
 import json
 import os
+import re
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from launches import ILP, NO_AGPRS, Config, compile_launch, launches, write_capture
+from captures import compile_launch, write_capture
+from launches import ILP, NO_AGPRS, Config, launches
 from problems import Problem
-
-NUMPY: dict[str, Any] = {
-    "f32": np.float32,
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "f8e4m3": ml_dtypes.float8_e4m3fn,
-    "f8e4m3fnuz": ml_dtypes.float8_e4m3fnuz,
-    "i8": np.int8,
-    "u8": np.uint8,
-    "i32": np.int32,
-}
-EPSILON = {"f32": 2**-23, "f16": 2**-10, "bf16": 2**-7, "i32": 0.0}
-# The relative error of one product, in the modes that drop bits of their f32 inputs.
-PRODUCT_ERROR = {"tf32": 2**-9, "bf16x3": 2**-16}
+from references import EPSILON, NUMPY, draw, outputs, reference
 
 BIG = Config((256, 256, 64), num_warps=8)
 MID = Config((128, 128, 64), kpack=2)
@@ -79,6 +67,16 @@ PEERS = [
         for target in ("gfx950", "gfx1250")
         for formats, variant in MX
     ),
+    ("gfx942", "f16", "int4", Config((16, 64, 128))),
+    ("gfx942", "bf16", "attn", Config((64, 32, 192), num_stages=1)),
+    ("gfx942", "bf16", "backward", Config((32, 64, 64), num_stages=1)),
+    ("gfx942", "bf16", "latent", Config((16, 16, 576), num_stages=1, waves_per_eu=1)),
+    *((target, "bf16", "paged", Config((32, 32, 64))) for target in ("gfx90a", "gfx950")),
+    *(("gfx942", "bf16", kind, Config((32, 64, 64))) for kind in ("experts-up", "experts-down")),
+    *(
+        ("gfx950", "bf16", kind, Config((2, 1024, 0)))
+        for kind in ("rms-norm", "append", "quantise")
+    ),
 ]
 
 
@@ -97,63 +95,23 @@ def witnesses() -> Iterator[tuple[str, Problem, Config]]:
             "batch": replace(plain, size=(bm, bn, 2 * bk), batch=3),
             "attn": Problem(name, (2 * bm, 8 * bn, bk), dtype, variant, batch=2),
             "causal": Problem(name, (2 * bm, 2 * bm, bk), dtype, variant, batch=2),
+            "backward": Problem(name, (4 * bm, 2 * bn, bk), dtype, variant, batch=2),
+            "paged": Problem(name, (bm - 5, 4 * bn, bk), dtype, variant, batch=2, heads=(2, 2)),
+            "latent": Problem(name, (1, 4 * bn, bk), dtype, variant, batch=2, heads=(1, bm)),
+            "int4": Problem(name, (bm + 3, 2 * bn, 4 * bk), dtype, variant),
+            "experts-up": Problem(name, (4 * bm, bn, 4 * bk), dtype, variant),
+            "experts-down": Problem(name, (4 * bm, bn, 4 * bk), dtype, variant),
         }
         yield target, special.get(variant, replace(plain, kind=variant)), config
 
 
-def spread(a: np.ndarray, b: np.ndarray) -> float:
-    """The largest RMS error in `a @ b` per unit of relative noise in its products."""
-    return float(np.sqrt((a * a @ (b * b)).max()))
-
-
-def reference(problem: Problem, inputs: dict[str, np.ndarray]) -> tuple[np.ndarray, float]:
-    """The right result, and the absolute error to allow."""
-    (m, n, k), batch = problem.size, problem.batch
-    if problem.kind in ("attn", "causal"):
-        q, keys, v = (inputs[name].reshape(batch, -1, k) for name in "qkv")
-        weights = np.exp(q @ keys.swapaxes(1, 2) * k**-0.5)
-        weights = np.tril(weights) if problem.kind == "causal" else weights
-        weights /= weights.sum(2, keepdims=True)
-        # The weights are rounded for the second product.
-        rounding = EPSILON[problem.dtype] / 2
-        return weights @ v, rounding * spread(weights, v)
-
-    def with_k_last(name: str, rows: int, k_contiguous: bool) -> np.ndarray:
-        x = inputs[name]
-        x = x.reshape(batch, rows, k) if k_contiguous else x.reshape(batch, k, rows).swapaxes(1, 2)
-        if (scales := inputs.get(f"{name}_scales")) is None:
-            return x
-        scales = scales.reshape(-1, k // (32 if problem.kind == "mx" else 128))
-        scales = scales.repeat(rows // len(scales), 0).repeat(k // scales.shape[1], 1)
-        return np.asarray(x * scales)
-
-    a = with_k_last("a", m, problem.k_contiguous[0])
-    b = with_k_last("b", n, problem.k_contiguous[1]).swapaxes(1, 2)
-    # f32 sums reach a few times sqrt(k), and their rounding errors add up to sqrt(k) times that.
-    x, atol = a @ b, k * 2**-21 + 2 * PRODUCT_ERROR.get(problem.kind, 0) * spread(a, b)
-    if "b_scales" in inputs:
-        return x, k * 2**-23 * spread(a, b)
-    if problem.kind == "gelu":
-        x += inputs["bias"]
-        return x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))), atol
-    if problem.kind == "swiglu":
-        up = a @ with_k_last("up", n, True).swapaxes(1, 2) + inputs["bias"]
-        return x / (1 + np.exp(-x)) * up, atol * k**0.5
-    return x, 0.0 if problem.dtype == "i8" else atol
-
-
-def draw(rng: np.random.Generator, name: str, dtype: str, count: int) -> tuple[bytes, np.ndarray]:
-    """A buffer's bytes, and their values. Plain bytes hold E8M0 scales, or pairs of 4-bit floats."""
-    if dtype != "u8":
-        drawn = rng.integers(-128, 128, count) if dtype == "i8" else rng.standard_normal(count)
-        values = drawn.astype(NUMPY[dtype])
-        return values.tobytes(), values.astype(np.float64)
-    if name.endswith("_scales"):
-        codes = rng.integers(124, 130, count, np.uint8)
-        return codes.tobytes(), codes.view(ml_dtypes.float8_e8m0fnu).astype(np.float64)
-    codes = rng.integers(0, 256, count, np.uint8)
-    nibbles = np.stack([codes & 15, codes >> 4], 1).ravel()
-    return codes.tobytes(), nibbles.view(ml_dtypes.float4_e2m1fn).astype(np.float64)
+def assemble(asm: str, target: str) -> None:
+    """Raises unless LLVM 22 takes the text."""
+    command = ["llvm-mc-22", "-triple=amdgcn-amd-amdhsa", f"-mcpu={target}", "-filetype=obj"]
+    command += ["-mattr=+real-true16"] * bool(re.search(r"\bv\d+\.[lh]\b", asm))
+    done = subprocess.run(command, input=asm.encode(), capture_output=True, check=False)
+    if done.returncode:
+        raise ValueError(done.stderr.decode()[:400])
 
 
 def build(target: str, problem: Problem, config: Config, folder: Path) -> float:
@@ -163,19 +121,21 @@ def build(target: str, problem: Problem, config: Config, folder: Path) -> float:
     compiled = compile_launch(target, launch)
     seconds = time.perf_counter() - start
     write_capture(target, launch, compiled, folder)
+    assemble((folder / "kernel.s").read_text(), target)
 
-    rng, inputs = np.random.default_rng(0), {}
-    *operands, (output, (out_dtype, _)) = launch.buffers.items()
-    for name, (dtype, count) in operands:
-        data, inputs[name] = draw(rng, name, dtype, count)
-        (folder / f"{name}.bin").write_bytes(data)
-    want, atol = reference(problem, inputs)
-    data = want.astype(NUMPY[out_dtype]).tobytes()
-    (folder / "expect.bin").write_bytes(data)
-    (folder / f"{output}.bin").write_bytes(b"\xff" * len(data))  # NaN, so a missing store shows
+    rng, inputs = np.random.default_rng(0), dict(launch.tables)
+    for name, (dtype, count) in launch.buffers.items():
+        if name not in outputs(problem):
+            data, inputs[name] = draw(rng, problem, name, dtype, count)
+            (folder / f"{name}.bin").write_bytes(data)
     manifest = json.loads((folder / "launch.json").read_text())
-    ulp = EPSILON[out_dtype]
-    manifest["buffers"][-1]["expect"] = {"file": "expect.bin", "rtol": ulp, "atol": atol}
+    for name, (want, atol) in reference(problem, inputs).items():
+        (buffer,) = (buffer for buffer in manifest["buffers"] if buffer["name"] == name)
+        data, file = want.astype(NUMPY[buffer["dtype"]]).tobytes(), f"{name}.expect.bin"
+        (folder / file).write_bytes(data)
+        if name != "dq" and problem.kind != "experts-down":  # which are added to
+            (folder / f"{name}.bin").write_bytes(b"\xff" * len(data))  # NaN shows a missing store
+        buffer["expect"] = {"file": file, "rtol": EPSILON[buffer["dtype"]], "atol": atol}
     (folder / "launch.json").write_text(json.dumps(manifest, indent=2) + "\n")
     return seconds
 
