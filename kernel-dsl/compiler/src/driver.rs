@@ -153,22 +153,31 @@ fn run_passes(
     })?;
     let message = "no one matrix instruction size suits all of this kernel's dots".into();
     let mut refusal = Error { blame: Blame::Option("tile"), message };
+    let mut first_refused = None;
     for choices in plan::search::candidates(request) {
-        match generate(request, choices, observer) {
+        match generate(request, choices.clone(), first_refused.as_ref(), observer) {
             Ok(compiled) => return Ok(compiled),
             // A schedule is written for the loop that the author saw, not for a lesser one. Nor is
             // a fault in the compiler hidden behind a slower kernel.
             Err(error) if matches!(error.blame, Blame::Group(_) | Blame::Compiler) => {
                 return Err(error);
             }
-            Err(error) => refusal = error,
+            Err(error) => {
+                first_refused.get_or_insert((choices, error.clone()));
+                refusal = error
+            }
         }
         observer("plan", None);
     }
     Err(refusal)
 }
 
-fn generate(request: Request, choices: Choices, observer: Observer) -> Result<Compiled> {
+fn generate(
+    request: Request,
+    choices: Choices,
+    refused: Option<&(Choices, Error)>,
+    observer: Observer,
+) -> Result<Compiled> {
     let first_plan = Plan::new(request, choices)?;
     let mut placed = request.facts.kernel.clone();
     for (name, pass) in PLACEMENTS {
@@ -208,6 +217,7 @@ fn generate(request: Request, choices: Choices, observer: Observer) -> Result<Co
             .map(|inst| inst.length())
             .sum(),
         loops: main_loops.zip(groups).map(|(block, groups)| describe(block, groups)).collect(),
+        notes: crate::notes::notes(&first_plan, &facts, refused),
     };
     let options = first_plan.options();
     let kernel = request.facts.kernel;

@@ -16,6 +16,7 @@ pub mod layout;
 
 mod machine;
 mod named;
+mod notes;
 mod options;
 mod pipeline;
 mod place;
@@ -38,6 +39,6 @@ pub use family::{Family, significant_tiles};
 pub use options::{
     Class, Group, MAX_GROUPS, Mover, Options, Precision, Preset, Schedule, Sizes, Variant,
 };
-pub use report::{Compiled, LoopReport, Report};
+pub use report::{Compiled, LoopReport, Note, Report};
 pub use resolve::resolve;
 pub use target::{Input, Mma, Target};

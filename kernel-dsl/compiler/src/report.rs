@@ -36,6 +36,17 @@ pub struct Report {
     pub instructions: u32,
     /// One entry for each pipelined loop.
     pub loops: Vec<LoopReport>,
+    /// Where it is slower than it could be.
+    pub notes: Vec<Note>,
+}
+
+/// Something that costs speed, and the reason for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    /// The line of the source file.
+    pub line: u32,
+    /// One lower-case sentence.
+    pub text: String,
 }
 
 /// One trip of a steady loop. An MFMA index counts the MFMAs that issue before an instruction.
@@ -55,7 +66,7 @@ pub struct LoopReport {
 
 impl std::fmt::Display for Report {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { vgprs, agprs, sgprs, lds_bytes, instructions, loops } = self;
+        let Self { vgprs, agprs, sgprs, lds_bytes, instructions, loops, notes } = self;
         write!(f, "{vgprs} VGPRs, {agprs} AGPRs, {sgprs} SGPRs, ")?;
         write!(f, "{lds_bytes} bytes of LDS, {instructions} instructions")?;
         for steady in loops {
@@ -75,6 +86,6 @@ impl std::fmt::Display for Report {
                 )?;
             }
         }
-        Ok(())
+        notes.iter().try_for_each(|Note { line, text }| write!(f, "\nnote, line {line}: {text}"))
     }
 }

@@ -1,7 +1,7 @@
 //! The matrix products of a kernel, and how they depend on each other.
 
 use super::Facts;
-use crate::ir::{Binary, Carried, DimId, Op, ParamId, ValueId};
+use crate::ir::{Binary, Carried, DimId, Op, ParamId, Placed, ValueId};
 
 /// A dot. Its operands each have one dimension of their own.
 #[derive(Clone, Debug)]
@@ -20,6 +20,8 @@ pub(crate) struct Dot {
     pub rank: u16,
     /// It does nothing but add to a variable that nothing else in its loop touches.
     pub only_accumulates: bool,
+    /// The dimension of its result that a later dot contracts, or else that a reduction removes.
+    pub folded: Option<DimId>,
     /// For each operand, the loads in it that have both its dimensions.
     pub loads: [Vec<(ValueId, ParamId)>; 2],
 }
@@ -54,6 +56,7 @@ pub(super) fn find(facts: &Facts) -> Vec<Dot> {
                     level: behind[id.0],
                     rank: 0,
                     only_accumulates: false,
+                    folded: None,
                     loads: [x, y].map(|x| facts.tile_loads(x)),
                 });
                 behind[id.0] += 1;
@@ -81,7 +84,24 @@ pub(super) fn find(facts: &Facts) -> Vec<Dot> {
             _ => {}
         }
     }
+    for index in 0..dots.len() {
+        dots[index].folded = folded(facts, &dots, &kernel[dots[index].id].dims);
+    }
     dots
+}
+
+fn folded(facts: &Facts, dots: &[Dot], shape: &[DimId]) -> Option<DimId> {
+    let has_shape = |x: ValueId| facts.kernel[x].dims == shape;
+    let contracted = dots
+        .iter()
+        .filter(|next| next.operands.iter().any(|&x| has_shape(x) && facts.tile_anchors(x)));
+    let reduced = facts.live().filter_map(|id| match facts.kernel[id].op {
+        Op::Reduce(_, dim, x) | Op::Placed(Placed::ReduceInLane(_, _, dim, x)) if has_shape(x) => {
+            Some(dim)
+        }
+        _ => None,
+    });
+    contracted.map(|next| next.dim).chain(reduced).next()
 }
 
 impl Facts<'_> {

@@ -45,6 +45,21 @@ impl Body<'_> {
             self.spread(&levels, level, end);
         }
         self.time_followers(&levels);
+        self.space_stores(&levels);
+    }
+
+    /// Stores go out at an even pace, so that their addresses and data are not all made at once.
+    fn space_stores(&mut self, levels: &[Option<u16>]) {
+        let stores: Vec<usize> =
+            (0..self.steps.len()).filter(|&step| self.main(step).unit() == Unit::Store).collect();
+        let ready = |step: usize| levels[step].map_or(0, |_| self.time(step).max(0));
+        let first = stores.iter().map(|&step| ready(step)).min().unwrap_or(0);
+        let spacing = (self.period - 2 - first) / stores.len().max(1) as i32;
+        let times: Vec<i32> = (1..)
+            .zip(&stores)
+            .map(|(count, &step)| even(first + count * spacing).max(ready(step)))
+            .collect();
+        stores.into_iter().zip(times).for_each(|(step, time)| self.fix(step, time));
     }
 
     /// For each step, the latest level of products that it depends on within its trip.

@@ -8,7 +8,7 @@
 use super::{masks, replace_loops, scaled_maxima};
 use crate::Mover;
 use crate::analysis::{Facts, obstacle};
-use crate::ir::{Binary, Kernel, Loop, LoopForm, Op, Pipelining, Statement};
+use crate::ir::{Binary, Compare, Kernel, Loop, LoopForm, Op, Pipelining, Statement};
 use crate::plan::Plan;
 
 pub(crate) fn copy_loops(kernel: &mut Kernel, plan: &Plan) {
@@ -21,6 +21,7 @@ pub(crate) fn copy_loops(kernel: &mut Kernel, plan: &Plan) {
         let (mut copies, [from, until]) = (Vec::new(), rest.bounds());
         let has_fallback =
             plan.choices.second_loop.is_some() && may_turn_tiles_down(&facts, plan, &rest);
+        let mut restarts_in = None;
         if let (LoopForm::Cut, Some(dim)) = (std::mem::take(&mut rest.form), rest.dim()) {
             let rounded = kernel.binary_by(Binary::Add, from, plan.tile(dim) - 1);
             let tiles = kernel.binary_by(Binary::Div, rounded, plan.tile(dim));
@@ -28,6 +29,8 @@ pub(crate) fn copy_loops(kernel: &mut Kernel, plan: &Plan) {
             let until = Some(kernel.binary(Binary::Min, whole, until));
             copies.push(Loop { form: LoopForm::Peeled, until, ..peel(kernel, &mut rest) });
             rest.from = Some(whole);
+            restarts_in =
+                Some(dim).filter(|_| !scaled_maxima::find(kernel, &rest, true).is_empty());
         }
         for is_main in [true, false].into_iter().filter(|&is_main| is_main || has_fallback) {
             let stop = kernel.joined_like(until);
@@ -37,8 +40,19 @@ pub(crate) fn copy_loops(kernel: &mut Kernel, plan: &Plan) {
                 unmasked_until: None,
                 stop,
             });
-            copies.push(Loop { form, ..peel(kernel, &mut rest) });
+            let mut copy = Loop { form, ..peel(kernel, &mut rest) };
+            if let (Some(dim), [from, _], false) = (restarts_in, rest.bounds(), is_main) {
+                let (offset, zero) =
+                    (kernel.binary_by(Binary::Rem, from, plan.tile(dim)), kernel.number(0.0, from));
+                let is_aligned = kernel.compare(Compare::Eq, offset, zero);
+                copy.until = Some(kernel.select(is_aligned, until, from));
+            }
+            copies.push(copy);
             rest.from = Some(stop);
+        }
+        // If the main loop gives up, the walk starts again from its very first position.
+        if restarts_in.is_some() {
+            rest.form = LoopForm::Cut;
         }
         copies.into_iter().chain([rest]).map(Statement::Loop).collect()
     });

@@ -2,7 +2,7 @@
 
 use crate::abi::Formula;
 use crate::ir::{Binary, DimId, Element, Kernel, Line, Op, Placed, Role, ValueId};
-use crate::plan::Plan;
+use crate::plan::{Band, Plan};
 
 /// Scalar arithmetic on the workgroup's number.
 pub(super) struct Grid<'a> {
@@ -15,23 +15,17 @@ pub(crate) fn place_on_grid(kernel: &mut Kernel, plan: &Plan) {
     let mut grid = Grid::new(kernel, plan, Line::default());
     let [_, mut number] = grid.split_and_tile();
     let mut rest = plan.grid_dims();
-    if let Some((dims, height)) = plan.band() {
-        rest.retain(|dim| !dims.contains(dim));
+    if let Some(band) = plan.band() {
+        rest.retain(|dim| !band.rows.contains(dim) && *dim != band.columns);
+        let down = band.rows.iter().fold(Formula::from(1), |count, &dim| count * plan.tiles(dim));
         let mut in_plane = number;
         if !rest.is_empty() {
             [number, in_plane] =
-                grid.divide(number, "plane_tiles", plan.tiles(dims[0]) * plan.tiles(dims[1]));
+                grid.divide(number, "plane_tiles", down.clone() * plan.tiles(band.columns));
         }
-        grid.place_in_band(in_plane, dims, height);
+        grid.place_in_band(in_plane, &band, down);
     }
-    for (index, &dim) in rest.iter().enumerate() {
-        let mut tile = number;
-        if index + 1 < rest.len() {
-            let name = format!("tiles_along_{}", grid.kernel[dim].name);
-            [number, tile] = grid.divide(number, &name, plan.tiles(dim));
-        }
-        grid.place(dim, tile);
-    }
+    grid.place_in_order(number, &rest);
 }
 
 impl<'a> Grid<'a> {
@@ -115,23 +109,39 @@ impl<'a> Grid<'a> {
     }
 
     /// Bands are walked column by column, so that neighbours in time share rows and columns.
-    fn place_in_band(&mut self, number: ValueId, [rows, columns]: [DimId; 2], height: u32) {
-        let (down, across) = (self.plan.tiles(rows), self.plan.tiles(columns));
+    fn place_in_band(
+        &mut self,
+        number: ValueId,
+        &Band { ref rows, columns, height }: &Band,
+        down: Formula,
+    ) {
+        let across = self.plan.tiles(columns);
         let full_bands = (down.clone().at_least(1) - 1) / height;
         let [band, step] = self.divide(number, "band_tiles", across * height);
         let [last_column, last_row] =
-            self.divide(step, "last_band_height", down - full_bands * height);
-        let ([column, row], last_tile) =
-            (self.divide_by_power_of_two(step, height), self.last_tile(rows));
-        let ([last_band, _], kernel) =
-            (self.divide_by_power_of_two(last_tile, height), &mut *self.kernel);
+            self.divide(step, "last_band_height", down - full_bands.clone() * height);
+        let ([column, row], last_band) =
+            (self.divide_by_power_of_two(step, height), self.argument("full_bands", full_bands));
+        let kernel = &mut *self.kernel;
         let is_full = kernel.add(Op::Placed(Placed::Below(band, last_band)), Element::Bool, band);
         let (column, row) =
             (kernel.select(is_full, column, last_column), kernel.select(is_full, row, last_row));
         let top = kernel.binary_by(Binary::Mul, band, height);
         let row = kernel.binary(Binary::Add, top, row);
-        self.place(rows, row);
+        self.place_in_order(row, rows);
         self.place(columns, column);
+    }
+
+    /// The first dimension changes fastest.
+    fn place_in_order(&mut self, mut number: ValueId, dims: &[DimId]) {
+        for (index, &dim) in dims.iter().enumerate() {
+            let mut tile = number;
+            if index + 1 < dims.len() {
+                let name = format!("tiles_along_{}", self.kernel[dim].name);
+                [number, tile] = self.divide(number, &name, self.plan.tiles(dim));
+            }
+            self.place(dim, tile);
+        }
     }
 
     fn place(&mut self, dim: DimId, mut tile: ValueId) {

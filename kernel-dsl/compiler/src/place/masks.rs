@@ -155,6 +155,11 @@ fn excess_at_zero(
     (sum_of(kernel, &excess, like), is_safe)
 }
 
+/// Whether the tiles in which a selection changes nothing can be told from the others.
+pub(crate) fn is_boundable(kernel: &Kernel, inner: &Loop, select: ValueId) -> bool {
+    find(kernel, inner).iter().any(|mask| mask.select == select)
+}
+
 pub(super) fn find(kernel: &Kernel, inner: &Loop) -> Vec<Mask> {
     let (Over::Tiles(walked), own) = (inner.over, inner.definitions()) else { return Vec::new() };
     let mask = |&select: &ValueId| {

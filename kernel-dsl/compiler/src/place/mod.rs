@@ -15,7 +15,7 @@ pub(crate) use bounds::clamp_bounds;
 pub(crate) use copies::copy_loops;
 pub(crate) use exact::redo_if_not_finite;
 pub(crate) use grid::place_on_grid;
-pub(crate) use masks::bound_masks;
+pub(crate) use masks::{bound_masks, is_boundable};
 pub(crate) use partials::keep_in_parts;
 pub(crate) use positions::divide_positions;
 pub(crate) use scaled_maxima::scale_maxima;

@@ -74,7 +74,10 @@ fn factors_of(
 
 pub(crate) fn scale_maxima(kernel: &mut Kernel, _: &Plan) {
     let uses = use_counts(kernel);
+    let mut peeled = None;
     replace_loops(kernel, &mut |kernel, mut inner| {
+        let first =
+            std::mem::replace(&mut peeled, (inner.form == LoopForm::Peeled).then(|| inner.clone()));
         let found = if inner.is_main() { find(kernel, &inner, false) } else { Vec::new() };
         let Some(&(like, _)) = found.first() else { return vec![Statement::Loop(inner)] };
         let (own, initial) = (inner.definitions(), kernel.number(0.0, like));
@@ -101,7 +104,7 @@ pub(crate) fn scale_maxima(kernel: &mut Kernel, _: &Plan) {
             kernel.replace(extreme, product);
             fuse_into_sums(kernel, &own, &uses, tile, factors);
         }
-        let restart = restart_if_large(kernel, &mut inner, result);
+        let restart = restart_if_large(kernel, &mut inner, first, result);
         inner.carried.push(Carried { initial, current, next: largest, result });
         vec![Statement::Loop(inner), restart]
     });
@@ -206,9 +209,20 @@ fn in_base_2(kernel: &mut Kernel, x: ValueId) -> ValueId {
     kernel.select(fits, product, x)
 }
 
-/// The branch that hands the next copy the loop's initial state, if an extreme was large.
-fn restart_if_large(kernel: &mut Kernel, inner: &mut Loop, largest: ValueId) -> Statement {
-    let (modest, [from, _]) = (kernel.number(MODEST_EXTREME, largest), inner.bounds());
+/// The branch that hands the next copy the walk's initial state, if an extreme was large. Keeping
+/// the state after a `peeled` first tile would take a second set of registers.
+fn restart_if_large(
+    kernel: &mut Kernel,
+    inner: &mut Loop,
+    peeled: Option<Loop>,
+    largest: ValueId,
+) -> Statement {
+    let (modest, [from, _]) =
+        (kernel.number(MODEST_EXTREME, largest), peeled.as_ref().unwrap_or(inner).bounds());
+    let first_value = |initial: ValueId| {
+        let mut earlier = peeled.iter().flat_map(|peeled| &peeled.carried);
+        earlier.find(|carried| carried.result == initial).map_or(initial, |carried| carried.initial)
+    };
     let is_large = kernel.compare(Compare::Le, modest, largest);
     let condition = kernel.add(Op::Placed(Placed::Any(is_large)), Element::Bool, largest);
     let mut reset = |initial: ValueId, end: &mut ValueId| {
@@ -218,7 +232,7 @@ fn restart_if_large(kernel: &mut Kernel, inner: &mut Loop, largest: ValueId) -> 
     let mut merges: Vec<Merge> = inner
         .carried
         .iter_mut()
-        .map(|carried| reset(carried.initial, &mut carried.result))
+        .map(|carried| reset(first_value(carried.initial), &mut carried.result))
         .collect();
     if let LoopForm::Pipelined(form) = &mut inner.form {
         merges.push(reset(from, &mut form.stop));

@@ -70,11 +70,11 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
     let threads = choices.wave_count * chip.lanes;
     let mut needs = Needs { registers: 14, ..Needs::default() };
     let mut work = Work::default();
-    let mut seen: Vec<ValueId> = Vec::new();
+    let mut seen: Vec<(ValueId, DimId)> = Vec::new();
     let mut fragments_at_level = [0; 4];
     let levels = 1 + facts.dots.iter().map(|dot| dot.level).max().unwrap_or(0);
     for (dot, mma) in facts.dots.iter().zip(instructions) {
-        let fragments = dot.free.map(|dim| choices.fragments(dim));
+        let fragments = request.fragments(choices, dot);
         let (parts, passes) = if request.is_emulated(dot) { (2, 3) } else { (1, 1) };
         let count = fragments[0] * fragments[1] * tile(dot.dim) / mma.k * passes;
         let accumulators =
@@ -102,10 +102,10 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
         let (steps, ahead) = (per_lane / step, choices.read_ahead.max(choices.prefetch_local));
         work.window += count * mma.cycles * ahead.min(steps) / steps;
         for (side, &operand) in dot.operands.iter().enumerate() {
-            if seen.contains(&operand) {
+            if seen.contains(&(operand, dot.dim)) {
                 continue;
             }
-            seen.push(operand);
+            seen.push((operand, dot.dim));
             let words = |elements: u32| fragments[side] * elements * mma.input.bytes() * parts / 4;
             let loads = &dot.loads[side];
             let direct =
@@ -115,7 +115,7 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
                 continue;
             }
             let elements = tile(dot.free[side]) * tile(dot.dim);
-            if loads.is_empty() && choices.waves[dot.dim.0] == 1 && mma.k_groups > 1 {
+            if loads.is_empty() && !request.changes_waves(choices, dot, side) && mma.k_groups > 1 {
                 continue;
             }
             // Dots in a chain read just in time.

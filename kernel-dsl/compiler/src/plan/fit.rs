@@ -31,13 +31,13 @@ pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&
     }
     let instructions = instructions(request, choices)?;
     if let Some(width) = request.options.vector_width {
-        let Some((dim, ..)) = request.stored_dim() else {
+        let Some((dim, _, dot)) = request.stored_dim() else {
             return refuse(
                 Blame::Option("vector_width"),
                 "`vector_width` needs an output whose rows come from a dot; leave it out",
             );
         };
-        let (fragments, name) = (choices.fragments(dim), &kernel[dim].name);
+        let (fragments, name) = (request.fragments_along(choices, dot, dim), &kernel[dim].name);
         if !fragments.is_multiple_of(width) {
             let message = format!(
                 "`vector_width = {width}` does not divide a wave's {fragments} instruction tiles along `{name}`"

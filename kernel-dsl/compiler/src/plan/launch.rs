@@ -3,7 +3,7 @@
 use super::Plan;
 use crate::Mover;
 use crate::abi::{Formula, Limit, MAX_EXTENT};
-use crate::analysis::Kind;
+use crate::analysis::{Access, Kind, Position};
 use crate::ir::{DimId, Op, ParamId, Role};
 
 /// A tile's offsets stay below this, which is also the offset that makes a buffer access do nothing.
@@ -49,34 +49,28 @@ impl Plan<'_> {
         self.workgroups() * (self.splits() - 1).at_most(1)
     }
 
-    /// The bytes from a tensor's first element to the end of its last, or of its first tile's last.
-    pub fn span(&self, tensor: ParamId, is_tile: bool) -> Formula {
-        let facts = self.request.facts;
-        let param = &facts.kernel[tensor];
-        let reach = |along: DimId| {
-            let positions = facts
-                .accesses()
-                .filter(|access| access.tensor == tensor)
-                .flat_map(|access| &access.positions);
-            let tiles =
-                positions.filter(|position| position.along == along).filter_map(|position| {
-                    match position.kind {
-                        Kind::Own { dim, block } => Some(self.tile(dim).div_ceil(block)),
-                        _ => None,
-                    }
-                });
-            let (tile, extent) = (tiles.max().unwrap_or(1), Formula::Extent(along));
-            match (is_tile, param.dims.last() == Some(&along)) {
-                (true, true) => tile.into(),
-                (true, false) if tile == 1 => 0.into(),
-                (true, false) => {
-                    (extent.at_most(tile).at_least(1) - 1) * Formula::Stride(tensor, along)
+    /// The bytes that a lane's offset from its tile's base may reach: by the kernel's own positions,
+    /// and if asked, by those that it gathers.
+    pub fn span(&self, access: &Access, with_gathered: bool) -> Formula {
+        let param = &self.request.facts.kernel[access.tensor];
+        let reach = |position: &Position| {
+            let extent = Formula::Extent(position.along);
+            let is_last = param.dims.last() == Some(&position.along);
+            let count = match position.kind {
+                Kind::Own { dim, block } if is_last || self.tile(dim) <= block => {
+                    self.tile(dim).div_ceil(block).into()
                 }
-                (false, true) => extent,
-                (false, false) => (extent.at_least(1) - 1) * Formula::Stride(tensor, along),
+                Kind::Own { dim, block } => extent.at_most(self.tile(dim).div_ceil(block)),
+                Kind::Run { .. } | Kind::Gathered if with_gathered => extent,
+                _ => 1.into(),
+            };
+            match count.at_least(1) - 1 {
+                steps if is_last => steps + 1,
+                Formula::Number(0) => 0.into(),
+                steps => steps * Formula::Stride(access.tensor, position.along),
             }
         };
-        param.dims.iter().map(|&along| reach(along)).fold(Formula::from(0), |x, y| x + y)
+        access.positions.iter().map(reach).fold(Formula::from(0), |x, y| x + y)
             * param.element.bytes()
     }
 
@@ -110,11 +104,16 @@ impl Plan<'_> {
                 );
             }
         }
-        for (id, param) in (0..).map(ParamId).zip(&kernel.params) {
-            let span = self.span(id, true);
-            if matches!(span, Formula::Number(_)) {
-                continue;
+        let mut spans: Vec<(ParamId, Formula)> = Vec::new();
+        for access in facts.accesses() {
+            let span = (access.tensor, self.span(access, false));
+            if !matches!(span.1, Formula::Number(_)) && !spans.contains(&span) {
+                spans.push(span);
             }
+        }
+        spans.sort_by_key(|span| span.0);
+        for (id, span) in spans {
+            let param = &kernel[id];
             let is_loaded = facts
                 .live()
                 .any(|value| matches!(kernel[value].op, Op::Load(tensor, _) if tensor == id));

@@ -2,8 +2,7 @@
 
 use super::{DotPlan, Plan, Request};
 use crate::analysis::{Access, Dot};
-use crate::ir::{DimId, Op, Placed, Store};
-use crate::layout::matrix::Division;
+use crate::ir::{DimId, Store};
 use crate::layout::{Axis, Source, blocked, power_of_two_in};
 use crate::target::Mma;
 
@@ -23,9 +22,11 @@ impl Plan<'_> {
             };
             let division = |side: usize| {
                 let dim = dot.free[side];
-                let mut division = self.division(dim);
+                let mut division = request.divisions(&self.choices, dot)[side];
                 division.interleave = match (stored, self.vector_width) {
-                    (Some((stored, ..)), Some(width)) if stored == dim => width,
+                    (Some((stored, ..)), Some(width)) if stored == dim => {
+                        width.min(power_of_two_in(division.fragments))
+                    }
                     // The next dot's other operand should be read 16 bytes at a time.
                     _ => match facts.dots.iter().position(|next| next.dim == dim && side != across)
                     {
@@ -46,30 +47,16 @@ impl Plan<'_> {
         }
     }
 
-    fn division(&self, dim: DimId) -> Division {
-        let waves = self.choices.waves[dim.0];
-        let wave_unit = self.choices.waves[dim.0 + 1..].iter().product();
-        Division { waves, wave_unit, fragments: self.choices.fragments(dim), interleave: 1 }
-    }
-
     /// The side that must lie across lanes, so that what is later contracted or reduced lies in registers.
     fn forced_across(&self, dot: &Dot) -> Option<usize> {
         let facts = self.request.facts;
-        let dims = &facts.kernel[dot.id].dims;
-        let contracted = facts.dots.iter().filter(|next| {
-            next.operands.iter().any(|&x| facts.kernel[x].dims == *dims && facts.tile_anchors(x))
-        });
-        let reduced = facts.live().filter_map(|id| match facts.kernel[id].op {
-            Op::Reduce(_, dim, x) | Op::Placed(Placed::ReduceInLane(_, _, dim, x))
-                if facts.kernel[x].dims == *dims =>
-            {
-                Some(dim)
-            }
-            _ => None,
-        });
-        let folded = contracted.map(|next| next.dim).chain(reduced).next();
-        let fed = || (0..2).find(|&side| facts.tile_anchors(dot.operands[side]));
-        folded.map(|dim| usize::from(dot.free[0] == dim)).or_else(fed)
+        let fed = || {
+            (0..2).find(|&side| {
+                facts.tile_anchors(dot.operands[side])
+                    && !self.request.changes_waves(&self.choices, dot, side)
+            })
+        };
+        dot.folded.map(|dim| usize::from(dot.free[0] == dim)).or_else(fed)
     }
 
     /// Whether the operand that has `dim` is read by transposing reads. Those give neighbouring
@@ -90,7 +77,7 @@ impl Plan<'_> {
     }
 
     fn choose_vector_width(&self, dim: DimId, bytes: u32, dot: usize, mma: &Mma) -> u32 {
-        let fragments = self.choices.fragments(dim);
+        let fragments = self.request.fragments_along(&self.choices, dot, dim);
         let most = power_of_two_in(fragments);
         match self.request.options.vector_width {
             Some(width) => width,

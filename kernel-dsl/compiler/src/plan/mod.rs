@@ -8,6 +8,7 @@ mod layouts;
 mod route;
 pub(crate) mod search;
 pub(crate) mod suggest;
+mod waves;
 
 use crate::analysis::{Dot, Facts};
 use crate::error::Result;
@@ -65,11 +66,6 @@ pub(crate) struct Overlap {
 }
 
 impl Choices {
-    /// A wave's instruction tiles along a dimension of a dot's result.
-    pub fn fragments(&self, dim: DimId) -> u32 {
-        self.tile[dim.0] / (self.waves[dim.0] * self.mma_size)
-    }
-
     /// The most waves that one workgroup has on a SIMD.
     pub fn rounds(&self) -> u32 {
         self.wave_count.div_ceil(Chip::SIMDS)
@@ -84,6 +80,14 @@ impl Choices {
             skew: main && self.skew && self.prefetch_global > 0,
         }
     }
+}
+
+/// Tiles are visited in bands of rows, column by column.
+pub(crate) struct Band {
+    /// The dimensions that together number the rows, fastest first.
+    pub rows: Vec<DimId>,
+    pub columns: DimId,
+    pub height: u32,
 }
 
 /// How one dot is computed.
@@ -237,17 +241,18 @@ impl<'a> Plan<'a> {
         self.choices.wave_count * self.chip.lanes
     }
 
-    /// The two dimensions whose tiles are visited in bands, and a band's height.
-    pub fn band(&self) -> Option<([DimId; 2], u32)> {
-        let dims = self.request.banded_dims()?;
-        if self.request.facts.kernel[dims[0]].role == Role::Batch {
+    pub fn band(&self) -> Option<Band> {
+        let (rows, columns) = self.request.banded_dims()?;
+        let usual = match self.request.facts.kernel[rows[0]].role {
             // Enough batches to even out the long and the short workgroups; few enough to share in L2.
-            return Some((dims, self.request.options.band.unwrap_or(4 * self.chip.dies)));
-        }
-        // Workgroups that run together on a die should cover a square, to share the most panels.
-        let square =
-            (16 * self.tile(dims[1]) / self.tile(dims[0])).isqrt().clamp(1, 32).next_power_of_two();
-        Some((dims, self.request.options.band.unwrap_or(square)))
+            Role::Batch => 4 * self.chip.dies,
+            // Workgroups that run together on a die should cover a square, to share the most panels.
+            _ => (16 * self.tile(columns) / self.tile(rows[0]))
+                .isqrt()
+                .clamp(1, 32)
+                .next_power_of_two(),
+        };
+        Some(Band { rows, columns, height: self.request.options.band.unwrap_or(usual) })
     }
 
     /// The options that would reproduce this plan.
@@ -274,19 +279,26 @@ impl<'a> Plan<'a> {
             request.streamed_tensors().into_iter().map(|tensor| (tensor, choices.movers[tensor.0])),
         );
         options.vector_width = self.vector_width;
-        options.band = self.band().map(|band| band.1);
+        options.band = self.band().map(|band| band.height);
         options
     }
 }
 
 impl Request<'_> {
-    fn banded_dims(&self) -> Option<[DimId; 2]> {
-        let kernel = self.facts.kernel;
-        if let (Some(batch), Some(uneven)) = (
-            self.dims().filter(|&dim| kernel[dim].role == Role::Batch).last(),
-            self.facts.uneven_dim(),
-        ) {
-            return Some([batch, uneven]);
+    fn banded_dims(&self) -> Option<(Vec<DimId>, DimId)> {
+        let (facts, kernel) = (self.facts, self.facts.kernel);
+        let mut batches: Vec<DimId> =
+            kernel.dim_ids().rev().filter(|&dim| kernel[dim].role == Role::Batch).collect();
+        if let Some(uneven) = facts.uneven_dim().filter(|_| !batches.is_empty()) {
+            // Dies take turns along the fastest. Batches that walk the same tiles should share a die.
+            let walked = |dim: DimId| {
+                let mut loads = facts.dots.iter().flat_map(|dot| dot.loads.iter().flatten());
+                loads.any(|&(load, _)| {
+                    facts.level[load.0] > 0 && facts.access(load).own(dim).is_some()
+                })
+            };
+            batches.sort_by_key(|&dim| !walked(dim));
+            return Some((batches, uneven));
         }
         self.facts.stores.iter().find_map(|(store, _)| {
             let mut spread: Vec<DimId> = Vec::new();
@@ -295,7 +307,7 @@ impl Request<'_> {
                     spread.push(dim);
                 }
             }
-            spread.try_into().ok()
+            <[DimId; 2]>::try_from(spread).ok().map(|[rows, columns]| (vec![rows], columns))
         })
     }
 

@@ -162,7 +162,7 @@ fn wave_grids(request: Request, tile: &[u32]) -> Vec<Vec<u32>> {
         Some(&count) => vec![count],
         None if !request.is_result_dim(dim)
             || facts.kernel[dim].role != Role::Spread
-                && facts.dots.iter().any(|dot| dot.dim == dim) =>
+                && facts.dots.iter().any(|dot| dot.folded == Some(dim)) =>
         {
             vec![1]
         }
@@ -334,7 +334,7 @@ fn buffer(
     for (dot, mma) in facts.dots.iter().zip(instructions) {
         let per_lane = choices.tile[dot.dim.0] / mma.k_groups;
         let step = step_elements(mma, per_lane);
-        let fragments: u32 = dot.free.iter().map(|&dim| choices.fragments(dim)).product();
+        let fragments: u32 = request.fragments(choices, dot).iter().product();
         let short =
             fragments * step / mma.k_per_lane() * mma.cycles < SHORT_STEP && per_lane / step > 2;
         if short && options.prefetch_local.is_none() && choices.prefetch_local > 0 {

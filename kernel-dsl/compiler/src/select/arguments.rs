@@ -6,7 +6,7 @@ use crate::analysis::Kind;
 use crate::ir::{DimId, Op, ParamId, ParamKind, Placed, ValueId};
 use crate::machine::opcode::{S_LOAD_1, S_LOAD_2, S_LOAD_4, S_LOAD_8};
 use crate::machine::{Builder, Inst, Operand, Reg, SGPR0, ScopeId};
-use crate::plan::{OUT_OF_RANGE, Plan};
+use crate::plan::Plan;
 use crate::target::WorkgroupId;
 
 /// Words that are loaded on entry. The rest are loaded where they are needed, to spare SGPRs.
@@ -21,8 +21,8 @@ pub(super) enum Key {
     Extent(DimId),
     /// In bytes; see [`has_short_stride`].
     Stride(ParamId, DimId),
-    /// Whether a tensor is too large for offsets of 32 bits.
-    IsHuge(ParamId),
+    /// One that selection added, by its place in the segment.
+    Added(usize),
     /// A [`Placed::Argument`].
     Value(ValueId),
     Partials,
@@ -75,10 +75,6 @@ fn fields(plan: &Plan) -> Vec<(Key, String, u32, Source)> {
                 if has_short_stride(plan, id, dim) { 4 } else { 8 },
                 stride,
             );
-        }
-        if facts.accesses().any(|access| access.tensor == id && !access.is_window()) {
-            let is_huge = Source::Computed((plan.span(id, false) / OUT_OF_RANGE).at_most(1));
-            field(Key::IsHuge(id), &format!("{}_is_huge", param.name), 4, is_huge);
         }
     }
     for dim in kernel.dim_ids() {
@@ -176,6 +172,26 @@ impl Selector<'_> {
                 reg
             }),
         }
+    }
+
+    /// A word that the host computes at launch.
+    pub(super) fn computed_argument(&mut self, name: &str, formula: Formula) -> Operand {
+        let (Arguments { fields, loaded, .. }, source) =
+            (&mut self.arguments, Source::Computed(formula));
+        let key = fields
+            .iter()
+            .find(|field| field.1.source == source)
+            .map(|field| field.0)
+            .unwrap_or_else(|| {
+                let (key, offset) =
+                    (Key::Added(fields.len()), fields.iter().map(|field| field.1.bytes).sum());
+                let is_taken = fields.iter().any(|field| field.1.name == name);
+                let name = if is_taken { format!("{name}_{}", fields.len()) } else { name.into() };
+                fields.push((key, Argument { name, offset, bytes: 4, source }));
+                loaded.push(None);
+                key
+            });
+        self.argument(key).word(0).into()
     }
 
     pub(super) fn extent(&mut self, dim: DimId) -> Operand {

@@ -32,7 +32,7 @@ impl Selector<'_> {
                 let number = self.cursor(None, access.clone(), None);
                 let cursor = &self.steady().cursors[number];
                 (
-                    Base { pointer: cursor.current, ..cursor.first },
+                    Base { pointer: cursor.moving, ..cursor.first },
                     self.target(number, site, Imm(site.base)).into(),
                 )
             }
@@ -75,9 +75,9 @@ impl Selector<'_> {
         });
         let (cursor, target) =
             (self.steady().cursors[number].clone(), self.target(number, site, first));
-        let base = cursor.current;
         for (place, at) in places {
-            let mut offset = self.trip_offset(&cursor.access, shape, at, false).0;
+            let mut offset = self.trip_offset(number, shape, at, false).0;
+            let base = self.current(number, at);
             if layout.bytes > bytes {
                 // Two lanes share an element.
                 let half = self.invariant(|this| {

@@ -2,14 +2,15 @@
 //! which those accesses need no masks of their own.
 
 use super::Selector;
-use super::arguments::Key;
 use super::memory::{Base, Outside};
 use super::threads::View;
+use super::values::At;
 use crate::analysis::{Access, Kind, Position};
 use crate::ir::{DimId, Role, Store, ValueId};
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{S_BELOW, S_EQ, S_LT, S_SELECT, S_SELECT_B64, S_SUB};
 use crate::machine::{Inst, Reg, Region, Test};
+use crate::plan::OUT_OF_RANGE;
 
 #[derive(Clone)]
 pub(super) struct Cursor {
@@ -19,9 +20,12 @@ pub(super) struct Cursor {
     pub access: Access,
     pub first: Base,
     /// A buffer descriptor, or else a pointer.
-    moving: Reg,
-    /// The same, moved by the scalar positions that change from trip to trip.
-    pub current: Reg,
+    pub moving: Reg,
+    /// The positions that change from trip to trip, but that a whole wave shares. They move the
+    /// descriptor, so they cost no vector work and reach any distance.
+    uniform: Vec<Position>,
+    /// The descriptors made so far for values of those.
+    moved: Vec<(Vec<Operand>, Reg)>,
     /// The scalar that holds the LDS buffer to be filled, for loads that bypass registers.
     pub target: Option<(Region, Reg)>,
 }
@@ -55,14 +59,23 @@ impl Selector<'_> {
         if let Some(known) = self.steady().cursors.iter().position(is_shared) {
             return known;
         }
-        let (moving_scalars, others): (Vec<_>, Vec<_>) =
-            access.positions.iter().cloned().partition(|position| self.is_moving_scalar(position));
+        let is_uniform = |position: &Position| {
+            self.is_moving_scalar(position)
+                || shape.is_some_and(|shape| self.is_wave_uniform(position, shape.view))
+        };
+        let (uniform, others): (Vec<_>, Vec<_>) =
+            access.positions.iter().cloned().partition(is_uniform);
+        for position in &mut access.positions {
+            if uniform.iter().any(|own| own.along == position.along) {
+                position.kind = Kind::Scalar;
+            }
+        }
         let first = self.at_gate(|this| {
             let mut first = this.tile_base(access.tensor, &others);
             if !access.is_window() {
-                let is_huge = this.argument(Key::IsHuge(access.tensor));
-                this.require_zero(is_huge.into());
                 first.pointer = this.follow_walked_run(&mut access, first.pointer);
+                let is_huge = this.is_huge(&access);
+                this.require_zero(is_huge);
             }
             if let Some(store) = shape.and_then(|shape| shape.store) {
                 let is_repeat = this.is_repeat(store);
@@ -73,19 +86,68 @@ impl Selector<'_> {
         });
         let is_checked = shape.is_some_and(|shape| shape.outside == Outside::Dropped);
         let moving = self.b.sgprs(if is_checked { 4 } else { 2 });
-        let mut current = moving;
-        if !moving_scalars.is_empty() {
-            let base = Base { pointer: moving.part(0, 2), absent: Imm(0) };
-            let base = moving_scalars
-                .iter()
-                .fold(base, |base, position| self.moved_by(base, access.tensor, position));
-            let size = self.unless(base.absent, moving.word(2).into());
-            current = self.descriptor(base.pointer, size);
-        }
         let steady = self.steady();
         steady.needs_trip |= !is_checked;
-        steady.cursors.push(Cursor { key, access, first, moving, current, target: None });
+        steady.cursors.push(Cursor {
+            key,
+            access,
+            first,
+            moving,
+            uniform,
+            moved: Vec::new(),
+            target: None,
+        });
         steady.cursors.len() - 1
+    }
+
+    fn is_wave_uniform(&self, position: &Position, view: View) -> bool {
+        let walked = self.steady.as_ref().and_then(|steady| steady.dim);
+        let (&[dim], Kind::Gathered) = (&self.kernel[position.value].dims[..], &position.kind)
+        else {
+            return false;
+        };
+        let axis = view[usize::from(self.threads.dim(view[1]) == Some(dim))];
+        let block = self.threads.block_of_lanes(axis, self.b.chip.lanes);
+        Some(dim) == walked
+            && self.varies(position.value)
+            && block.is_some_and(|block| block <= self.constant_run(position.value, dim))
+    }
+
+    /// A scalar that is not zero if the positions that lanes add up could pass 32 bits.
+    fn is_huge(&mut self, access: &Access) -> Operand {
+        let name = format!("{}_is_huge", self.kernel[access.tensor].name);
+        self.computed_argument(&name, (self.plan.span(access, true) / OUT_OF_RANGE).at_most(1))
+    }
+
+    /// A cursor's descriptor, or pointer, for the vector at an element.
+    pub(super) fn current(&mut self, number: usize, at: At) -> Reg {
+        let Cursor { access, moving, uniform, moved, .. } = self.steady().cursors[number].clone();
+        if uniform.is_empty() {
+            return moving;
+        }
+        let index = |position: &Position| {
+            let index = self.number(position.value, at);
+            self.b.uniform(index)
+        };
+        let indices: Vec<Operand> = uniform.iter().map(index).collect();
+        if let Some(known) = moved.iter().find(|known| known.0 == indices) {
+            return known.1;
+        }
+        let descriptor = self.b.sgprs(4);
+        self.invariant(|this| this.b.copy(descriptor.word(3), Imm(this.b.chip.buffer.word3)));
+        let (mut pointer, mut size) = (moving.part(0, 2), moving.word(2).into());
+        for (position, &index) in uniform.iter().zip(&indices) {
+            let (bytes, extent) = (
+                self.bytes_along(access.tensor, position.along, index),
+                self.extent(position.along),
+            );
+            pointer = self.b.offset_pointer(pointer, bytes);
+            size = self.b.choose(Test(S_BELOW, index, extent), size, Imm(0));
+        }
+        self.b.copy(descriptor.part(0, 2), pointer.into());
+        self.b.copy(descriptor.word(2), size);
+        self.steady().cursors[number].moved.push((indices, descriptor));
+        descriptor
     }
 
     /// The loop's own position, shifted, costs nothing in the tiles that are all inside the tensor.

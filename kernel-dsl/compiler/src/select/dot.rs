@@ -7,6 +7,7 @@ use super::values::{At, Form, Term};
 use super::variables::Variable;
 use crate::Mover;
 use crate::analysis::Dot;
+use crate::ir::Statement;
 use crate::machine::opcode::MATRIX;
 use crate::machine::{Detail, Inst, MatrixUse, Operand, Reg};
 use crate::plan::{Route, Transit};
@@ -104,9 +105,15 @@ impl<'a> Selector<'a> {
         let [rows, ks] = side.view.map(|axis| self.threads.len(axis));
         let slot = (((part as u32 * rows + row) * ks + k) / count) as usize;
         let (term, at) = (side.terms[part], At { view: side.view, index: [row, k] });
+        let stays = self.level_of(term) < self.walks.len();
         *side.fragments[slot].get_or_insert_with(|| {
             self.outside(self.level_of(term), |this| {
-                let reg = this.packed(term, at, count);
+                let mut reg = this.packed(term, at, count);
+                // Only products read it, so it can leave the VGPRs to what VALU works on.
+                if stays && this.plan.uses_agprs && !this.b.registers.tuple_of(reg).prefers_agprs {
+                    let kept = this.b.registers.create(reg.width(), false, true);
+                    this.b.copy(kept, std::mem::replace(&mut reg, kept).into());
+                }
                 // Other dots, and other copies of the loop, find it packed.
                 if !this.facts.is_anchor(term.value) {
                     this.unpack(term, at, count, reg);
@@ -145,13 +152,17 @@ impl<'a> Selector<'a> {
             if sides[0].terms.len() == 2 { &[[1, 0], [0, 1], [0, 0]] } else { &[[0, 0]] };
         let operands = [a, b].map(|side| self.element_type(sides[side].terms[0]));
         let (mma, steps) = (route.mma, parts[parts.len() - 1].step as u16 + 1);
+        // Products that are stored go first, so that the others hide their stores.
+        let is_store = |statement: &Statement| matches!(statement, Statement::Store(_));
+        let gives_way = dot.only_accumulates
+            && self.facts.loop_of(dot.result).is_some_and(|inner| inner.body.iter().any(is_store));
         let mut started = vec![false; result.tuples.len()];
         for Part { rows, columns, k_step, step, sub_iteration } in parts {
             let detail = MatrixUse {
                 mma,
                 operands,
                 level: dot.level,
-                rank: dot.rank,
+                rank: dot.rank + u16::from(gives_way),
                 step: step as u16,
                 steps,
                 sub_iteration,

@@ -162,8 +162,9 @@ impl Selector<'_> {
                 Statement::Store(store) => self.store(store),
                 Statement::Loop(inner) => {
                     let bounds = inner.bounds().map(|bound| self.scalar_integer(bound));
-                    if !std::mem::replace(&mut is_continued, inner.form.is_continued()) {
-                        self.release();
+                    match std::mem::replace(&mut is_continued, inner.form.is_continued()) {
+                        true => self.release_between_copies(),
+                        false => self.release(),
                     }
                     self.walk(inner, bounds);
                     if !is_continued {

@@ -16,11 +16,12 @@ impl Selector<'_> {
     /// are gathered afresh on each trip cost anything in the loop.
     pub(super) fn trip_offset(
         &mut self,
-        access: &Access,
+        cursor: usize,
         shape: Shape,
         at: At,
         immediate: bool,
     ) -> (Reg, u32) {
+        let access = &self.steady().cursors[cursor].access.clone();
         let indices = access.positions.iter().zip(self.indices(access, at));
         let (varying, fixed): (Vec<_>, Vec<_>) = indices
             .filter_map(|(position, index)| Some((position, index?)))
@@ -106,13 +107,13 @@ impl Selector<'_> {
         let data = self.b.vgprs(bytes.div_ceil(4));
         if has_cursor {
             let cursor = self.cursor(Some((id, at.view)), access, Some(shape));
-            let cursor = self.steady().cursors[cursor].clone();
-            let (offset, immediate) = self.trip_offset(&cursor.access, shape, at, true);
+            let (base, (offset, immediate)) =
+                (self.current(cursor, at), self.trip_offset(cursor, shape, at, true));
             if is_main {
-                let via = Via::Buffer { descriptor: cursor.current, offset: offset.into() };
+                let via = Via::Buffer { descriptor: base, offset: offset.into() };
                 self.read(data, bytes, Address { via, immediate, lanes: None });
             } else {
-                let operands = [data.into(), offset.into(), cursor.current.into()];
+                let operands = [data.into(), offset.into(), base.into()];
                 self.b.push(
                     Inst::new(opcode::global_load(bytes), &operands)
                         .at(immediate)
@@ -142,11 +143,11 @@ impl Selector<'_> {
         let vectors = self.stored_vectors(store, view, length);
         if is_main && !(adds_halves && length == 1) {
             let cursor = self.cursor(None, access, Some(shape));
-            let cursor = self.steady().cursors[cursor].clone();
             for at in vectors {
                 let data = self.packed(store.value.into(), at, length);
-                let (offset, immediate) = self.trip_offset(&cursor.access, shape, at, true);
-                let via = Via::Buffer { descriptor: cursor.current, offset: offset.into() };
+                let (base, (offset, immediate)) =
+                    (self.current(cursor, at), self.trip_offset(cursor, shape, at, true));
+                let via = Via::Buffer { descriptor: base, offset: offset.into() };
                 self.write(store, data, 0..length, Address { via, immediate, lanes: None });
             }
             return;

@@ -102,6 +102,32 @@ impl Threads {
         }))
     }
 
+    /// The length of the aligned blocks within which the lanes of a wave all lie, if there is one.
+    pub fn block_of_lanes(&self, id: AxisId, lanes: u32) -> Option<u32> {
+        let known = &self.axes[id.0];
+        if let Some(Landing { bytes, pitch, swizzle, element_bytes: None, first }) = &known.landing
+        {
+            let rows = (lanes * bytes).div_ceil(*pitch);
+            let is_aligned = pitch.is_power_of_two()
+                && first.is_multiple_of(lanes * bytes)
+                && known.parts.iter().all(|part| part.is_multiple_of(rows));
+            return (is_aligned && swizzle.iter().all(|step| step.1 < rows * pitch))
+                .then_some(rows);
+        }
+        let digits = &known.axis.digits;
+        let of_lanes = digits.iter().filter(|digit| matches!(digit.source, Source::Lane(_)));
+        let block =
+            of_lanes.map(|digit| digit.stride * digit.size).fold(1, u32::max).next_power_of_two();
+        let within: u32 = digits
+            .iter()
+            .filter(|digit| digit.stride < block)
+            .map(|digit| digit.stride * (digit.size - 1))
+            .sum();
+        let is_aligned =
+            digits.iter().all(|digit| digit.stride < block || digit.stride.is_multiple_of(block));
+        (known.landing.is_none() && is_aligned && within < block).then_some(block)
+    }
+
     pub fn view(&mut self, dims: &[DimId], axes: &[Axis]) -> View {
         [0, 1].map(|side| dims.get(side).map_or(UNIT, |&dim| self.intern(Some(dim), &axes[side])))
     }

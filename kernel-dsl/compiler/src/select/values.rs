@@ -161,10 +161,28 @@ impl Selector<'_> {
 
     /// Lets go of whatever can be computed again, so that it holds no registers meanwhile.
     pub(super) fn release(&mut self) {
-        self.b.forget();
         self.arguments.release();
+        self.release_all_but(|_| false);
+    }
+
+    /// The same between the copies of a loop, which share the operands that stay in registers.
+    pub(super) fn release_between_copies(&mut self) {
+        let facts = self.facts;
+        let is_operand = |id| {
+            facts.dots.iter().any(|dot| dot.operands.contains(&id) && facts.is_resident(dot, id))
+        };
+        self.arguments.release();
+        self.release_all_but(|id| {
+            is_operand(id)
+                || matches!(facts.kernel[id].op, Op::Load(..)) && facts.kernel[id].dims.is_empty()
+        });
+    }
+
+    fn release_all_but(&mut self, is_kept: impl Fn(ValueId) -> bool) {
+        self.b.forget();
         for (id, tiles) in self.memo.tiles.iter_mut().enumerate() {
-            if tiles.is_empty() {
+            // What is hoisted out of a loop that goes on holds its registers all through it anyway.
+            if tiles.is_empty() || self.facts.level[id] < self.walks.len() || is_kept(ValueId(id)) {
                 continue;
             }
             let (id, value) = (ValueId(id), &self.kernel.values[id]);
@@ -219,14 +237,21 @@ impl Selector<'_> {
         self.facts.level[term.value.0].max(masked.map_or(0, |depth| depth + 1))
     }
 
+    /// The length, a power of two, of aligned blocks of a tile on which a value is constant.
+    pub(super) fn constant_run(&self, id: ValueId, dim: DimId) -> u32 {
+        match self.memo.runs[dim.0][id.0] {
+            0 | 1 => 1,
+            run => power_of_two_in(gcd(run, self.tile(dim))),
+        }
+    }
+
     /// The lane's first element that is known to have the same value.
     pub(super) fn first_of_run(&self, id: ValueId, mut at: At) -> At {
         for side in 0..2 {
             let Some(dim) = self.threads.dim(at.view[side]) else { continue };
-            let run = self.memo.runs[dim.0][id.0];
+            let run = self.constant_run(id, dim);
             if run > 1 {
-                let (run, axis) =
-                    (power_of_two_in(gcd(run, self.tile(dim))), self.threads.get(at.view[side]));
+                let axis = self.threads.get(at.view[side]);
                 // Unless adding the thread's part can carry into the number of the run.
                 let number =
                     |part: u32| (part & axis.thread_bits & (run - 1) == 0).then_some(part / run);
@@ -314,6 +339,10 @@ impl Selector<'_> {
         if self.facts.is_anchor(id) || self.facts.dot_for(id).is_some() {
             return self.anchored(id, at);
         }
+        if let Some(home) = self.converted_late(id, at) {
+            self.convert(id, home, at.view);
+            return self.recall(id.into(), at).expect("it was just converted");
+        }
         match value.op {
             Op::Constant(bits) => self.constant(f64::from_bits(bits), value.element),
             Op::Scalar(param) => self.scalar(param),
@@ -342,6 +371,23 @@ impl Selector<'_> {
             Op::Placed(Placed::Split(how, parts, whole)) => self.part_of(how, parts, whole, at),
             _ => self.elementwise(id, at),
         }
+    }
+
+    /// A vector made of several anchors of its trip is computed where they are, so that only the
+    /// result changes layout. This gives that layout, if another is wanted.
+    fn converted_late(&mut self, id: ValueId, at: At) -> Option<View> {
+        let (facts, value) = (self.facts, &self.kernel[id]);
+        let is_of_trip =
+            facts.level[id.0] > 0 && facts.anchor_level[id.0] == Some(facts.level[id.0]);
+        (is_of_trip
+            && value.dims.len() == 1
+            && value.element.bytes() == 4
+            && value.element != Element::Bool)
+            .then_some(())?;
+        let home = Some(self.home(&value.dims)).filter(|&home| home != at.view)?;
+        let anchors: Vec<ValueId> =
+            facts.expression(id).into_iter().filter(|&id| facts.is_anchor(id)).collect();
+        (anchors.len() > 1 && anchors.iter().all(|id| facts.parts[id.0].is_none())).then_some(home)
     }
 
     /// An element's position within its tile, right in these low bits at least.
