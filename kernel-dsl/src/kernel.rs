@@ -110,6 +110,12 @@ impl Source {
         Ok(Kernel::new(self.clone(), self.0.try_compile()?))
     }
 
+    /// The IR after one of the compiler's passes, for the member for large problems. For people to
+    /// read: neither the text nor the passes' names are stable.
+    pub fn dump_after(&self, target: Target, pass: &str) -> Result<String> {
+        Ok(compiler::dump_after(&self.kernel, &self.options.common(), target, pass)?)
+    }
+
     /// Its options, in the form that [`Source::with`] takes.
     pub fn options(&self) -> String {
         self.options.spelled(&self.kernel).join(", ")

@@ -45,6 +45,12 @@ fn build_check_and_export() {
             && report.contains("tile(M = 64, N = 32, K = 32)")
             && report.contains("modelled")
     );
+    let dump = |pass| run(&folder, &format!("build k.rs --kernel product --dump-after {pass}"), 0);
+    let [early, late] = ["simplify", "grid"].map(|pass| dump(pass)[0].clone());
+    assert!(
+        early.contains("dot") && late.len() > early.len() && !late.contains("v_mfma"),
+        "{late}"
+    );
     let check = "check k.rs --kernel product --target gfx90a,GFX1201 --size M=33,N=5,K=70 --pad 1 --misalign --capture out";
     assert_eq!(run(&folder, check, 0)[0].matches("165 elements match").count(), 2);
     assert!(run(&folder, "run out/0000 out/0001", 0)[0].contains("2 of 2 captures passed"));
@@ -85,7 +91,7 @@ fn refusals_name_their_cause() {
         ("build k.rs --kernel fill --set tiles(N=4)", "did you mean `tile`?"),
         ("check k.rs --kernel product --size M=1,N=1", "`K` is missing"),
         ("check k.rs --kernel product --size M=100000,N=1,K=100000", "too large"),
-        ("tune k.rs --kernel product --target gfx1100 --size M=1,N=1,K=1", "gfx1100"),
+        ("tune k.rs --kernel product --target gfx1250 --size M=1,N=1,K=1", "gfx1250"),
         ("import k.rs", "k.rs: "),
         ("import logic.yaml --solution 1", "no solution 1"),
         ("import logic.yaml --nearest 1x1x1", "no table of sizes"),

@@ -4,7 +4,7 @@ pub mod foreign;
 pub mod judge;
 pub mod mutation;
 
-use kernel_dsl::{Agreement, Buffer, Device, Inputs, Number, Result, Source, Target};
+use kernel_dsl::{Agreement, Buffer, Device, Inputs, Kernel, Number, Result, Source, Target};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -19,6 +19,21 @@ pub fn check(source: &str, size: &str, inputs: &Inputs) -> Result<Vec<Agreement>
     let (kernel, problem) = (Source::parse(source)?.compile()?, size.parse()?);
     let on = |&target| kernel.check(&Device::simulator(target), &problem, inputs);
     kernel.source().targets.iter().map(on).collect()
+}
+
+/// Compiles each member again from the options that it prints, which must give the same code.
+pub fn reproduce(kernel: &Kernel, target: Target) -> Result<(), String> {
+    // A header names the options, and a member that has one split need not say so.
+    let code = |asm: &str| asm.lines().skip(2).collect::<Vec<_>>().join("\n");
+    for member in kernel.members(target).unwrap() {
+        let options = kernel.source_of(member).options();
+        let again = kernel.source_of(member).with(&options).and_then(|source| source.compile());
+        let again = again.map_err(|error| format!("`{options}` is refused: {error}"))?;
+        if again.members(target).unwrap().iter().any(|own| code(&own.asm) != code(&member.asm)) {
+            return Err(format!("`{options}` gives other code"));
+        }
+    }
+    Ok(())
 }
 
 /// The devices that the device-independent suite runs on: the first GPU if `KERNEL_DSL_DEVICE=hip`,

@@ -4,7 +4,9 @@ use crate::names::{self, bare, choose, text, word};
 use crate::place::{Places, fail};
 use crate::{family, schedule};
 use kernel_dsl_compiler::ir::{DimId, Kernel, ParamId, ParamKind};
-use kernel_dsl_compiler::{Blame, Mover, Options, Precision, Target};
+use kernel_dsl_compiler::{
+    ANY_K, Blame, FallbackLoop, MainLoop, Mover, Options, Precision, Target,
+};
 use proc_macro2::{Ident, TokenStream};
 use std::collections::BTreeMap;
 use syn::parse::Parser;
@@ -12,7 +14,7 @@ use syn::punctuated::Punctuated;
 use syn::{BinOp, Expr, Lit, Result, Token};
 
 /// Each option, and an example of it.
-const OPTIONS: [(&str, &str); 18] = [
+const OPTIONS: [(&str, &str); 22] = [
     ("target", "target = gfx942"),
     ("tile", "tile(M = 128, N = 128)"),
     ("waves", "waves(M = 2, N = 2)"),
@@ -20,6 +22,10 @@ const OPTIONS: [(&str, &str); 18] = [
     ("prefetch_global", "prefetch_global = 2"),
     ("prefetch_local", "prefetch_local = 1"),
     ("lds_buffers", "lds_buffers = 2"),
+    ("read_ahead", "read_ahead = 1"),
+    ("skew", "skew = 1"),
+    ("main_loop", "main_loop = unmasked"),
+    ("fallback_loop", "fallback_loop = none"),
     ("precision", "precision = bf16x3"),
     ("load", "load(a = staged)"),
     ("store", "store(d = staged)"),
@@ -77,6 +83,14 @@ pub(crate) fn parse(
             ("prefetch_global", Given::Value(n)) => options.prefetch_global = Some(number(n)?),
             ("prefetch_local", Given::Value(n)) => options.prefetch_local = Some(number(n)?),
             ("lds_buffers", Given::Value(n)) => options.lds_buffers = Some(number(n)?),
+            ("read_ahead", Given::Value(n)) => options.read_ahead = Some(number(n)?),
+            ("skew", Given::Value(n)) => options.skew = Some(number(n)?),
+            ("main_loop", Given::Value(value)) => {
+                options.main_loop = Some(choose("kind of loop", value, MainLoop::ALL)?);
+            }
+            ("fallback_loop", Given::Value(value)) => {
+                options.fallback_loop = Some(choose("kind of loop", value, FallbackLoop::ALL)?);
+            }
             ("vector_width", Given::Value(n)) => options.vector_width = Some(number(n)?),
             ("wave_size", Given::Value(n)) => options.wave_size = Some(number(n)?),
             ("sizes", Given::Entries(list)) => {
@@ -121,7 +135,12 @@ fn target_list(value: &Expr) -> Result<Vec<Target>> {
 fn shape(value: &Expr, example: &str) -> Result<[u32; 3]> {
     match bare(value) {
         Expr::Tuple(sides) if sides.elems.len() == 3 => {
-            Ok([number(&sides.elems[0])?, number(&sides.elems[1])?, number(&sides.elems[2])?])
+            let k = if let Expr::Infer(_) = bare(&sides.elems[2]) {
+                ANY_K
+            } else {
+                number(&sides.elems[2])?
+            };
+            Ok([number(&sides.elems[0])?, number(&sides.elems[1])?, k])
         }
         _ => fail(value, format!("expected the instruction's M, N and K, as in `{example}`")),
     }

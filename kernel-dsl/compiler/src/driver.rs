@@ -121,7 +121,7 @@ fn checked(pass: &str, kernel: &Kernel) -> Result<()> {
 }
 
 /// The one form that the kernel has however it is spelt, which the planner works on.
-pub(crate) fn rewritten(kernel: &Kernel, options: &Options, observer: Observer) -> Result<Kernel> {
+fn rewritten(kernel: &Kernel, options: &Options, observer: Observer) -> Result<Kernel> {
     observer("resolve", None);
     let resolved = crate::resolve(kernel, options)?;
     checked("resolve", &resolved)?;
@@ -134,6 +134,11 @@ pub(crate) fn rewritten(kernel: &Kernel, options: &Options, observer: Observer) 
         .into_iter()
         .try_for_each(|(name, pass)| run_pass(name, &mut kernel, observer, pass))?;
     Ok(kernel)
+}
+
+/// [`rewritten`], unobserved.
+pub(crate) fn canonical(kernel: &Kernel, options: &Options) -> Result<Kernel> {
+    rewritten(kernel, options, &mut |_, _| ())
 }
 
 fn run_passes(

@@ -2,6 +2,7 @@
 
 use crate::ir::{DimId, Kernel, ParamId};
 use crate::named::named_enum;
+use crate::target::Mma;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -13,7 +14,7 @@ pub struct Options {
     pub tile: BTreeMap<DimId, u32>,
     /// `waves(M = 2)`: how many waves share the tile along a dimension.
     pub waves: BTreeMap<DimId, u32>,
-    /// `mma = (16, 16, 16)`: the matrix instruction's M, N and K.
+    /// `mma = (16, 16, 16)`: the matrix instruction's M, N and K, or [`ANY_K`].
     pub mma: Option<[u32; 3]>,
     /// Tiles fetched ahead of the one being multiplied, 0 to 2.
     pub prefetch_global: Option<u32>,
@@ -21,6 +22,14 @@ pub struct Options {
     pub prefetch_local: Option<u32>,
     /// Copies of each tile in LDS.
     pub lds_buffers: Option<u32>,
+    /// K steps of fragments that have registers, so that a tile's reads from LDS can end early.
+    pub read_ahead: Option<u32>,
+    /// Trips by which a dot runs ahead of the dots that need its result, 0 or 1.
+    pub skew: Option<u32>,
+    /// The tiles that a loop's main, pipelined copy takes.
+    pub main_loop: Option<MainLoop>,
+    /// How a loop takes the whole tiles that its main copy turns down.
+    pub fallback_loop: Option<FallbackLoop>,
     /// How `f32` inputs are multiplied.
     pub precision: Option<Precision>,
     /// `load(a = staged)`: how an input reaches its dot.
@@ -46,6 +55,9 @@ pub struct Options {
     /// `invariant(M)`: dimensions whose extent does not change the bits of any element.
     pub invariant: BTreeSet<DimId>,
 }
+
+/// The `_` of `mma = (16, 16, _)`: each dot takes the deepest instruction that suits it.
+pub const ANY_K: u32 = u32::MAX;
 
 /// A range of extents for each of some dimensions.
 pub type Sizes = BTreeMap<DimId, RangeInclusive<u64>>;
@@ -88,6 +100,30 @@ named_enum! {
         Tf32 = "tf32",
         /// As hi·hi + hi·lo + lo·hi, in bf16.
         Bf16x3 = "bf16x3",
+    }
+}
+
+named_enum! {
+    /// The tiles that a loop's main, pipelined copy takes.
+    MainLoop {
+        /// All whole tiles, those that need a mask too.
+        Masked = "masked",
+        /// Those that need no mask.
+        Unmasked = "unmasked",
+        /// None: the loop has only its plain copy.
+        None = "none",
+    }
+}
+
+named_enum! {
+    /// How a loop takes the whole tiles that its main copy turns down, as those of misaligned tensors.
+    FallbackLoop {
+        /// In a second copy, which prefetches as the main one does.
+        Prefetched = "prefetched",
+        /// In a second copy, whose trips do not overlap.
+        Serial = "serial",
+        /// In the plain copy.
+        None = "none",
     }
 }
 
@@ -184,6 +220,10 @@ impl Options {
             prefetch_global: top.prefetch_global.or(base.prefetch_global),
             prefetch_local: top.prefetch_local.or(base.prefetch_local),
             lds_buffers: top.lds_buffers.or(base.lds_buffers),
+            read_ahead: top.read_ahead.or(base.read_ahead),
+            skew: top.skew.or(base.skew),
+            main_loop: top.main_loop.or(base.main_loop),
+            fallback_loop: top.fallback_loop.or(base.fallback_loop),
             precision: top.precision.or(base.precision),
             schedule: top.schedule.or(base.schedule),
             vector_width: top.vector_width.or(base.vector_width),
@@ -228,11 +268,18 @@ impl Options {
         [
             by_dim("tile", &self.tile),
             by_dim("waves", &self.waves),
-            self.mma.map(|[m, n, k]| format!("mma = ({m}, {n}, {k})")),
+            self.mma.map(|[m, n, k]| match k {
+                ANY_K => format!("mma = ({m}, {n}, _)"),
+                _ => format!("mma = ({m}, {n}, {k})"),
+            }),
             self.precision.map(|precision| format!("precision = {precision}")),
             number("prefetch_global", self.prefetch_global),
             number("prefetch_local", self.prefetch_local),
             number("lds_buffers", self.lds_buffers),
+            number("read_ahead", self.read_ahead),
+            number("skew", self.skew),
+            self.main_loop.map(|tiles| format!("main_loop = {tiles}")),
+            self.fallback_loop.map(|how| format!("fallback_loop = {how}")),
             by_tensor("load", &self.load),
             by_tensor("store", &self.store),
             number("vector_width", self.vector_width),
@@ -248,6 +295,13 @@ impl Options {
         .into_iter()
         .flatten()
         .collect()
+    }
+}
+
+impl Mma {
+    /// Whether it is what the option `mma` asks for.
+    pub(crate) fn has_shape(&self, [m, n, k]: [u32; 3]) -> bool {
+        [m, n] == [self.size; 2] && [self.k, ANY_K].contains(&k)
     }
 }
 

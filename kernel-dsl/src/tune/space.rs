@@ -2,7 +2,7 @@
 
 use crate::ir::{self, DimId, ParamId, Role};
 use crate::{Kernel, Mover, Options, Problem, Result, Source};
-use kernel_dsl_compiler::Family;
+use kernel_dsl_compiler::{ANY_K, Family};
 
 const MATRIX_TILES: [u32; 13] = [16, 32, 48, 64, 96, 128, 160, 192, 224, 256, 320, 384, 512];
 const OTHER_TILES: [u32; 13] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096];
@@ -108,6 +108,9 @@ impl<'a> Space<'a> {
             beside(&[0, 1, 2, 3], chosen.prefetch_local)
                 .for_each(|n| vary(&|o| o.prefetch_local = Some(n)));
         }
+        if let Some(skew) = chosen.skew {
+            vary(&|o| o.skew = Some(1 - skew));
+        }
         if chosen.waves.is_empty() {
             return all;
         }
@@ -147,8 +150,8 @@ impl<'a> Space<'a> {
                 }
             }
         }
-        if let Some([m, _, k]) = chosen.mma {
-            let other = if m == 16 { [32, 32, k / 2] } else { [16, 16, k * 2] };
+        if let Some([m, ..]) = chosen.mma {
+            let other = if m == 16 { [32, 32, ANY_K] } else { [16, 16, ANY_K] };
             vary(&|o| o.mma = Some(other));
         }
         beside(&[1, 2, 4, 8, 16, 32], chosen.band).for_each(|n| vary(&|o| o.band = Some(n)));

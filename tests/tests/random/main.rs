@@ -81,8 +81,8 @@ fn explore(default: Range<u64>, write: impl Fn(&mut Rng, Target) -> String) -> f
             let assembly = kernel.compiled(target).unwrap().asm.to_string();
             to_judge.push((format!("seed-{seed}"), assembly));
         }
-        if let Err(error) = kernel.chosen(target).and_then(|chosen| chosen.compile()) {
-            fail(format!("the options that the compiler chose are refused: {error}"));
+        if let Err(difference) = kernel_dsl_tests::reproduce(&kernel, target) {
+            fail(difference);
         }
         if let Err(error) = round_trip(&kernel, target) {
             fail(error.to_string());

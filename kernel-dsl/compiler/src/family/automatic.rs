@@ -9,10 +9,12 @@ use super::cover::{self, Regrets};
 use super::machine::Machine;
 use super::shapes::{self, Shape};
 use super::work::Work;
-use super::{BackEnd, Family, extents, problems};
+use super::{BackEnd, Family, extents, problems, significant_tiles};
+use crate::driver::canonical;
 use crate::error::Result;
-use crate::ir::{Kernel, Role};
+use crate::ir::{DimId, Kernel, Role};
 use crate::{Compiled, Options, Target, try_compile};
+use std::collections::BTreeSet;
 use std::thread;
 
 const MAX_MEMBERS: usize = 8;
@@ -38,12 +40,13 @@ pub(super) fn compile(
         }
     }
     let large = back_end(kernel, &common, target)?;
-    let work = Work::of(&resolved, options.precision, &machine);
+    let canonical = canonical(kernel, options)?;
+    let work = Work::of(&canonical, options.precision, &machine);
     let Options { sizes, invariant, .. } = options.clone();
     let view = Options { sizes, invariant, ..common };
     let search = Search::new(kernel, &work, &machine, view, &large);
     let mut members = vec![large];
-    members.extend(search.others());
+    members.extend(search.others(&significant_tiles(&resolved)));
     let extents = extents(&resolved, &search.options);
     let priced = members.into_iter().map(|member| {
         let cost = search.cost_of(&member);
@@ -111,8 +114,9 @@ impl<'a> Search<'a> {
     }
 
     /// The members besides the one for large problems.
-    fn others(&self) -> Vec<Compiled> {
-        let shapes = shapes::candidates(self.work, &self.options, &self.large, self.machine);
+    fn others(&self, significant: &BTreeSet<DimId>) -> Vec<Compiled> {
+        let shapes =
+            shapes::candidates(self.work, &self.options, significant, &self.large, self.machine);
         if self.options.split_k.is_none() && self.work.phases.len() > 1 {
             // If the kernel cannot be split, these are all refused at once.
             let split = shapes.iter().map(|shape| Shape { splits: None, ..shape.clone() });

@@ -62,6 +62,6 @@ mod tests {
 
     #[test]
     fn a_slight_gain_is_not_worth_a_member() {
-        assert!(pick(&[1028, 1024], &[vec![1024, 1024]], 7).is_empty());
+        assert_eq!(pick(&[1028, 1024], &[vec![1024, 1024]], 7), []);
     }
 }

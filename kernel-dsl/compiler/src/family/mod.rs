@@ -11,12 +11,14 @@ mod machine;
 mod problems;
 mod shapes;
 mod tiles;
+mod trip;
 mod work;
 mod written;
 
 pub use tiles::significant_tiles;
 
 use crate::abi::{Formula, Steps};
+use crate::driver::canonical;
 use crate::error::Result;
 use crate::ir::{DimId, Kernel};
 use crate::{Compiled, Options, Target};
@@ -79,7 +81,8 @@ impl Family {
         problems: &[Vec<u64>],
     ) -> Vec<Options> {
         let machine = Machine::of(large.target);
-        let work = Work::of(kernel, options.precision, &machine);
+        let Ok(canonical) = canonical(kernel, options) else { return Vec::new() };
+        let work = Work::of(&canonical, options.precision, &machine);
         let large = Shape::of(large, kernel.dims.len(), &machine);
         let sizes = problems
             .iter()
@@ -87,17 +90,22 @@ impl Family {
             .flat_map(|extents| kernel.dim_ids().map(|dim| (dim, extents[dim.0]..=extents[dim.0])));
         let options = Options { sizes: sizes.collect(), ..options.clone() };
         let priced =
-            shapes::candidates(&work, &options, &large, &machine).into_iter().map(|shape| {
-                let splits = shape.splits.filter(|_| !can_split || options.split_k.is_some());
-                let cost = Cost::new(&work, &machine, Shape { splits, ..shape });
-                let total = problems
-                    .iter()
-                    .map(|extents| cost.cycles(extents, cost.memory(extents)))
-                    .fold(0, u64::saturating_add);
-                let splits = problems.iter().map(|extents| cost.splits(extents) as u32).min();
-                let split_k = splits.filter(|_| work.phases.len() > 1);
-                (total, Options { tile: cost.shape.tiles(kernel), split_k, ..Options::default() })
-            });
+            shapes::candidates(&work, &options, &significant_tiles(kernel), &large, &machine)
+                .into_iter()
+                .map(|shape| {
+                    let splits = shape.splits.filter(|_| !can_split || options.split_k.is_some());
+                    let cost = Cost::new(&work, &machine, Shape { splits, ..shape });
+                    let total = problems
+                        .iter()
+                        .map(|extents| cost.cycles(extents, cost.memory(extents)))
+                        .fold(0, u64::saturating_add);
+                    let splits = problems.iter().map(|extents| cost.splits(extents) as u32).min();
+                    let split_k = splits.filter(|_| work.phases.len() > 1);
+                    (
+                        total,
+                        Options { tile: cost.shape.tiles(kernel), split_k, ..Options::default() },
+                    )
+                });
         let mut priced: Vec<_> = priced.collect();
         priced.sort_by_key(|each| each.0);
         priced.into_iter().map(|each| each.1).collect()

@@ -9,6 +9,8 @@ use std::ops::RangeInclusive;
 const COUNT: u64 = 96;
 /// Steps of a sequence that fills a cube evenly, in 65536ths: the fractions of the roots of primes.
 const STEPS: [u64; 8] = [27146, 47975, 15471, 42320, 20750, 39685, 8068, 23521];
+/// The sizes of heads, each about as often as it is met.
+const HEADS: [u64; 7] = [128, 64, 128, 256, 128, 64, 128];
 /// Larger tensors than this are rare enough to leave to the member for large problems.
 const MOST_ELEMENTS: u64 = 1 << 30;
 
@@ -51,16 +53,23 @@ fn usual(
     index: u64,
 ) -> RangeInclusive<u64> {
     let (kernel, tile) = (work.kernel, large.tile[dim.0]);
-    let peers = || kernel.dim_ids().filter(|&other| kernel[other].role == kernel[dim].role);
+    let is_peer = |other: &DimId| kernel[*other].role == kernel[dim].role && !work.is_head(*other);
+    let peers = || kernel.dim_ids().filter(is_peer);
     let is_first = peers().next() == Some(dim);
     match kernel[dim].role {
+        _ if work.is_head(dim) => {
+            let head = options
+                .tile
+                .get(&dim)
+                .map_or(HEADS[index as usize % HEADS.len()], |&own| own.into());
+            head..=head
+        }
         // A batch of products is often one, but a batch of heads never is.
-        Role::Batch if is_first && work.products().any(|product| product.is_chained) => 4..=1024,
+        Role::Batch if is_first && work.is_chained() => 4..=2048,
         Role::Batch if is_first && index.is_multiple_of(3) => 2..=1024,
         Role::Batch | Role::Bound => 1..=1,
         Role::Stepped => 1..=16,
         Role::Whole if options.tile.contains_key(&dim) => tile..=tile,
-        Role::Whole if work.multiplies() => tile >> (index & 1)..=tile >> (index & 1),
         Role::Whole if work.is_row(dim) => 32..=4096,
         Role::Whole => 1..=tile,
         Role::Walked if work.multiplies() => 128..=32768,

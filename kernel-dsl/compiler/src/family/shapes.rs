@@ -1,11 +1,10 @@
 //! The tiles that are worth considering, and what each would need of a CU.
 
 use super::machine::{Machine, SIMDS};
-use super::tiles::significant_tiles;
 use super::work::Work;
 use crate::ir::{DimId, Kernel, Op, Role};
-use crate::{Compiled, Options};
-use std::collections::BTreeMap;
+use crate::{Compiled, Mover, Options};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Sides of a matrix tile. With `sizes` the extents are known, so odder ones can fit them.
 const SIDES: [u64; 7] = [16, 32, 64, 96, 128, 192, 256];
@@ -17,6 +16,10 @@ const ELEMENTS: std::ops::RangeInclusive<u64> = 512..=16384;
 /// The most bytes of operands in one trip of a deepened tile, and in a row of it.
 const TRIP_BYTES: u64 = 48 << 10;
 const ROW_BYTES: u64 = 512;
+const LEAST_CHAIN_DEPTH: u64 = 32;
+/// Tiles along the dimensions that are like a head of attention.
+const HEADS: [u64; 3] = [64, 128, 256];
+const MAX_TILE: u64 = 4096;
 const WAVES_PER_SIMD: u64 = 8;
 
 /// What the cost of a member depends on.
@@ -30,6 +33,9 @@ pub(super) struct Shape {
     pub resident: u64,
     /// Trips whose loads are in flight.
     pub ahead: u64,
+    /// Operands go from memory to LDS without passing through registers; or never pass through LDS.
+    pub copies: bool,
+    pub skips_lds: bool,
     /// `None` if each launch chooses.
     pub splits: Option<u64>,
 }
@@ -41,7 +47,10 @@ impl Shape {
             (0..dims).map(|dim| map.get(&DimId(dim)).map_or(1, |&n| n.into())).collect()
         };
         let wave_count = u64::from(abi.block) / machine.lanes;
-        let copies = options.load.values().any(|mover| mover.is_dma());
+        let copies = options
+            .load
+            .values()
+            .any(|mover| !matches!(mover, Mover::Staged | Mover::DirectToRegisters));
         let ahead = match options.prefetch_global {
             None | Some(0) => 0,
             Some(2) if copies => options.lds_buffers.unwrap_or(1).max(2) - 1,
@@ -54,6 +63,9 @@ impl Shape {
             wave_count,
             resident: resident(machine, wave_count, registers.into(), lds_bytes),
             ahead: ahead.into(),
+            copies,
+            skips_lds: !options.load.is_empty()
+                && options.load.values().all(|&mover| mover == Mover::DirectToRegisters),
             splits: (!options.splits_at_launch).then_some(options.split_k.unwrap_or(1).into()),
         }
     }
@@ -75,18 +87,27 @@ impl Shape {
             }
             shape.wave_count = shape.waves.iter().product();
         }
+        shape.skips_lds = shape.wave_count == 1 && !work.is_chained();
         let staged = shape.staged_bytes(work);
         let held = shape.variable_bytes(work)
-            + if work.multiplies() { 2 * staged } else { 12 * shape.largest_tile(work) };
+            + match work.multiplies() {
+                true if shape.skips_lds => staged,
+                true => 2 * staged,
+                false => 12 * shape.largest_tile(work),
+            };
         let registers = 32 + held / (4 * shape.wave_count * machine.lanes);
         let buffers = match machine.lds_bytes / staged.max(1) {
-            room if machine.copies && self.ahead > 0 => {
+            room if self.copies && self.ahead > 0 => {
                 room.clamp(2, if staged > 24 << 10 { 3 } else { 4 })
             }
             room => 1 + u64::from(room >= 8),
         };
-        shape.ahead = self.ahead.min(1) * if machine.copies { buffers - 1 } else { 1 };
-        shape.resident = resident(machine, shape.wave_count, registers, buffers * staged);
+        let (copies, lds_bytes) = match shape.skips_lds {
+            true => (false, 0),
+            false => (self.copies, buffers * staged),
+        };
+        shape.ahead = self.ahead.min(1) * if copies { buffers - 1 } else { 1 };
+        shape.resident = resident(machine, shape.wave_count, registers, lds_bytes);
         shape
     }
 
@@ -126,22 +147,25 @@ fn resident(machine: &Machine, waves: u64, registers: u64, lds_bytes: u64) -> u6
     (per_simd * SIMDS / waves.max(1)).min(machine.lds_bytes / lds_bytes.max(1)).max(1)
 }
 
-/// Every shape that keeps the author's options and the kernel's result. `large` is the planner's own.
+/// Every shape that keeps the author's options and the `significant` tiles. `large` is the planner's own.
 pub(super) fn candidates(
     work: &Work,
     options: &Options,
+    significant: &BTreeSet<DimId>,
     large: &Shape,
     machine: &Machine,
 ) -> Vec<Shape> {
-    let (kernel, significant) = (work.kernel, significant_tiles(work.kernel));
+    let kernel = work.kernel;
     let is_open = |dim: &DimId| {
         kernel[*dim].role.is_tiled()
             && !options.tile.contains_key(dim)
             && !significant.contains(dim)
     };
     // The last three keep the product small in kernels with many dimensions.
-    let is_varied =
-        |dim: &DimId| is_open(dim) && !(work.multiplies() && kernel[*dim].role != Role::Spread);
+    let is_varied = |dim: &DimId| {
+        is_open(dim)
+            && (!work.multiplies() || kernel[*dim].role == Role::Spread && !work.is_head(*dim))
+    };
     let mut tiles = vec![large.tile.clone()];
     for dim in kernel.dim_ids().rev().filter(is_varied).take(if work.multiplies() { 2 } else { 3 })
     {
@@ -157,18 +181,21 @@ pub(super) fn candidates(
         };
         return shapes.filter(fits).collect();
     }
-    let open = |role| kernel.dim_ids().filter(is_open).filter(move |&dim| kernel[dim].role == role);
-    let mut narrower = tiles.clone();
-    for dim in open(Role::Whole) {
-        let wanted = options.sizes.get(&dim).map_or(large.tile[dim.0] / 2, |sizes| *sizes.end());
-        narrower.iter_mut().for_each(|tile| tile[dim.0] = wanted.max(1).next_multiple_of(32));
-    }
-    if narrower != tiles {
-        tiles.extend(narrower);
-    }
-    let walked: Vec<DimId> = open(Role::Walked).collect();
+    let open = || kernel.dim_ids().filter(is_open);
+    let with_heads = |tile: &Vec<u64>, usual: u64| {
+        let mut tile = tile.clone();
+        for dim in open().filter(|&dim| work.is_head(dim)) {
+            let wanted = options.sizes.get(&dim).map_or(usual, |sizes| *sizes.end());
+            tile[dim.0] = wanted.clamp(1, MAX_TILE).next_multiple_of(32);
+        }
+        tile
+    };
+    let tiles: BTreeSet<Vec<u64>> =
+        tiles.iter().flat_map(|tile| HEADS.map(|usual| with_heads(tile, usual))).collect();
+    let walked: Vec<DimId> = open().filter(|&dim| kernel[dim].role == Role::Walked).collect();
     let shapes = tiles.into_iter().flat_map(|tile| depths(tile, &walked, work, &shape));
-    shapes.filter(|shape| shape.variable_bytes(work) <= large.variable_bytes(work)).collect()
+    let room = large.variable_bytes(work).max(machine.registers * machine.lanes * SIMDS);
+    shapes.filter(|shape| shape.variable_bytes(work) <= room).collect()
 }
 
 fn sides(work: &Work, options: &Options, dim: DimId, usual: u64) -> Vec<u64> {
@@ -191,13 +218,18 @@ fn sides(work: &Work, options: &Options, dim: DimId, usual: u64) -> Vec<u64> {
     sides
 }
 
-/// A thin tile keeps memory busy only if it is deep. This gives the two deepest that fit.
+/// A thin tile keeps memory busy only if it is deep, but a shallow one leaves room for more
+/// workgroups. This gives the two deepest that fit.
 fn depths(
     mut tile: Vec<u64>,
     walked: &[DimId],
     work: &Work,
     shape: &impl Fn(Vec<u64>) -> Shape,
 ) -> Vec<Shape> {
+    // Only a chain's walk runs across rows, which can be halved without cutting cache lines.
+    if work.is_chained() {
+        walked.iter().for_each(|dim| tile[dim.0] = tile[dim.0].min(LEAST_CHAIN_DEPTH));
+    }
     let mut shapes = vec![shape(tile.clone())];
     while !walked.is_empty() && shapes.len() < 4 {
         walked.iter().for_each(|dim| tile[dim.0] *= 2);

@@ -25,6 +25,10 @@ pub(super) struct Phase {
     pub walks: Vec<DimId>,
     /// Twice the trips for each tile of `walks`. It is 1 under a causal bound.
     pub half_trips: u64,
+    /// Its length differs from workgroup to workgroup, so the longest takes twice those trips.
+    pub is_uneven: bool,
+    /// It is a loop with no loop inside, so its trips can overlap.
+    pub is_innermost: bool,
     pub products: Vec<Product>,
     pub loads: Vec<Access>,
     pub stores: Vec<Access>,
@@ -54,15 +58,17 @@ pub(super) struct Access {
     pub bits: u64,
 }
 
-/// For each value, the dimensions whose position it depends on, and whether a dot leads to it.
+/// For each value, the dimensions whose position it depends on, and whether a dot or a tile
+/// from memory leads to it.
 struct Origins {
     dims: Vec<BTreeSet<DimId>>,
     follows_dot: Vec<bool>,
+    is_loaded: Vec<bool>,
 }
 
 impl Origins {
     fn of(kernel: &Kernel) -> Self {
-        let mut origins = Self { dims: Vec::new(), follows_dot: Vec::new() };
+        let mut origins = Self { dims: Vec::new(), follows_dot: Vec::new(), is_loaded: Vec::new() };
         for value in &kernel.values {
             let operands = value.op.operands();
             let inherited = operands.iter().flat_map(|operand| &origins.dims[operand.0]).copied();
@@ -70,6 +76,10 @@ impl Origins {
             origins.dims.push(dims.collect());
             let follows = operands.iter().any(|operand| origins.follows_dot[operand.0]);
             origins.follows_dot.push(follows || matches!(value.op, Op::Dot(..) | Op::Joined));
+            let is_loaded = operands.iter().any(|operand| origins.is_loaded[operand.0]);
+            origins
+                .is_loaded
+                .push(is_loaded || matches!(value.op, Op::Load(..)) && !value.dims.is_empty());
         }
         origins
     }
@@ -122,25 +132,27 @@ impl<'k> Work<'k> {
     }
 
     fn enter(&mut self, walk: &Loop, outer: usize, origins: &Origins) {
+        self.phases[outer].is_innermost = false;
         let (kernel, outer) = (self.kernel, &self.phases[outer]);
         let follows_tile = |bound: &ValueId| {
             origins.dims[bound.0].iter().any(|&dim| kernel[dim].role == Role::Spread)
         };
+        let is_uneven = walk.from.iter().chain(&walk.until).any(follows_tile);
         let half_trips = match (walk.over, [walk.from, walk.until].map(|end| kernel.constant(end?)))
         {
             (Over::Range(_), [Some(from), Some(until)]) => {
                 outer.half_trips.saturating_mul((until - from) as u64)
             }
             (Over::Range(_), _) => outer.half_trips.saturating_mul(UNKNOWN_COUNT),
-            _ if walk.from.iter().chain(&walk.until).any(follows_tile) => {
-                outer.half_trips.div_ceil(2)
-            }
+            _ if is_uneven => outer.half_trips.div_ceil(2),
             _ => outer.half_trips,
         };
         let variables = walk.carried.iter().map(|carried| &kernel[carried.current]);
         self.phases.push(Phase {
             walks: outer.walks.iter().copied().chain(walk.dim()).collect(),
             half_trips,
+            is_uneven,
+            is_innermost: true,
             variables: variables
                 .map(|value| (value.dims.clone(), value.element.bits().max(32).into()))
                 .collect(),
@@ -156,7 +168,7 @@ impl<'k> Work<'k> {
         origins: &Origins,
     ) -> Access {
         let kernel = self.kernel;
-        let is_plain = |position: &&ValueId| matches!(kernel[**position].op, Op::Index(_));
+        let is_plain = |position: &&ValueId| !origins.is_loaded[position.0];
         // A `Per` has one entry for many positions, which is too little to count.
         let is_sparse = |dim: &DimId| {
             kernel[tensor].dims.iter().any(|&own| kernel[own].per.is_some_and(|per| per.of == *dim))
@@ -166,7 +178,11 @@ impl<'k> Work<'k> {
         self.footprints.insert(tensor, (varied.filter(|dim| !is_sparse(dim)).collect(), bits));
         Access {
             dims: kernel[value].dims.iter().copied().filter(|dim| !is_sparse(dim)).collect(),
-            row: at.last().filter(is_plain).and_then(|last| kernel[*last].dims.first().copied()),
+            row: at
+                .last()
+                .filter(is_plain)
+                .and_then(|last| kernel[*last].dims.last().copied())
+                .filter(|dim| !is_sparse(dim)),
             bits,
         }
     }
@@ -185,6 +201,7 @@ impl<'k> Work<'k> {
                 self.phases[phase].reductions += 1;
                 plain
             }
+            Op::Binary(ir::Binary::Div | ir::Binary::Rem, ..) => 2 * (transcendental + plain),
             Op::Binary(..) | Op::Compare(..) | Op::Select(..) | Op::Cast(_) => plain,
             _ => return,
         };
@@ -206,6 +223,24 @@ impl<'k> Work<'k> {
 
     pub fn multiplies(&self) -> bool {
         self.products().next().is_some()
+    }
+
+    /// Whether one product's result feeds another, as in attention.
+    pub fn is_chained(&self) -> bool {
+        self.products().any(|product| product.is_chained)
+    }
+
+    /// Whether a dimension is like the head of attention: one tile usually holds all of it. A
+    /// dimension of a later product alone can have several, but each repeats the earlier product.
+    pub fn is_head(&self, dim: DimId) -> bool {
+        let has = |is_chained: bool| {
+            self.products()
+                .any(|product| product.is_chained == is_chained && product.free.contains(&dim))
+        };
+        match self.kernel[dim].role {
+            Role::Whole => self.multiplies(),
+            role => role == Role::Spread && has(true) && !has(false),
+        }
     }
 
     /// Whether some tile's rows run along a dimension.
@@ -249,6 +284,8 @@ fn product(
     };
     let instructions = machine.target.matrix_instructions().iter().filter(|mma| mma.input == input);
     let rate = instructions.map(|mma| mma.size * mma.size * mma.k / mma.cycles).max().unwrap_or(1);
+    // Where fp8 has a double rate by scaled instructions, 4-bit operands have twice that.
+    let rate = if widest.bits() == 4 && machine.copies { 2 * rate } else { rate };
     let own =
         |operand: ValueId| kernel[operand].dims[usize::from(kernel[operand].dims[0] == depth)];
     let is_staged = |operand: ValueId| is_streamed(operand) && !origins.follows_dot[operand.0];

@@ -7,6 +7,7 @@ use super::shapes::Shape;
 use super::work::Work;
 use super::{BackEnd, Family, extents};
 use crate::abi::{Formula, MAX_EXTENT};
+use crate::driver::canonical;
 use crate::error::{Blame, Error, Result, refuse};
 use crate::ir::Kernel;
 use crate::{Options, Sizes, Target, Variant};
@@ -34,7 +35,7 @@ pub(super) fn compile(
             ),
         );
     }
-    let (resolved, machine) = (crate::resolve(kernel, &common)?, Machine::of(target));
+    let (resolved, machine) = (canonical(kernel, &common)?, Machine::of(target));
     let mut priced = Vec::new();
     for (index, arm) in arms.iter().enumerate() {
         let place = format!("in the variant `{}`", arm.condition(kernel));

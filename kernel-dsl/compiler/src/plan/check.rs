@@ -5,7 +5,9 @@ use crate::analysis::obstacle;
 use crate::error::{Blame, Result, refuse};
 use crate::ir::{Element, Op, ParamId, ParamKind, Role, Statement, Unary, contains, visit};
 use crate::target::Input;
-use crate::{MAX_GROUPS, Mover, Precision, Preset, Schedule, Target};
+use crate::{
+    ANY_K, FallbackLoop, MAX_GROUPS, MainLoop, Mover, Precision, Preset, Schedule, Target,
+};
 
 const MAX_TILE: u32 = 4096;
 pub(super) const MAX_THREADS: u32 = 1024;
@@ -151,10 +153,11 @@ fn check_instructions(request: Request) -> Result<()> {
             let shapes = target.matrix_instructions().iter().filter(|mma| mma.input == input);
             let shapes: Vec<String> =
                 shapes.map(|mma| format!("({0}, {0}, {1})", mma.size, mma.k)).collect();
+            let k = if k == ANY_K { String::new() } else { format!("x{k}") };
             return refuse(
                 Blame::Option("mma"),
                 format!(
-                    "{target} has no {m}x{n}x{k} instruction for `{input}`; it has {}",
+                    "{target} has no {m}x{n}{k} instruction for `{input}`; it has {}",
                     shapes.join(", ")
                 ),
             );
@@ -236,6 +239,8 @@ fn check_ranges(request: Request) -> Result<()> {
         ("prefetch_global", options.prefetch_global, 0..=2, false),
         ("prefetch_local", options.prefetch_local, 0..=64, false),
         ("lds_buffers", options.lds_buffers, 1..=4, false),
+        ("read_ahead", options.read_ahead, 0..=8, false),
+        ("skew", options.skew, 0..=1, false),
         ("split_k", options.split_k, 1..=MAX_SPLITS, false),
         ("vector_width", options.vector_width, 1..=16, true),
         ("band", options.band, 1..=1024, true),
@@ -269,7 +274,17 @@ fn check_loop_options(request: Request) -> Result<()> {
             format!("a schedule has at most {MAX_GROUPS} groups, not {}", groups.len()),
         );
     }
+    if options.skew > Some(0) && (!request.is_chained() || options.prefetch_global == Some(0)) {
+        return refuse(
+            Blame::Option("skew"),
+            "`skew` runs a dot a trip ahead of those that need its result, so it needs such dots, and a `prefetch_global` above 0",
+        );
+    }
     match request.loop_option() {
+        Some(name) if options.main_loop == Some(MainLoop::None) => refuse(
+            Blame::Option(name),
+            format!("`{name}` shapes a pipelined loop, and `main_loop = none` leaves none"),
+        ),
         Some(name) if !request.has_steady_loop() => {
             let innermost =
                 request.facts.loops.last().and_then(|inner| obstacle(request.facts, inner));
@@ -291,6 +306,10 @@ impl Request<'_> {
             ("prefetch_global", options.prefetch_global > Some(0)),
             ("prefetch_local", options.prefetch_local > Some(0)),
             ("lds_buffers", options.lds_buffers > Some(1)),
+            ("read_ahead", options.read_ahead > Some(0)),
+            ("skew", options.skew > Some(0)),
+            ("main_loop", options.main_loop.is_some_and(|tiles| tiles != MainLoop::None)),
+            ("fallback_loop", options.fallback_loop.is_some_and(|how| how != FallbackLoop::None)),
             (
                 "schedule",
                 options.schedule.iter().any(|schedule| *schedule != Schedule::Preset(Preset::Auto)),

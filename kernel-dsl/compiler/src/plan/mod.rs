@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::ir::{DimId, Element, Op, Placed, Role};
 use crate::layout::Axis;
 use crate::target::{Chip, Input, Mma, Workgroup};
-use crate::{Mover, Options, Precision, Target};
+use crate::{ANY_K, FallbackLoop, MainLoop, Mover, Options, Precision, Target};
 pub(crate) use check::check_request;
 pub(crate) use launch::OUT_OF_RANGE;
 pub(crate) use route::{Route, Transit};
@@ -156,9 +156,8 @@ impl<'a> Request<'a> {
     /// The instructions that a dot may use, deepest first.
     fn instructions(&self, dot: &Dot) -> impl Iterator<Item = &'static Mma> + use<> {
         let (input, shape) = (self.input(dot), self.options.mma.filter(|_| !self.is_exact(dot)));
-        let fits = move |mma: &&Mma| {
-            mma.input == input && shape.is_none_or(|shape| shape == [mma.size, mma.size, mma.k])
-        };
+        let fits =
+            move |mma: &&Mma| mma.input == input && shape.is_none_or(|shape| mma.has_shape(shape));
         self.target.matrix_instructions().iter().filter(fits)
     }
 
@@ -168,6 +167,16 @@ impl<'a> Request<'a> {
 
     fn is_result_dim(&self, dim: DimId) -> bool {
         self.facts.dots.iter().any(|dot| dot.free.contains(&dim))
+    }
+
+    /// Whether one dot's result feeds another within a trip.
+    fn is_chained(&self) -> bool {
+        self.facts.dots.iter().any(|dot| dot.level > 0)
+    }
+
+    /// Whether a loop has bounds, near which its tiles may need masks.
+    fn has_masks(&self) -> bool {
+        self.facts.loops.iter().any(|walk| walk.until.or(walk.from).is_some())
     }
 
     fn has_steady_loop(&self) -> bool {
@@ -265,15 +274,26 @@ impl<'a> Plan<'a> {
                 options.waves.insert(dim, choices.waves[dim.0]);
             }
         }
-        if let Some(first) = self.dots.first().map(|dot| dot.mma)
-            && self.dots.iter().all(|dot| dot.mma.k == first.k)
-        {
-            options.mma = Some([first.size, first.size, first.k]);
+        if let Some(first) = self.dots.first().map(|dot| dot.mma) {
+            let is_shared = self.dots.iter().all(|dot| dot.mma.k == first.k);
+            options.mma = Some([first.size, first.size, if is_shared { first.k } else { ANY_K }]);
         }
         if request.has_steady_loop() {
             options.prefetch_global = Some(choices.prefetch_global);
             options.prefetch_local = Some(choices.prefetch_local);
             options.lds_buffers = Some(choices.lds_buffers);
+            options.read_ahead = (!self.dots.is_empty()).then_some(choices.read_ahead);
+            options.skew = request.is_chained().then_some(choices.skew.into());
+            options.main_loop = match (choices.pipelines, choices.keeps_masks) {
+                (false, _) => Some(MainLoop::None),
+                (_, true) => request.has_masks().then_some(MainLoop::Masked),
+                (_, false) => Some(MainLoop::Unmasked),
+            };
+            options.fallback_loop = Some(match choices.second_loop {
+                None => FallbackLoop::None,
+                Some(0) => FallbackLoop::Serial,
+                Some(_) => FallbackLoop::Prefetched,
+            });
         }
         options.load.extend(
             request.streamed_tensors().into_iter().map(|tensor| (tensor, choices.movers[tensor.0])),

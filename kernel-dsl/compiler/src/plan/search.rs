@@ -5,10 +5,12 @@ use super::estimate::{MARGIN, Needs, needs};
 use super::fit::check_choices;
 use super::route::step_elements;
 use super::{Choices, Request};
-use crate::Mover;
+use crate::analysis::Access;
 use crate::ir::{DimId, Op, ParamId, Role};
 use crate::layout::blocked::LINE_BYTES;
 use crate::target::{Chip, Mma};
+use crate::{FallbackLoop, MainLoop, Mover};
+use std::collections::BTreeSet;
 
 /// How much is given up in order to fit.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -30,6 +32,9 @@ const TRIES: usize = 4;
 const SHORT_TRIP: u32 = 1536;
 /// Fewer cycles than this in a step do not hide an LDS read.
 const SHORT_STEP: u32 = 96;
+
+/// The most instruction tiles in a result whose operands are loaded straight into registers.
+const FEW_FRAGMENTS: u32 = 2;
 
 /// Sets of choices to try in turn. The last one is the least demanding, so its error is the one
 /// to report.
@@ -73,12 +78,11 @@ pub(crate) fn candidates(request: Request<'_>) -> impl Iterator<Item = Choices> 
 fn with_lesser_side_loops(request: Request, choices: Choices) -> Vec<Choices> {
     let stages_more =
         choices.second_loop > Some(0) && choices.movers.iter().any(|mover| mover.is_dma());
-    let has_masks = request.facts.loops.iter().any(|walk| walk.until.or(walk.from).is_some());
     let mut all = vec![choices];
-    if stages_more {
+    if stages_more && request.options.fallback_loop.is_none() {
         all.push(Choices { second_loop: Some(0), ..all[0].clone() });
     }
-    if has_masks {
+    if request.has_masks() && request.options.main_loop.is_none() {
         all.push(Choices { keeps_masks: false, ..all[all.len() - 1].clone() });
     }
     all
@@ -118,6 +122,28 @@ fn sizes(request: Request, dim: DimId, defaults: &[u32]) -> Vec<u32> {
     sizes
 }
 
+/// The sizes to try along a dimension that no dot has. Without dots, a tile is long in the one direction
+/// that memory runs in, if there is one.
+fn plain_sizes(request: Request, dim: DimId) -> &'static [u32] {
+    let (facts, kernel) = (request.facts, request.facts.kernel);
+    let tiled = |dim: &DimId| kernel[*dim].role.is_tiled();
+    let rank = |access: &Access| kernel[access.tensor].dims.iter().filter(|dim| tiled(dim)).count();
+    let highest = facts.accesses().map(rank).max().unwrap_or(0);
+    let runs = facts
+        .accesses()
+        .filter(|access| rank(access) == highest)
+        .filter_map(|access| access.run(kernel));
+    let rows: BTreeSet<DimId> = runs.map(|run| run.0).filter(tiled).collect();
+    let is_open =
+        |row: DimId| kernel[row].role != Role::Whole && !request.options.tile.contains_key(&row);
+    match rows.first().filter(|&&row| rows.len() == 1 && is_open(row) && facts.dots.is_empty()) {
+        Some(&row) if row == dim && request.dims().filter(tiled).count() == 1 => &[2048, 256, 64],
+        Some(&row) if row == dim => &[256, 64, 16],
+        Some(_) => &[16, 4, 1],
+        None => &[64, 16, 4, 1],
+    }
+}
+
 /// Tiles along all but the walked dimensions, largest first.
 fn output_tiles(request: Request) -> Vec<Vec<u32>> {
     let kernel = request.facts.kernel;
@@ -129,7 +155,7 @@ fn output_tiles(request: Request) -> Vec<Vec<u32>> {
             Role::Spread if request.is_result_dim(dim) => {
                 sizes(request, dim, &[256, 128, 64, 32, 16])
             }
-            Role::Spread => sizes(request, dim, &[64, 16, 4, 1]),
+            Role::Spread => sizes(request, dim, plain_sizes(request, dim)),
         };
         // Keep the product small in kernels with many dimensions.
         varied += usize::from(sizes.len() > 1);
@@ -190,6 +216,10 @@ fn ranked(request: Request, output_tile: &[u32], effort: Effort, must_fit: bool)
     let depths = |dim: DimId| {
         if facts.kernel[dim].role != Role::Walked {
             return vec![output_tile[dim.0]];
+        }
+        if facts.dots.is_empty() {
+            let all = sizes(request, dim, plain_sizes(request, dim));
+            return vec![all[if must_fit { 0 } else { all.len() - 1 }]];
         }
         // At least a cache line of the narrowest type that is contracted along it.
         let bytes = facts
@@ -275,9 +305,21 @@ fn excess(chip: &Chip, choices: &Choices, needs: &Needs) -> u32 {
 fn basic(request: Request, tile: &[u32], waves: &[u32], mma_size: u32, effort: Effort) -> Choices {
     let (facts, options) = (request.facts, request.options);
     let mover = |tensor| options.load.get(&ParamId(tensor)).copied().unwrap_or(Mover::Staged);
-    let steady = request.has_steady_loop();
-    let prefetch_global =
-        options.prefetch_global.unwrap_or(if effort >= Effort::Serial || !steady { 0 } else { 2 });
+    let main_loop = options.main_loop.unwrap_or(match effort {
+        Effort::Full | Effort::Lean => MainLoop::Masked,
+        Effort::Shallow | Effort::Serial => MainLoop::Unmasked,
+        Effort::Plain => MainLoop::None,
+    });
+    let steady = request.has_steady_loop() && main_loop != MainLoop::None;
+    let overlaps = steady && (effort < Effort::Serial || options.skew > Some(0));
+    let prefetch_global = options.prefetch_global.unwrap_or(if overlaps { 2 } else { 0 });
+    let usual_skew = effort == Effort::Full && request.is_chained() && prefetch_global > 0;
+    let second_loop = match options.fallback_loop {
+        None => (effort < Effort::Shallow && steady).then_some(prefetch_global),
+        Some(FallbackLoop::Prefetched) => Some(prefetch_global),
+        Some(FallbackLoop::Serial) => Some(0),
+        Some(FallbackLoop::None) => None,
+    };
     Choices {
         tile: tile.to_vec(),
         waves: waves.to_vec(),
@@ -289,11 +331,11 @@ fn basic(request: Request, tile: &[u32], waves: &[u32], mma_size: u32, effort: E
             .prefetch_local
             .unwrap_or((effort < Effort::Shallow && steady).into()),
         lds_buffers: options.lds_buffers.unwrap_or(1),
-        read_ahead: 0,
-        skew: effort == Effort::Full && facts.dots.iter().any(|dot| dot.level > 0),
-        keeps_masks: effort < Effort::Shallow,
-        second_loop: (effort < Effort::Shallow).then_some(prefetch_global),
-        pipelines: effort < Effort::Plain,
+        read_ahead: options.read_ahead.unwrap_or(0),
+        skew: options.skew.map_or(usual_skew, |trips| trips > 0),
+        keeps_masks: main_loop == MainLoop::Masked,
+        second_loop,
+        pipelines: main_loop != MainLoop::None,
     }
 }
 
@@ -305,6 +347,7 @@ fn buffer(
     effort: Effort,
 ) -> Needs {
     let (facts, options, chip) = (request.facts, request.options, request.target.chip());
+    prefer_registers(request, choices);
     let single = needs(request, &Choices { lds_buffers: 1, ..choices.clone() }, instructions);
     let (double, waves) = (Needs { lds_bytes: single.lds_bytes * 2, ..single }, choices.wave_count);
     let occupancy = |needs: &Needs| needs.waves_per_simd(chip, waves).min(2);
@@ -342,8 +385,11 @@ fn buffer(
         }
         steps = steps.max(per_lane / step);
     }
+    if options.read_ahead.is_some() {
+        return needs(request, choices, instructions);
+    }
     // Finishing a tile's reads early frees its buffer early. Dots in a chain take turns anyway.
-    let chained = facts.dots.iter().any(|dot| dot.level > 0);
+    let chained = request.is_chained();
     let frees_buffer =
         choices.lds_buffers == 1 || choices.movers.iter().any(|mover| mover.is_dma());
     let wanted = if effort == Effort::Full && frees_buffer && !chained && choices.prefetch_local > 0
@@ -364,6 +410,29 @@ fn buffer(
     }
     choices.read_ahead = 0;
     plain
+}
+
+/// A lone wave with a small tile shares nothing, so LDS would only cost it occupancy and time.
+fn prefer_registers(request: Request, choices: &mut Choices) {
+    let (facts, options) = (request.facts, request.options);
+    if choices.wave_count > 1 || options.lds_buffers.or(options.prefetch_local).is_some() {
+        return;
+    }
+    for dot in &facts.dots {
+        let fragments: u32 = dot.free.iter().map(|&dim| choices.fragments(dim)).product();
+        for &(load, tensor) in dot.loads.iter().flatten().filter(|_| fragments <= FEW_FRAGMENTS) {
+            let is_only_operand = facts.dots.iter().all(|other| {
+                other.dim == dot.dim || other.loads.iter().flatten().all(|own| own.1 != tensor)
+            });
+            if facts.is_streamed(dot, load)
+                && facts.contiguous(tensor) == Some(dot.dim)
+                && is_only_operand
+                && !options.load.contains_key(&tensor)
+            {
+                choices.movers[tensor.0] = Mover::DirectToRegisters;
+            }
+        }
+    }
 }
 
 /// Sends plain operands straight to LDS, on chips that can do so 16 bytes at a time.
@@ -389,6 +458,7 @@ fn prefer_copies(request: Request, choices: &mut Choices) {
             let readable = facts.contiguous(tensor) == Some(dot.dim) || bytes >= 4 || turns;
             if facts.is_streamed(dot, operand)
                 && readable
+                && choices.movers[tensor.0] == Mover::Staged
                 && facts.is_copyable(operand, best != Mover::DirectToLds)
                 && !gathered.contains(&operand)
                 && !request.is_emulated(dot)

@@ -66,6 +66,8 @@ fn alternatives(blame: Blame, kernel: &Kernel, options: &Options) -> Vec<Options
         Blame::Option("prefetch_local") => {
             number(|options| &mut options.prefetch_local, &[0, 1, 2])
         }
+        Blame::Option("read_ahead") => number(|options| &mut options.read_ahead, &[0, 1, 8]),
+        Blame::Option("skew") => number(|options| &mut options.skew, &[0, 1]),
         Blame::Option("vector_width") => number(|options| &mut options.vector_width, &[1, 2, 4, 8]),
         Blame::Option("wave_size") => number(|options| &mut options.wave_size, &[32, 64]),
         Blame::Option("band") => number(|options| &mut options.band, &[1, 2, 4, 8, 16, 1024]),

@@ -2,7 +2,9 @@
 
 use crate::data::DataArguments;
 use crate::source::SourceArguments;
+use clap::builder::PossibleValuesParser;
 use kernel_dsl::{Compiled, Problem};
+use kernel_dsl_compiler::ir_passes;
 use std::io::{Write, stdout};
 use std::process::ExitCode;
 
@@ -16,15 +18,29 @@ pub struct Arguments {
     size: Vec<Problem>,
     #[command(flatten)]
     data: DataArguments,
+    /// Print the IR after this pass in place of the assembly
+    #[arg(long, value_name = "PASS", value_parser = PossibleValuesParser::new(ir_passes()))]
+    dump_after: Option<String>,
 }
 
 pub fn run(arguments: Arguments) -> crate::Result<ExitCode> {
     for source in arguments.source.read_each()? {
-        let (kernel, target) = (source.compile()?, source.targets[0]);
+        let target = source.targets[0];
+        // The IR is most wanted of a kernel that is refused.
+        if let (Some(pass), []) = (&arguments.dump_after, &arguments.size[..]) {
+            write!(stdout(), "{}", source.dump_after(target, pass)?)?;
+            continue;
+        }
+        let kernel = source.compile()?;
         let show = |member: &Compiled| {
-            write!(stdout(), "{}", member.asm)?;
+            match &arguments.dump_after {
+                Some(pass) => {
+                    write!(stdout(), "{}", kernel.source_of(member).dump_after(target, pass)?)?
+                }
+                None => write!(stdout(), "{}", member.asm)?,
+            }
             eprintln!("{}\n{}", kernel.source_of(member).attribute(), member.report);
-            std::io::Result::Ok(())
+            crate::Result::Ok(())
         };
         if arguments.size.is_empty() {
             let members = kernel.members(target)?;
