@@ -419,7 +419,7 @@ fn prefer_registers(request: Request, choices: &mut Choices) {
         return;
     }
     for dot in &facts.dots {
-        let fragments: u32 = dot.free.iter().map(|&dim| choices.fragments(dim)).product();
+        let fragments: u32 = request.fragments(choices, dot).iter().product();
         for &(load, tensor) in dot.loads.iter().flatten().filter(|_| fragments <= FEW_FRAGMENTS) {
             let is_only_operand = facts.dots.iter().all(|other| {
                 other.dim == dot.dim || other.loads.iter().flatten().all(|own| own.1 != tensor)
