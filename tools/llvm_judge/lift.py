@@ -21,6 +21,8 @@ RENAMED = [
     ("V_LSHLREV_B64_e32", "V_LSHLREV_B64_pseudo_e32"),
     ("V_ADD_CO_CI_U32", "V_ADDC_U32"),
     ("V_SUB_CO_CI_U32", "V_SUBB_U32"),
+    ("V_ADDC_CO_U32", "V_ADDC_U32"),
+    ("V_SUBB_CO_U32", "V_SUBB_U32"),
 ]
 
 HEADER = """--- |

@@ -14,9 +14,11 @@ type Rewrite = fn(&mut Kernel);
 type Placement = fn(&mut Kernel, &Plan);
 
 /// The passes that need no plan. The IR is simplified and verified after each.
-const REWRITES: [(&str, Rewrite); 5] = [
+const REWRITES: [(&str, Rewrite); 7] = [
     ("debug", rewrite::drop_debug),
     ("vector_dots", rewrite::dots_to_sums),
+    ("scales", rewrite::simplify_scales),
+    ("zero_points", rewrite::fuse_zero_points),
     ("unswitch", rewrite::unswitch),
     ("selects", rewrite::branches_to_selects),
     ("accumulate", rewrite::accumulate),
@@ -38,7 +40,11 @@ const PLACEMENTS: [(&str, Placement); 9] = [
 /// The passes after which there is IR to print, in order.
 pub fn ir_passes() -> impl Iterator<Item = &'static str> {
     let (rewrites, placements) = (REWRITES.map(|pass| pass.0), PLACEMENTS.map(|pass| pass.0));
-    ["resolve", "simplify"].into_iter().chain(rewrites).chain(placements)
+    ["resolve", "simplify"]
+        .into_iter()
+        .chain(rewrites)
+        .chain(["nibbles", "operands"])
+        .chain(placements)
 }
 
 /// Hears of each pass as it starts, and again with the IR that it leaves, if it leaves any.
@@ -115,7 +121,9 @@ fn checked(pass: &str, kernel: &Kernel) -> Result<()> {
     ir::verify::verify(kernel).or_else(|fault| {
         refuse(
             Blame::Compiler,
-            format!("a fault in the compiler: after the pass `{pass}`, {fault}"),
+            format!(
+                "internal error in kernel-dsl, please report it: after the pass `{pass}`, {fault}"
+            ),
         )
     })
 }
@@ -147,7 +155,12 @@ fn run_passes(
     target: Target,
     observer: Observer,
 ) -> Result<Compiled> {
-    let kernel = rewritten(kernel, options, observer)?;
+    let (written, mut kernel) = (kernel, rewritten(kernel, options, observer)?);
+    rewrite::check_packed_stores(&kernel)?;
+    run_pass("nibbles", &mut kernel, observer, rewrite::pack_nibbles)?;
+    run_pass("operands", &mut kernel, observer, |kernel| {
+        place::widen_operands(kernel, options, target)
+    })?;
     observer("plan", None);
     let request = Request { facts: &Facts::new(&kernel), options, target };
     plan::check_request(request).map_err(|mut error| {
@@ -160,7 +173,7 @@ fn run_passes(
     let mut refusal = Error { blame: Blame::Option("tile"), message };
     let mut first_refused = None;
     for choices in plan::search::candidates(request) {
-        match generate(request, choices.clone(), first_refused.as_ref(), observer) {
+        match generate(request, choices.clone(), written, first_refused.as_ref(), observer) {
             Ok(compiled) => return Ok(compiled),
             // A schedule is written for the loop that the author saw, not for a lesser one. Nor is
             // a fault in the compiler hidden behind a slower kernel.
@@ -180,6 +193,7 @@ fn run_passes(
 fn generate(
     request: Request,
     choices: Choices,
+    written: &Kernel,
     refused: Option<&(Choices, Error)>,
     observer: Observer,
 ) -> Result<Compiled> {
@@ -192,7 +206,8 @@ fn generate(
     starts("select");
     let facts = Facts::new(&placed);
     let (plan, workgroup) = (first_plan.for_placed(&facts)?, first_plan.workgroup());
-    let select::Selected { mut code, abi, lds_bytes } = select::select(&plan)?;
+    let select::Selected { mut code, mut abi, lds_bytes } = select::select(&plan)?;
+    rewrite::count_nibbles(&mut abi, written, &placed);
     starts("pipeline");
     pipeline::pipeline(&plan, &mut code)?;
     let mut function = code.finish();

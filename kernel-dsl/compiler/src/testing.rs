@@ -79,3 +79,18 @@ pub(crate) fn placed(pass: &str, options: &str, function: &str) -> String {
     let text = crate::dump_after(&kernel, &options, TARGET, pass).unwrap();
     text[text.find('\n').unwrap()..].into()
 }
+
+/// A product of `x` and an expression of the weights `w`, their scales `s` and their zero points `z`.
+pub(crate) fn quantised(options: &str, [x, w, s]: [&str; 3], operand: &str) -> (Kernel, Options) {
+    let function = format!(
+        "fn test<M, N, K>(x: &Tensor<{x}, (M, K)>, w: &Tensor<{w}, (N, K)>, s: &Tensor<{s}, (N, Per<K, 32>)>, z: &Tensor<u8, (N, Per<K, 32>)>, o: &mut Tensor<f32, (M, N)>) {{
+            let mut acc = zeros::<f32, (M, N)>();
+            for k in K::tiles() {{
+                let (w, s, z) = (w.load(k), s.load(k), z.load(k));
+                acc += dot::<K>(x.load(k), {operand});
+            }}
+            o.store(acc);
+        }}"
+    );
+    parse(options, &function)
+}

@@ -4,15 +4,18 @@
 
 mod gathering;
 mod options;
+mod positions;
 mod programs;
+mod quantised;
 mod sharing;
 mod softmax;
 
 use fastrand::Rng;
 use kernel_dsl::sim::{Program, llvm};
 use kernel_dsl::{Device, Error, Inputs, Kernel, Problem, Source, Target};
-use kernel_dsl_tests::judge;
+use kernel_dsl_tests::{ONE_MEMBER, judge};
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())]
@@ -37,11 +40,13 @@ fn extent(random: &mut Rng, tile: usize, tiles: usize) -> usize {
 fn problem(random: &mut Rng, kernel: &Kernel, target: Target) -> Problem {
     use kernel_dsl_compiler::ir::{DimId, Role};
     let tiles = &kernel.compiled(target).unwrap().options.tile;
-    let dims = kernel.source().kernel.dims.iter().enumerate();
+    let dims = kernel.source().kernel.dims.iter().enumerate().filter(|(_, dim)| dim.per.is_none());
     dims.map(|(index, dim)| {
         let tile = tiles.get(&DimId(index)).map_or(1, |&tile| tile as usize);
         let size = match dim.role {
-            Role::Batch | Role::Stepped | Role::Bound => random.usize(1..=3),
+            Role::Batch | Role::Stepped => random.usize(1..=3),
+            Role::Bound if dim.name == "X" => random.usize(1..=3),
+            Role::Bound => extent(random, 64, 4),
             Role::Spread => extent(random, tile, if tile > 64 { 2 } else { 3 }).min(tile + 70),
             Role::Walked => extent(random, tile, 6),
             Role::Whole => extent(random, tile, 1).min(tile),
@@ -51,67 +56,85 @@ fn problem(random: &mut Rng, kernel: &Kernel, target: Target) -> Problem {
     .collect()
 }
 
+/// What the seeds so far have come to.
+#[derive(Default)]
+struct Tally {
+    accepted: u32,
+    elements: usize,
+    unbounded: usize,
+    to_judge: Vec<(String, String)>,
+}
+
 /// Tries the kernel that `write` gives for each seed, and returns the share that compiled.
 fn explore(default: Range<u64>, write: impl Fn(&mut Rng, Target) -> String) -> f64 {
-    let (mut failures, mut accepted, mut elements, mut unbounded) = (Vec::new(), 0, 0, 0);
-    let (seeds, mut to_judge) = (seeds(default), Vec::new());
+    let (seeds, mut tally, mut failures) = (seeds(default), Tally::default(), Vec::new());
     for seed in seeds.clone() {
         let (random, target) =
             (&mut Rng::with_seed(seed), Target::ALL[seed as usize % Target::ALL.len()]);
         let text = write(random, target);
-        let mut fail = |what: String| failures.push(format!("seed {seed}: {what}\n{text}\n"));
-        let source =
-            Source::parse(&text).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{text}"));
-        // A family takes several times as long to build, so one seed in seven gets it.
-        let source =
-            if seed % 7 == 0 { source } else { source.with(kernel_dsl_tests::ONE_MEMBER).unwrap() };
-        let kernel = match source.compile() {
-            Ok(kernel) => kernel,
-            Err(error) => {
-                match error.to_string() {
-                    message if message.contains("internal error") => fail(message),
-                    message => println!("seed {seed} is refused on {target}: {message}"),
-                }
-                continue;
+        let tried =
+            catch_unwind(AssertUnwindSafe(|| try_kernel(&text, target, seed, random, &mut tally)));
+        if let Err(what) = tried.unwrap_or_else(|_| Err("it panicked".into())) {
+            failures.push(format!("seed {seed}: {what}\n{text}\n"));
+        }
+    }
+    let Tally { accepted, elements, unbounded, to_judge } = tally;
+    let additions = judge::additions(&to_judge);
+    assert!(
+        failures.is_empty() && additions.is_empty(),
+        "{}\nLLVM adds:\n{additions}",
+        failures.join("\n")
+    );
+    assert!(unbounded * 50 <= elements, "{unbounded} of {elements} elements were not checked");
+    f64::from(accepted) / seeds.count() as f64
+}
+
+fn try_kernel(
+    text: &str,
+    target: Target,
+    seed: u64,
+    random: &mut Rng,
+    tally: &mut Tally,
+) -> Result<(), Box<dyn std::error::Error>> {
+    let source = Source::parse(text)?;
+    // A family takes several times as long to build, so one seed in seven gets it.
+    let source = if seed.is_multiple_of(7) { source } else { source.with(ONE_MEMBER)? };
+    let kernel = match source.compile() {
+        Ok(kernel) => kernel,
+        Err(error) if error.to_string().contains("internal error") => return Err(error.into()),
+        Err(error) => {
+            println!("seed {seed} is refused on {target}: {error}");
+            return Ok(());
+        }
+    };
+    tally.accepted += 1;
+    // A fifth of them, which takes in every target.
+    if seed.is_multiple_of(5) {
+        tally.to_judge.push((format!("seed-{seed}"), kernel.compiled(target)?.asm.to_string()));
+    }
+    kernel_dsl_tests::reproduce(&kernel, target)?;
+    round_trip(&kernel, target)?;
+    for _ in 0..2 {
+        let problem = problem(random, &kernel, target);
+        let (padding, misalign) = (pick(random, &[0, 0, 1, 3, 8]), random.u8(..3) == 0);
+        let inputs = Inputs { seed, padding, misalign, capture: None };
+        match kernel.check(&Device::simulator(target), &problem, &inputs) {
+            Ok(agreement) => {
+                tally.elements += agreement.elements;
+                tally.unbounded += agreement.unbounded;
             }
-        };
-        accepted += 1;
-        // A fifth of them, which takes in every target.
-        if seed % 5 == 0 {
-            let assembly = kernel.compiled(target).unwrap().asm.to_string();
-            to_judge.push((format!("seed-{seed}"), assembly));
-        }
-        if let Err(difference) = kernel_dsl_tests::reproduce(&kernel, target) {
-            fail(difference);
-        }
-        if let Err(error) = round_trip(&kernel, target) {
-            fail(error.to_string());
-        }
-        for _ in 0..2 {
-            let problem = problem(random, &kernel, target);
-            let (padding, misalign) = (pick(random, &[0, 0, 1, 3, 8]), random.u8(..3) == 0);
-            let inputs = Inputs { seed, padding, misalign, capture: None };
-            match kernel.check(&Device::simulator(target), &problem, &inputs) {
-                Ok(agreement) => {
-                    (elements, unbounded) =
-                        (elements + agreement.elements, unbounded + agreement.unbounded)
-                }
-                // The one launch that a kernel with several outputs refuses.
-                Err(Error::Argument { reason, .. }) if reason.contains("an empty dimension") => {}
-                Err(error) => {
-                    let misalign = if misalign { " --misalign" } else { "" };
-                    fail(format!(
-                        "--size {problem} --seed {seed} --pad {padding}{misalign}\n{error}"
-                    ));
-                    break;
-                }
+            // The one launch that a kernel with several outputs refuses.
+            Err(Error::Argument { reason, .. }) if reason.contains("an empty dimension") => {}
+            Err(error) => {
+                let misalign = if misalign { " --misalign" } else { "" };
+                return Err(format!(
+                    "--size {problem} --seed {seed} --pad {padding}{misalign}\n{error}"
+                )
+                .into());
             }
         }
     }
-    assert!(failures.is_empty(), "{} failures\n{}", failures.len(), failures.join("\n"));
-    assert_eq!(judge::additions(&to_judge), "", "LLVM adds these");
-    assert!(unbounded * 50 <= elements, "{unbounded} of {elements} elements were not checked");
-    f64::from(accepted) / seeds.count() as f64
+    Ok(())
 }
 
 /// LLVM must assemble and link the text, and disassemble it to the same operands.

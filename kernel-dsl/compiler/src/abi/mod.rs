@@ -144,13 +144,11 @@ impl Operator {
 }
 
 impl Formula {
-    pub(crate) fn substitute_splits(&mut self, splits: &Self) {
+    /// Replaces each leaf for which `replacement` gives another formula.
+    pub(crate) fn substitute(&mut self, replacement: &impl Fn(&Self) -> Option<Self>) {
         match self {
-            Self::Splits => *self = splits.clone(),
-            Self::Apply(_, operands) => {
-                operands.iter_mut().for_each(|x| x.substitute_splits(splits))
-            }
-            _ => {}
+            Self::Apply(_, operands) => operands.iter_mut().for_each(|x| x.substitute(replacement)),
+            _ => replacement(self).into_iter().for_each(|other| *self = other),
         }
     }
 

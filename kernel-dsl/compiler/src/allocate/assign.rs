@@ -23,6 +23,8 @@ struct Group<'a> {
     short: bool,
     /// Only matrix and memory instructions touch it.
     may_be_agpr: bool,
+    /// Some instruction takes it in an operand that no mode extends.
+    needs_first_window: bool,
 }
 
 /// When each physical register is taken.
@@ -94,7 +96,7 @@ impl Reservations<'_> {
 fn agpr_operands(inst: &Inst) -> std::ops::Range<usize> {
     match inst.unit() {
         _ if inst.op == DS_PERMUTE || inst.op.has(ATOMIC) => 0..0,
-        Unit::Matrix => 0..4,
+        Unit::Matrix => 0..inst.regs().len() - inst.scale_count(),
         Unit::Copy
             if inst.operand(1).is_vector()
                 || !inst.operand(1).is_literal() && inst.operand(1).reg().is_none() =>
@@ -107,11 +109,15 @@ fn agpr_operands(inst: &Inst) -> std::ops::Range<usize> {
     }
 }
 
-fn collect<'a>(function: &Function, groups: &'a Groups) -> Vec<Group<'a>> {
+fn collect<'a>(chip: &Chip, function: &Function, groups: &'a Groups) -> Vec<Group<'a>> {
     let registers = &function.registers;
     let mut may_be_agpr = vec![true; registers.tuples.len()];
+    let mut needs_first_window = vec![false; registers.tuples.len()];
     for inst in function.blocks.iter().flat_map(|block| &block.insts) {
         let allowed = agpr_operands(inst);
+        for &scale in inst.regs().iter().rev().take(inst.scale_count()) {
+            needs_first_window[groups.place_of(registers, scale).0] = true;
+        }
         // Vector operands come before any scalar or implicit register, so positions agree.
         for (position, &reg) in inst.regs().iter().enumerate() {
             if !reg.scalar && !allowed.contains(&position) {
@@ -136,6 +142,7 @@ fn collect<'a>(function: &Function, groups: &'a Groups) -> Vec<Group<'a>> {
                 start,
                 short: end - start < SHORT,
                 may_be_agpr: may_be_agpr[root] && !tuple.reg.scalar,
+                needs_first_window: needs_first_window[root] && chip.vgprs > WINDOW,
             });
         }
     }
@@ -168,7 +175,7 @@ pub(super) fn assign(
     lds_bytes: u32,
 ) -> Result<(Vec<u32>, Usage)> {
     let (chip, waves) = (workgroup.chip(), workgroup.waves);
-    let mut all = collect(function, groups);
+    let mut all = collect(chip, function, groups);
     let positions = all
         .iter()
         .flat_map(|group| group.ranges)
@@ -187,10 +194,11 @@ pub(super) fn assign(
     let mut short_of_sgprs = false;
     for take_turns in [true, false].into_iter().filter(|_| needed <= budget) {
         // Wide and long-lived groups are the hardest to place.
-        let turns = |group: &Group| take_turns && group.short;
+        let turns = |group: &Group| take_turns && group.short && !group.needs_first_window;
         all.sort_by_cached_key(|group| {
             (
                 group.tuple.fixed.is_none(),
+                !group.needs_first_window,
                 turns(group),
                 !group.tuple.prefers_agprs,
                 std::cmp::Reverse(group.tuple.reg.len),

@@ -106,11 +106,32 @@ impl Access {
         })
     }
 
+    /// How many positions along a dimension of the tile share each of the tensor's entries.
+    pub fn block(&self, dim: DimId) -> u32 {
+        self.own(dim).map_or(1, |own| own.1)
+    }
+
+    /// The same if that dimension lies along the tensor's rows, and otherwise 1.
+    pub fn row_block(&self, along: DimId) -> u32 {
+        match self.positions.last().map(|last| &last.kind) {
+            Some(&Kind::Own { dim, block }) if dim == along => block,
+            _ => 1,
+        }
+    }
+
+    /// Whether its tile repeats each entry, more than a byte of 4-bit values does.
+    pub fn is_sparse(&self, kernel: &Kernel) -> bool {
+        self.positions.iter().any(|position| {
+            let dims = &kernel[position.value].dims;
+            kernel[position.along].per.is_some_and(|per| per.block > 2 && dims.contains(&per.of))
+        })
+    }
+
     /// The dimension along which neighbours in the tile are neighbours in memory, and for how long.
     pub fn run(&self, kernel: &Kernel) -> Option<(DimId, u32)> {
         let (last, others) = self.positions.split_last()?;
         let (dim, length) = match last.kind {
-            Kind::Own { dim, block: 1 } => (dim, None),
+            Kind::Own { dim, .. } => (dim, None),
             Kind::Run { dim, length, .. } => (dim, length),
             _ => return None,
         };
@@ -133,6 +154,11 @@ impl Facts<'_> {
         self.loads[load.0].as_ref().expect("it is a load")
     }
 
+    /// Whether a value is a load with an entry for each block.
+    pub fn is_sparse(&self, id: ValueId) -> bool {
+        self.loads[id.0].as_ref().is_some_and(|access| access.is_sparse(self.kernel))
+    }
+
     /// Those of the live loads, then those of the stores.
     pub fn accesses(&self) -> impl Iterator<Item = &Access> {
         let loads = self.live().filter_map(|id| self.loads[id.0].as_ref());
@@ -151,7 +177,7 @@ impl Facts<'_> {
         let varies = |id: ValueId| self.level[id.0] >= self.level[load.0].max(1);
         let Some(&last) = self.kernel[access.tensor].dims.last() else { return false };
         let suits = |position: &Position| match position.kind {
-            Kind::Own { block, .. } => block == 1,
+            Kind::Own { dim, block } => block == access.row_block(dim),
             Kind::Scalar => !as_box || !varies(position.value),
             Kind::Run { ref shift, .. }
                 if shift.terms.keys().any(|&term| varies(term)) && position.along == last =>

@@ -1,6 +1,6 @@
 //! The matrix products of a kernel, and how they depend on each other.
 
-use super::Facts;
+use super::{Facts, gcd};
 use crate::ir::{Binary, Carried, DimId, Op, ParamId, Placed, ValueId};
 
 /// A dot. Its operands each have one dimension of their own.
@@ -12,7 +12,11 @@ pub(crate) struct Dot {
     /// The other term of that sum.
     pub addend: Option<ValueId>,
     pub dim: DimId,
+    /// Without their scales.
     pub operands: [ValueId; 2],
+    pub scales: [Option<ValueId>; 2],
+    /// The length of the blocks of `dim` on which both scales are constant, or 0 for any.
+    pub block: u32,
     /// Each operand's own dimension.
     pub free: [DimId; 2],
     /// See [`MatrixUse`](crate::machine::MatrixUse).
@@ -24,6 +28,8 @@ pub(crate) struct Dot {
     pub folded: Option<DimId>,
     /// For each operand, the loads in it that have both its dimensions.
     pub loads: [Vec<(ValueId, ParamId)>; 2],
+    /// For each operand, the loads in it and in its scale that have an entry for each block.
+    pub sparse_loads: [Vec<(ValueId, ParamId)>; 2],
 }
 
 pub(super) fn find(facts: &Facts) -> Vec<Dot> {
@@ -46,12 +52,18 @@ pub(super) fn find(facts: &Facts) -> Vec<Dot> {
                     kernel[operand].dims[usize::from(kernel[operand].dims[0] == dim)]
                 };
                 let free = [own(x), own(y)];
+                let sparse_loads = [x, y].map(|x| facts.sparse_loads(x, &kernel[x].dims));
+                let [(x, first), (y, second)] = [x, y].map(|operand| kernel.unscaled(operand));
+                let runs = first.into_iter().chain(second).map(|scale| facts.runs[dim.0][scale.0]);
                 dots.push(Dot {
                     id,
                     result: id,
                     addend: None,
                     dim,
                     operands: [x, y],
+                    scales: [first, second],
+                    block: runs.fold(0, gcd),
+                    sparse_loads,
                     free,
                     level: behind[id.0],
                     rank: 0,
@@ -96,7 +108,12 @@ fn folded(facts: &Facts, dots: &[Dot], shape: &[DimId]) -> Option<DimId> {
         .iter()
         .filter(|next| next.operands.iter().any(|&x| has_shape(x) && facts.tile_anchors(x)));
     let reduced = facts.live().filter_map(|id| match facts.kernel[id].op {
-        Op::Reduce(_, dim, x) | Op::Placed(Placed::ReduceInLane(_, _, dim, x)) if has_shape(x) => {
+        Op::Reduce(_, dim, x)
+        | Op::ReducePer(_, dim, _, x)
+        | Op::Cumsum(dim, x)
+        | Op::Placed(Placed::ReduceInLane(_, _, dim, x))
+            if has_shape(x) =>
+        {
             Some(dim)
         }
         _ => None,
@@ -105,6 +122,18 @@ fn folded(facts: &Facts, dots: &[Dot], shape: &[DimId]) -> Option<DimId> {
 }
 
 impl Facts<'_> {
+    /// The loads in an expression that have these dimensions, but only an entry for each block.
+    pub fn sparse_loads(&self, root: ValueId, dims: &[DimId]) -> Vec<(ValueId, ParamId)> {
+        let mut loads = self.loads_over(root, dims);
+        loads.retain(|load| self.is_sparse(load.0));
+        loads
+    }
+
+    /// Whether an operand is made from bytes that each hold two neighbours along the contraction.
+    pub fn is_packed(&self, dot: &Dot, side: usize) -> bool {
+        dot.loads[side].iter().any(|load| self.access(load.0).row_block(dot.dim) == 2)
+    }
+
     /// The index of the dot that computes a value.
     pub fn dot_for(&self, result: ValueId) -> Option<usize> {
         self.dots.iter().position(|dot| dot.result == result)

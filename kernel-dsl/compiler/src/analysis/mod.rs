@@ -36,6 +36,8 @@ pub(crate) struct Facts<'k> {
     pub short_nans: Vec<bool>,
     /// The value is one thread's part of a reduction.
     pub parts: Vec<Option<PartsId>>,
+    /// By dimension, then by value: see [`constant_runs`].
+    pub runs: Vec<Vec<u32>>,
     /// The dots that a matrix instruction can do.
     pub dots: Vec<Dot>,
     pub partials: Vec<Partial>,
@@ -86,6 +88,7 @@ impl<'k> Facts<'k> {
             pinned: Vec::new(),
             short_nans: Vec::new(),
             parts: Vec::new(),
+            runs: kernel.dim_ids().map(|dim| constant_runs(kernel, dim)).collect(),
             dots: Vec::new(),
             partials: Vec::new(),
             loops: Vec::new(),
@@ -176,6 +179,8 @@ impl<'k> Facts<'k> {
             || matches!(
                 op,
                 Op::Joined
+                    | Op::ReducePer(..)
+                    | Op::Cumsum(..)
                     | Op::Placed(
                         Placed::Join(..) | Placed::Watch(..) | Placed::Any(_) | Placed::Partial(..)
                     )
@@ -241,12 +246,16 @@ impl<'k> Facts<'k> {
         found
     }
 
-    /// The loads in an expression that have all of its dimensions.
+    /// The loads in an expression that have all of its dimensions, and no `Per` of them.
     pub fn tile_loads(&self, root: ValueId) -> Vec<(ValueId, ParamId)> {
+        let mut loads = self.loads_over(root, &self.kernel[root].dims);
+        loads.retain(|load| !self.is_sparse(load.0));
+        loads
+    }
+
+    fn loads_over(&self, root: ValueId, dims: &[DimId]) -> Vec<(ValueId, ParamId)> {
         let load = |id: ValueId| match self.kernel[id].op {
-            Op::Load(tensor, _)
-                if !self.pinned[id.0] && self.kernel[id].dims == self.kernel[root].dims =>
-            {
+            Op::Load(tensor, _) if !self.pinned[id.0] && self.kernel[id].dims == dims => {
                 Some((id, tensor))
             }
             _ => None,

@@ -21,6 +21,7 @@ pub(crate) fn constant_runs(kernel: &Kernel, dim: DimId) -> Vec<u32> {
                 positive(y).map_or(1, |n| 1 << (n % 32))
             }
             Op::ReducePer(_, along, block, _) if along == dim => block,
+            Op::Placed(Placed::Pair(along, _)) if along == dim => 2,
             Op::Cumsum(along, _) if along == dim => 1,
             Op::Joined | Op::Placed(Placed::Partial(..)) => 1,
             _ if is_position(own) => 1,

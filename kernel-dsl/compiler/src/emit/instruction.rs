@@ -147,13 +147,23 @@ impl<'a> Printer<'a> {
             self.text.push(' ');
             self.label(label);
         }
-        if !inst.modifiers.is_empty() {
-            self.text.push(' ');
-            self.text.push_str(inst.modifiers);
+        // A cache policy must follow the offset, and the other modifiers precede it.
+        let (before, policy) =
+            inst.modifiers.split_at(inst.modifiers.find("scope:").unwrap_or(inst.modifiers.len()));
+        let [before, policy] =
+            if inst.offset == 0 { [inst.modifiers, ""] } else { [before.trim_end(), policy] };
+        if !before.is_empty() {
+            self.text.extend([" ", before]);
+        }
+        if let Some(product) = inst.matrix() {
+            product.mma.write_modifiers(product.operands, product.scale_bytes, &mut self.text);
         }
         if inst.offset != 0 {
             self.text.push_str(" offset:");
             push_number(&mut self.text, inst.offset);
+        }
+        if !policy.is_empty() {
+            self.text.extend([" ", policy]);
         }
     }
 

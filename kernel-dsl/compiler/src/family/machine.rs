@@ -16,8 +16,6 @@ pub(super) struct Machine {
     pub registers: u64,
     pub lds_bytes: u64,
     pub lds_read_rate: u64,
-    /// Operands go from memory to LDS without passing through registers.
-    pub copies: bool,
     /// For a wave's vector instruction, and for its transcendental one.
     pub issue: [u64; 2],
 }
@@ -48,7 +46,6 @@ impl Machine {
             registers: chip.register_file.into(),
             lds_bytes: chip.lds_bytes.into(),
             lds_read_rate: chip.costs.lds_read_rate.into(),
-            copies: chip.copy_engines || chip.direct_to_lds_bytes == 16,
             issue: [chip.costs.issue.into(), chip.costs.transcendental.into()],
         }
     }

@@ -62,7 +62,9 @@ impl Family {
             *cost = Formula::Number(0);
         }
         for (member, _, splits) in &mut priced {
-            member.abi.formulas_mut().for_each(|formula| formula.substitute_splits(splits));
+            member.abi.formulas_mut().for_each(|formula| {
+                formula.substitute(&|leaf| (*leaf == Formula::Splits).then(|| splits.clone()))
+            });
         }
         Self {
             costs: priced.iter().map(|each| &each.1).collect(),

@@ -214,6 +214,16 @@ fn sides(work: &Work, options: &Options, dim: DimId, usual: u64) -> Vec<u64> {
     for unit in blocks.chain([instruction * options.waves.get(&dim).unwrap_or(&1)]) {
         sides.retain(|side| side.is_multiple_of(unit.into()));
     }
+    // Other tiles would have to gather a `Per`'s entries.
+    for per in work
+        .kernel
+        .dims
+        .iter()
+        .filter_map(|other| other.per)
+        .filter(|per| per.of == dim && per.block.is_power_of_two())
+    {
+        sides.retain(|side| side.is_power_of_two() || side.is_multiple_of(per.block.into()));
+    }
     sides.extend((!sides.contains(&usual)).then_some(usual));
     sides
 }
@@ -237,7 +247,8 @@ fn depths(
         let row_bits = work
             .products()
             .flat_map(|product| product.lds_bits.map(|bits| bits * tile[product.depth.0]));
-        if deeper.staged_bytes(work) > TRIP_BYTES || row_bits.max() > Some(8 * ROW_BYTES) {
+        let shortest = row_bits.filter(|&bits| bits > 0).min();
+        if deeper.staged_bytes(work) > TRIP_BYTES || shortest > Some(8 * ROW_BYTES) {
             break;
         }
         shapes.push(deeper);

@@ -1,12 +1,15 @@
 //! What a kernel does, as counts that scale with its tiles and its extents.
 
 use super::machine::{Machine, SIMDS};
+use crate::analysis::constant_runs;
 use crate::ir::{
     self, DimId, Element, Kernel, Loop, Op, Over, ParamId, Role, Statement, Unary, ValueId,
 };
 use crate::{Input, Precision};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// What a row of scales costs in each trip: a cache line in every few.
+const SPARSE_ROW_BITS: u64 = 8 * 48;
 /// Trips assumed for a counted loop whose bounds are not constants.
 const UNKNOWN_COUNT: u64 = 8;
 
@@ -64,16 +67,34 @@ struct Origins {
     dims: Vec<BTreeSet<DimId>>,
     follows_dot: Vec<bool>,
     is_loaded: Vec<bool>,
+    /// It is made from a 4-bit load, whose bytes pass through LDS as they are.
+    is_packed: Vec<bool>,
+    /// It is constant on blocks, so it is computed too seldom to count.
+    is_sparse: Vec<bool>,
 }
 
 impl Origins {
     fn of(kernel: &Kernel) -> Self {
-        let mut origins = Self { dims: Vec::new(), follows_dot: Vec::new(), is_loaded: Vec::new() };
+        let runs: Vec<_> = kernel.dim_ids().map(|dim| constant_runs(kernel, dim)).collect();
+        let is_sparse =
+            kernel.value_ids().map(|id| runs.iter().any(|runs| runs[id.0] >= 16)).collect();
+        let mut origins = Self {
+            dims: Vec::new(),
+            follows_dot: Vec::new(),
+            is_packed: Vec::new(),
+            is_sparse,
+            is_loaded: Vec::new(),
+        };
         for value in &kernel.values {
             let operands = value.op.operands();
             let inherited = operands.iter().flat_map(|operand| &origins.dims[operand.0]).copied();
             let dims = inherited.chain(value.op.positioned_dim()).chain(value.dims.clone());
             origins.dims.push(dims.collect());
+            let is_packed = operands.iter().any(|operand| origins.is_packed[operand.0]);
+            origins.is_packed.push(
+                value.element.bits() == 4 && !origins.is_sparse[origins.is_packed.len()]
+                    || is_packed,
+            );
             let follows = operands.iter().any(|operand| origins.follows_dot[operand.0]);
             origins.follows_dot.push(follows || matches!(value.op, Op::Dot(..) | Op::Joined));
             let is_loaded = operands.iter().any(|operand| origins.is_loaded[operand.0]);
@@ -169,7 +190,7 @@ impl<'k> Work<'k> {
     ) -> Access {
         let kernel = self.kernel;
         let is_plain = |position: &&ValueId| !origins.is_loaded[position.0];
-        // A `Per` has one entry for many positions, which is too little to count.
+        // A `Per` has one entry for many positions, which is too little to count, but for its cache lines.
         let is_sparse = |dim: &DimId| {
             kernel[tensor].dims.iter().any(|&own| kernel[own].per.is_some_and(|per| per.of == *dim))
         };
@@ -178,12 +199,12 @@ impl<'k> Work<'k> {
         self.footprints.insert(tensor, (varied.filter(|dim| !is_sparse(dim)).collect(), bits));
         Access {
             dims: kernel[value].dims.iter().copied().filter(|dim| !is_sparse(dim)).collect(),
-            row: at
-                .last()
-                .filter(is_plain)
-                .and_then(|last| kernel[*last].dims.last().copied())
-                .filter(|dim| !is_sparse(dim)),
-            bits,
+            row: at.last().filter(is_plain).and_then(|last| kernel[*last].dims.last().copied()),
+            bits: if at.last().is_some_and(|last| origins.is_sparse[last.0]) {
+                SPARSE_ROW_BITS
+            } else {
+                bits
+            },
         }
     }
 
@@ -200,6 +221,12 @@ impl<'k> Work<'k> {
             Op::Dot(..) | Op::Reduce(..) | Op::ReducePer(..) | Op::Cumsum(..) => {
                 self.phases[phase].reductions += 1;
                 plain
+            }
+            _ if origins.is_sparse[id.0] => return,
+            Op::Scaled(..)
+                if origins.is_packed[id.0] && !machine.target.chip().scales_conversions =>
+            {
+                3 * plain
             }
             Op::Binary(ir::Binary::Div | ir::Binary::Rem, ..) => 2 * (transcendental + plain),
             Op::Binary(..) | Op::Compare(..) | Op::Select(..) | Op::Cast(_) => plain,
@@ -284,17 +311,18 @@ fn product(
     };
     let instructions = machine.target.matrix_instructions().iter().filter(|mma| mma.input == input);
     let rate = instructions.map(|mma| mma.size * mma.size * mma.k / mma.cycles).max().unwrap_or(1);
-    // Where fp8 has a double rate by scaled instructions, 4-bit operands have twice that.
-    let rate = if widest.bits() == 4 && machine.copies { 2 * rate } else { rate };
+    let is_4_bit = widest == Element::F4E2M1 && !machine.target.chip().scaled_matrix.is_empty();
     let own =
         |operand: ValueId| kernel[operand].dims[usize::from(kernel[operand].dims[0] == depth)];
     let is_staged = |operand: ValueId| is_streamed(operand) && !origins.follows_dot[operand.0];
     Some(Product {
         free: [x, y].map(own),
         depth,
-        rate: (u64::from(rate) * SIMDS / passes).max(1),
-        lds_bits: [x, y].map(|operand| {
-            if is_staged(operand) { kernel[operand].element.bits().into() } else { 0 }
+        rate: (u64::from(rate) * SIMDS * if is_4_bit { 2 } else { 1 } / passes).max(1),
+        lds_bits: [x, y].map(|operand| match () {
+            _ if !is_staged(operand) => 0,
+            _ if origins.is_packed[operand.0] => 4,
+            _ => kernel[operand].element.bits().into(),
         }),
         is_chained: origins.follows_dot[x.0] || origins.follows_dot[y.0],
     })

@@ -215,6 +215,14 @@ impl Kernel {
         }
     }
 
+    /// A dot's operand without its scale, and the scale.
+    pub(crate) fn unscaled(&self, operand: ValueId) -> (ValueId, Option<ValueId>) {
+        match self[operand].op {
+            Op::Scaled(x, scale) => (x, Some(scale)),
+            _ => (operand, None),
+        }
+    }
+
     /// The dimensions over which a value is computed: for a dot or a reduction, those of its terms.
     pub fn term_dims(&self, id: ValueId) -> Vec<DimId> {
         let mut dims = self[id].dims.clone();

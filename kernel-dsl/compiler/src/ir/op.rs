@@ -91,6 +91,10 @@ pub enum Placed {
     Mask(bool, ValueId),
     /// Whether the operand holds for any element in any wave: a `bool` scalar.
     Any(ValueId),
+    /// The 4-bit half of a `u8` that an `i32` position names: the low half if it is even.
+    Nibble(ValueId, ValueId),
+    /// The `u8` that holds a 4-bit element and its neighbour along the dimension.
+    Pair(DimId, ValueId),
 }
 
 /// Names the layout in which the terms of a reduction are dealt to threads.
@@ -271,7 +275,9 @@ macro_rules! operands {
             | Op::Reduce(_, _, x)
             | Op::ReducePer(_, _, _, x)
             | Op::Cumsum(_, x)
-            | Op::Placed(Placed::Exact(x) | Placed::Mask(_, x) | Placed::Any(x))
+            | Op::Placed(
+                Placed::Exact(x) | Placed::Mask(_, x) | Placed::Any(x) | Placed::Pair(_, x),
+            )
             | Op::Placed(
                 Placed::ReduceInLane(_, _, _, x) | Placed::Split(_, _, x) | Placed::Join(_, _, x),
             ) => vec![x],
@@ -279,7 +285,7 @@ macro_rules! operands {
             | Op::Compare(_, x, y)
             | Op::Scaled(x, y)
             | Op::Dot(_, x, y)
-            | Op::Placed(Placed::MulHigh(x, y) | Placed::Below(x, y))
+            | Op::Placed(Placed::MulHigh(x, y) | Placed::Below(x, y) | Placed::Nibble(x, y))
             | Op::Placed(Placed::Watch(_, x, y) | Placed::Partial(x, y)) => vec![x, y],
             Op::Select(x, y, z) | Op::Placed(Placed::Fma(x, y, z)) => vec![x, y, z],
         }
@@ -329,7 +335,8 @@ impl Op {
             | Op::TileStart(dim)
             | Op::TileEnd(dim)
             | Op::ReducePer(_, dim, ..)
-            | Op::Cumsum(dim, _) => Some(dim),
+            | Op::Cumsum(dim, _)
+            | Op::Placed(Placed::Pair(dim, _)) => Some(dim),
             _ => self.removed_dim(),
         }
     }

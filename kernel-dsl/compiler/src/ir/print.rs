@@ -89,6 +89,8 @@ impl Kernel {
                 Placed::Partial(..) => "partial".into(),
                 Placed::Mask(holds, _) => format!("mask<{holds}>"),
                 Placed::Any(_) => "any".into(),
+                Placed::Nibble(..) => "nibble".into(),
+                Placed::Pair(dim, _) => along("pair", *dim),
             },
         }
     }

@@ -164,6 +164,10 @@ impl Verifier<'_> {
             Op::Scaled(x, _) | Op::Binary(super::Binary::Shl | super::Binary::Shr, x, _) => {
                 of(x) == own
             }
+            Op::Placed(Placed::Nibble(byte, position)) => {
+                own.bits() == 4 && [of(byte), of(position)] == [Element::U8, Element::I32]
+            }
+            Op::Placed(Placed::Pair(_, x)) => own == Element::U8 && of(x).bits() == 4,
             Op::Cast(_) | Op::Reinterpret(_) | Op::Dot(..) | Op::Placed(Placed::Partial(..)) => {
                 true
             }

@@ -64,9 +64,9 @@ impl Division {
     }
 }
 
-/// The contracted axis of both operands: each lane takes as long a run as one read can fetch.
-pub(crate) fn contraction(mma: &Mma, tile: u32) -> Axis {
+/// An operand's contracted axis, in which each lane takes runs of at most `longest`.
+pub(crate) fn contraction(mma: &Mma, tile: u32, longest: u32) -> Axis {
     let per_lane = tile / mma.k_groups;
-    let run = power_of_two_in(per_lane).min(16 / mma.input.bytes());
+    let run = power_of_two_in(per_lane).min(longest);
     Axis::dense(&[(Register, run), (Lane(mma.size), mma.k_groups), (Register, per_lane / run)])
 }

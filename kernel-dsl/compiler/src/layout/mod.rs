@@ -5,6 +5,7 @@
 //! reductions and the feeding of one dot into the next all derive from that.
 
 pub(crate) mod blocked;
+mod entries;
 mod fragment;
 pub(crate) mod lds;
 pub(crate) mod matrix;

@@ -95,7 +95,7 @@ fn swizzled_tiles_keep_elements_apart_and_reads_whole() {
         let (bytes, fragments, columns) =
             (mma.input.bytes(), random.u32(1..=4), mma.k * random.u32(1..=4));
         let mut layout = LdsLayout::blocked(fragments * mma.size, columns, bytes, 128);
-        let mut along_k = matrix::contraction(mma, columns);
+        let mut along_k = matrix::contraction(mma, columns, 16 / mma.input.bytes());
         let deal = Deal { piece: (4 / bytes).max(1), vector: 16 / bytes, block: layout.block };
         if let Some(dealt) = (deal.vector < deal.block).then(|| deal.columns_at(&along_k)).flatten()
         {

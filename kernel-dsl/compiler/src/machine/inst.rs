@@ -7,7 +7,7 @@ use crate::Class;
 use crate::ir::{Element, Line};
 use crate::target::Mma;
 
-const MAX_OPERANDS: usize = 5;
+const MAX_OPERANDS: usize = 6;
 const MAX_REGS: usize = 6;
 
 /// An operand as stored: registers are kept apart, where passes can walk and rename them.
@@ -93,6 +93,8 @@ pub(crate) struct Label(pub u32);
 pub(crate) struct MatrixUse {
     pub mma: &'static Mma,
     pub operands: [Element; 2],
+    /// In a scaled instruction: which byte of each scale's register counts.
+    pub scale_bytes: [u8; 2],
     /// How many dots, with vector arithmetic after each, come before this one in a trip.
     pub level: u16,
     /// How many dots of its level accumulate before this one.
@@ -271,6 +273,11 @@ impl Inst {
 
     pub fn matrix(&self) -> Option<&MatrixUse> {
         if let Detail::Matrix(matrix) = &self.detail { Some(matrix) } else { None }
+    }
+
+    /// How many of its last operands are scales, which must be among the first 256 VGPRs.
+    pub fn scale_count(&self) -> usize {
+        if self.unit() == Unit::Matrix { self.operand_count() - 4 } else { 0 }
     }
 
     pub fn region(&self) -> Option<Region> {

@@ -181,7 +181,11 @@ opcodes! {
         V_F32_FROM_E4M3_BYTE "v_cvt_f32_fp8_sdwa", V_F32_FROM_E5M2_BYTE "v_cvt_f32_bf8_sdwa",
         V_BELOW "v_cmp_lt_u32", V_NOT_ABOVE "v_cmp_le_u32", V_BELOW_U64 "v_cmp_lt_u64",
         V_EQ_I64 "v_cmp_eq_i64", V_NE_I64 "v_cmp_ne_i64", V_LT_I64 "v_cmp_lt_i64", V_LE_I64 "v_cmp_le_i64",
-        V_PERM "v_perm_b32", V_SELECT "v_cndmask_b32", V_MED3 "v_med3_i32",
+        V_PERM "v_perm_b32", V_AND_OR "v_and_or_b32", V_ALIGN_BITS "v_alignbit_b32", V_MIN3_U32 "v_min3_u32",
+        V_F16_FROM_F4 "v_cvt_scalef32_pk_f16_fp4", V_BF16_FROM_F4 "v_cvt_scalef32_pk_bf16_fp4",
+        V_F16_FROM_E4M3 "v_cvt_scalef32_pk_f16_fp8", V_BF16_FROM_E4M3 "v_cvt_scalef32_pk_bf16_fp8",
+        V_F16_FROM_E5M2 "v_cvt_scalef32_pk_f16_bf8", V_BF16_FROM_E5M2 "v_cvt_scalef32_pk_bf16_bf8",
+        V_SELECT "v_cndmask_b32", V_MED3 "v_med3_i32",
         V_FMA_F32 "v_fma_f32", V_DIV_FIXUP_F32 "v_div_fixup_f32",
         V_MIN3_F32 "v_min3_f32" "v_min3_f32" "v_min3_num_f32",
         V_MAX3_F32 "v_max3_f32" "v_max3_f32" "v_max3_num_f32",
@@ -196,6 +200,8 @@ opcodes! {
         V_EQ_F32 "v_cmp_eq_f32", V_NE_F32 "v_cmp_neq_f32", V_LT_F32 "v_cmp_lt_f32", V_LE_F32 "v_cmp_le_f32",
         V_EQ_F64 "v_cmp_eq_f64", V_NE_F64 "v_cmp_neq_f64", V_LT_F64 "v_cmp_lt_f64", V_LE_F64 "v_cmp_le_f64",
     }
+    Valu, 1, PARTIAL => { V_FMA_LOW_F16 "v_fma_mixlo_f16" }
+    Valu, 1, UPDATES | PARTIAL => { V_FMA_HIGH_F16 "v_fma_mixhi_f16", V_PACK_F4 "v_cvt_scalef32_pk_fp4_f32" }
     Valu, 1, UPDATES | PARTIAL => { V_PACK_E4M3 "v_cvt_pk_fp8_f32", V_PACK_E5M2 "v_cvt_pk_bf8_f32" }
     Valu, 2, UPDATES => { V_SWAP_16 "v_permlane16_swap_b32", V_SWAP_32 "v_permlane32_swap_b32" }
     Valu, 2, 0 => {

@@ -36,8 +36,16 @@ pub(crate) fn function(target: Target, write: impl FnOnce(&mut Builder)) -> Func
 pub(crate) fn product(target: Target, sum: Reg, a: Reg, b: Reg) -> Inst {
     let mma = target.matrix_instructions().iter().find(|mma| mma.input == Input::F16).unwrap();
     let operands = [Element::F16; 2];
-    let detail =
-        MatrixUse { mma, operands, level: 0, rank: 0, step: 0, steps: 1, sub_iteration: None };
+    let detail = MatrixUse {
+        mma,
+        operands,
+        scale_bytes: [0; 2],
+        level: 0,
+        rank: 0,
+        step: 0,
+        steps: 1,
+        sub_iteration: None,
+    };
     Inst::new(MATRIX, &[sum.into(), a.into(), b.into(), sum.into()]).with(Detail::Matrix(detail))
 }
 

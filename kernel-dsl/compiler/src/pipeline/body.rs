@@ -131,7 +131,7 @@ impl<'a> Body<'a> {
 
     /// How many buffers the region of an instruction has.
     pub fn buffers(&self, inst: &Inst) -> i32 {
-        if self.stream_of(inst).is_some() { self.plan.choices.lds_buffers as i32 } else { 1 }
+        self.stream_of(inst).map_or(1, |stream| stream.region.buffers as i32)
     }
 
     pub fn accesses(&self, region: Region, writes: bool) -> Vec<usize> {

@@ -13,6 +13,7 @@ mod lifetimes;
 mod masking;
 mod products;
 mod traffic;
+mod widening;
 
 use crate::error::{Blame, Result, refuse};
 use crate::machine::{Builder, Detail, Drain, Inst, Registers, Stream, Unit};
@@ -50,6 +51,7 @@ fn overlap_trips(
     let mut body = Body::new(plan, overlap, insts, streams, registers.slot_count());
     body.mark_masking();
     body.time_products();
+    body.time_widening();
     body.time_backwards(false);
     body.time_traffic();
     body.time_gathering();

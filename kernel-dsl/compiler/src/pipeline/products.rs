@@ -63,7 +63,7 @@ impl Body<'_> {
     }
 
     /// For each step, the latest level of products that it depends on within its trip.
-    fn levels(&self) -> Vec<Option<u16>> {
+    pub fn levels(&self) -> Vec<Option<u16>> {
         let mut levels: Vec<Option<u16>> = Vec::with_capacity(self.steps.len());
         for (number, step) in self.steps.iter().enumerate() {
             let data = step
@@ -92,6 +92,16 @@ impl Body<'_> {
         }
     }
 
+    /// From a product until VALU can use its result. A second wave's products count too.
+    fn latency(&self, step: usize) -> i32 {
+        let cycles = self.main(step).matrix().map_or(0, |product| product.mma.cycles as i32);
+        if self.plan.waves_per_simd > 1 && cycles > 16 {
+            3 * cycles / 2 + 2
+        } else {
+            2 * cycles + cycles.min(2)
+        }
+    }
+
     /// What follows from products and leads to none runs as soon as it can; other updates of
     /// variables end the trip.
     fn time_followers(&mut self, levels: &[Option<u16>]) {
@@ -101,13 +111,25 @@ impl Body<'_> {
                 || self.steps[step].users.iter().any(|&user| leads_to_fixed[user]);
         }
         // The earliest that each could run, as far as products go.
-        let mut earliest = vec![i32::MIN; self.steps.len()];
+        let (mut earliest, mut clock) = (vec![i32::MIN; self.steps.len()], i32::MIN);
         for step in 0..self.steps.len() {
-            let after =
-                self.steps[step].preds.iter().map(|edge| earliest[edge.from as usize]).max();
+            let is_valu = self.main(step).unit().is_valu();
+            let preds = self.steps[step].preds.iter().map(|edge| edge.from as usize);
+            let after = preds
+                .map(|pred| earliest[pred] + if is_valu { self.latency(pred) } else { 0 })
+                .max();
             earliest[step] = self.steps[step].time.or(after).unwrap_or(i32::MIN);
             if levels[step].is_some() && !leads_to_fixed[step] {
-                self.fix(step, earliest[step]);
+                // What follows from one product shares the gaps of the next few.
+                if is_valu
+                    && (clock.saturating_sub(16 * self.cost(step))..clock).contains(&earliest[step])
+                {
+                    earliest[step] = clock;
+                }
+                if is_valu {
+                    clock = earliest[step].saturating_add(self.cost(step) * 3 / 2);
+                }
+                self.fix(step, even(earliest[step]));
             } else if levels[step].is_none() && self.has_effect(step) {
                 self.fix(step, self.period - 2);
             }

@@ -2,7 +2,7 @@
 //! scalar, and what changes within a tile, which is the same in every one.
 
 use crate::analysis::Division;
-use crate::ir::{Binary, Element, Kernel, Op, Placed};
+use crate::ir::{Binary, Element, Kernel, Op, Placed, ValueId};
 use crate::plan::Plan;
 
 pub(crate) fn divide_positions(kernel: &mut Kernel, plan: &Plan) {
@@ -17,6 +17,9 @@ pub(crate) fn divide_positions(kernel: &mut Kernel, plan: &Plan) {
             .map(|op| kernel.add(op, Element::I32, id));
         let simpler = match division {
             Division::Quotient(..) if by.is_multiple_of(plan.tile(dim)) => {
+                if by == plan.tile(dim) {
+                    keep_in_scales(kernel, id);
+                }
                 kernel.binary_by(Binary::Div, start, by)
             }
             Division::Remainder(..) if plan.tile(dim).is_multiple_of(by) => {
@@ -29,6 +32,20 @@ pub(crate) fn divide_positions(kernel: &mut Kernel, plan: &Plan) {
             _ => continue,
         };
         kernel.replace(id, simpler);
+    }
+}
+
+/// A scale that has one entry for each tile moves on like any other load, which costs less than a
+/// scalar position does. An index gains more from being a scalar.
+fn keep_in_scales(kernel: &mut Kernel, quotient: ValueId) {
+    let copy = kernel.push(kernel[quotient].clone());
+    for value in kernel.values.iter_mut().filter(|value| value.element != Element::I32) {
+        if let Op::Load(tensor, at) = &mut value.op {
+            let positions = at.iter_mut().zip(&kernel.params[tensor.0].dims);
+            positions
+                .filter(|(at, dim)| **at == quotient && kernel.dims[dim.0].per.is_some())
+                .for_each(|(at, _)| *at = copy);
+        }
     }
 }
 

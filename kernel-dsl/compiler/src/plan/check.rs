@@ -72,9 +72,6 @@ fn check_types(Request { facts, target, .. }: Request) -> Result<()> {
     for id in facts.live() {
         let value = &facts.kernel[id];
         match value.op {
-            Op::Scaled(..) | Op::ReducePer(..) | Op::Cumsum(..) => {
-                return refuse(Blame::Value(id), "the back end cannot select this construct yet");
-            }
             _ if !target.has_element(value.element) => {
                 return refuse(Blame::Value(id), lacking(value.element));
             }
@@ -150,7 +147,8 @@ fn check_instructions(request: Request) -> Result<()> {
             );
         }
         if let (Some([m, n, k]), None) = (options.mma, request.instructions(dot).next()) {
-            let shapes = target.matrix_instructions().iter().filter(|mma| mma.input == input);
+            let any_shape = crate::Options { mma: None, ..options.clone() };
+            let shapes = Request { options: &any_shape, ..request }.instructions(dot);
             let shapes: Vec<String> =
                 shapes.map(|mma| format!("({0}, {0}, {1})", mma.size, mma.k)).collect();
             let k = if k == ANY_K { String::new() } else { format!("x{k}") };
@@ -365,8 +363,9 @@ fn check_load(request: Request, tensor: ParamId, mover: Mover) -> Result<()> {
     check_mover(request, "load", tensor, mover)?;
     let (facts, name) = (request.facts, &request.facts.kernel[tensor].name);
     let blame = Blame::Tensor("load", tensor);
-    let feeds_dot =
-        facts.dots.iter().any(|dot| dot.loads.iter().flatten().any(|load| load.1 == tensor));
+    let feeds_dot = facts.dots.iter().any(|dot| {
+        dot.loads.iter().chain(&dot.sparse_loads).flatten().any(|load| load.1 == tensor)
+    });
     match mover {
         Mover::DirectToRegisters => Ok(()),
         _ if !feeds_dot => refuse(

@@ -1,13 +1,17 @@
 //! Quick estimates of what a set of choices needs and costs, to rank them before any is compiled.
 
-use super::route::step_elements;
-use super::{Choices, Request};
+use super::{Choices, Contraction, Request, Scaling, reserved_trips};
 use crate::Mover;
+use crate::analysis::Dot;
 use crate::ir::{DimId, Op, Unary, ValueId};
-use crate::target::{Chip, Mma};
+use crate::layout::blocked::LINE_BYTES;
+use crate::target::{Chip, Input, Mma};
 
 /// Registers that the estimate may miss: temporaries, and gaps between aligned tuples.
 pub(super) const MARGIN: u32 = 12;
+
+/// Registers for the tables and the temporaries with which 4-bit codes are widened.
+const WIDENING: u32 = 16;
 
 /// The most bytes that a CU loads in a cycle.
 const MEMORY_RATE: u32 = 64;
@@ -57,6 +61,8 @@ struct Work {
     lds: u32,
     /// Issuing LDS writes.
     staging: u32,
+    /// For each 4-bit code that a lane widens, one instruction. Each wave that shares a code does so again.
+    widening: u32,
     /// While a lone buffer can be written.
     window: u32,
     /// From memory, for the whole workgroup.
@@ -76,7 +82,9 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
     for (dot, mma) in facts.dots.iter().zip(instructions) {
         let fragments = request.fragments(choices, dot);
         let (parts, passes) = if request.is_emulated(dot) { (2, 3) } else { (1, 1) };
-        let count = fragments[0] * fragments[1] * tile(dot.dim) / mma.k * passes;
+        let contraction = request.contraction(dot, mma, tile(dot.dim));
+        let count =
+            fragments[0] * fragments[1] * contraction.per_lane() / contraction.each() * passes;
         let accumulators =
             fragments[0] * fragments[1] * mma.rows_per_lane() * mma.input.bytes().max(4) / 4;
         needs.mfmas += count;
@@ -97,8 +105,8 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
             needs.vgprs += accumulators + copies + 8;
             needs.registers += copies + 4;
         }
-        let per_lane = tile(dot.dim) / mma.k_groups;
-        let step = step_elements(mma, per_lane);
+        add_scales(request, choices, dot, &contraction, &mut needs, &mut work);
+        let (per_lane, step) = (contraction.per_lane(), contraction.step());
         let (steps, ahead) = (per_lane / step, choices.read_ahead.max(choices.prefetch_local));
         work.window += count * mma.cycles * ahead.min(steps) / steps;
         for (side, &operand) in dot.operands.iter().enumerate() {
@@ -106,7 +114,16 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
                 continue;
             }
             seen.push((operand, dot.dim));
-            let words = |elements: u32| fragments[side] * elements * mma.input.bytes() * parts / 4;
+            // Packed bytes stay so until they are multiplied.
+            let is_packed = facts.is_packed(dot, side);
+            let bits = if is_packed { 4 } else { contraction.bits[side] * parts };
+            let words = |elements: u32| fragments[side] * (elements * bits).div_ceil(32);
+            if bits < contraction.bits[side] {
+                needs.registers += words(per_lane.min(32))
+                    + 2 * fragments[side] * step * contraction.bits[side] / 32
+                    + WIDENING;
+                work.widening += fragments[side] * per_lane * chip.costs.issue;
+            }
             let loads = &dot.loads[side];
             let direct =
                 loads.iter().any(|load| choices.movers[load.1.0] == Mover::DirectToRegisters);
@@ -119,20 +136,29 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
                 continue;
             }
             // Dots in a chain read just in time.
-            let fragments_held = if levels > 1 { 2 } else { fragments[side] };
-            let steps_held = steps.min(1 + ahead);
+            let streams = contraction.streams_fragments(choices.lds_buffers);
+            let is_streamed = streams && (fragments[side], side) > (fragments[1 - side], 1 - side);
+            let fragments_held = if levels > 1 || is_streamed { 2 } else { fragments[side] };
+            let steps_held = if streams { 1 } else { steps.min(1 + ahead) };
             fragments_at_level[usize::from(dot.level).min(3)] +=
                 words(step) / fragments[side] * fragments_held * steps_held;
             let buffers = if facts.is_streamed(dot, operand) { choices.lds_buffers } else { 1 };
-            let bytes = elements * mma.input.bytes() * parts;
+            let bytes = elements * bits / 8;
             needs.lds_bytes += bytes * buffers;
             work.lds += words(per_lane) * 4 * chip.lanes / chip.costs.lds_read_rate
                 + bytes / 128 / choices.wave_count;
             work.memory_issue += words(per_lane) / 2 * chip.costs.issue;
             for &(load, tensor) in loads {
-                let words = (elements * facts.kernel[load].element.bytes() / 4).div_ceil(threads);
+                let entries = elements
+                    / facts.access(load).row_block(dot.dim)
+                    / facts.access(load).row_block(dot.free[side]);
+                let words = (entries * facts.kernel[load].element.bytes() / 4).div_ceil(threads);
                 let mover = choices.movers[tensor.0];
-                work.bytes += words * 4 * threads;
+                work.bytes += (words * 4 * threads).max(if is_packed {
+                    tile(dot.free[side]) * LINE_BYTES
+                } else {
+                    0
+                });
                 let staging = !mover.is_dma();
                 needs.registers += if staging { words + words / 4 } else { words / 4 };
                 if staging {
@@ -153,7 +179,8 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
         } else {
             threads
         };
-        let elements = value.dims.iter().map(|&dim| tile(dim)).product::<u32>().div_ceil(sharing);
+        let distinct = |&dim: &DimId| tile(dim).div_ceil(facts.runs[dim.0][id.0].max(1));
+        let elements = value.dims.iter().map(distinct).product::<u32>().div_ceil(sharing);
         if !matches!(value.op, Op::Load(_, _)) || facts.dots.is_empty() {
             needs.elements = needs.elements.max(elements);
         }
@@ -168,6 +195,47 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
     needs.cost = work.cycles(chip, choices, needs.waves_per_simd(chip, choices.wave_count))
         / work.products.max(1.0);
     needs
+}
+
+/// What a dot's scales and zero points cost.
+fn add_scales(
+    request: Request,
+    choices: &Choices,
+    dot: &Dot,
+    contraction: &Contraction,
+    needs: &mut Needs,
+    work: &mut Work,
+) {
+    let (facts, chip, mma) = (request.facts, request.target.chip(), contraction.mma);
+    let (tile, fragments) = (|dim: DimId| choices.tile[dim.0], request.fragments(choices, dot));
+    if let Scaling::OfSums(block) = contraction.scaling {
+        let accumulators = fragments[0] * fragments[1] * mma.rows_per_lane();
+        let by_row = |side: usize| {
+            dot.scales[side].is_some_and(|scale| facts.runs[dot.free[side].0][scale.0] == 1)
+        };
+        let operations = 1 + u32::from(by_row(0) && by_row(1)) + u32::from(mma.input == Input::I8);
+        work.valu += accumulators * tile(dot.dim) / block * operations * chip.costs.issue * 3 / 4;
+        needs.vgprs += accumulators + 3 * mma.rows_per_lane();
+        needs.registers += 3 * mma.rows_per_lane();
+    }
+    for side in 0..2 {
+        for &(load, tensor) in &dot.sparse_loads[side] {
+            let [rows, columns] = [dot.free[side], dot.dim]
+                .map(|dim| tile(dim).div_ceil(facts.runs[dim.0][load.0].max(1)));
+            let is_staged = choices.movers[tensor.0] != Mover::DirectToRegisters
+                && rows == tile(dot.free[side]);
+            // Each row is a cache line, however little of it is wanted.
+            let fetches = if is_staged { 1 } else { choices.waves[dot.free[1 - side].0] };
+            let row_bytes = columns * facts.kernel[load].element.bytes();
+            work.bytes += rows * LINE_BYTES * fetches / reserved_trips(chip, row_bytes);
+            needs.registers +=
+                fragments[side].min(rows) * columns.div_ceil(mma.k_groups).min(2) + 2;
+            if is_staged {
+                let bytes = rows * row_bytes;
+                needs.lds_bytes += bytes.next_multiple_of(256) * choices.buffers(true);
+            }
+        }
+    }
 }
 
 fn valu_cycles(op: &Op, chip: &Chip) -> u32 {
@@ -201,7 +269,7 @@ impl Work {
         let stall =
             if is_crowded { (self.staging + self.valu).saturating_sub(self.window) } else { 0 };
         // What is not the bound still shows at the ends of a trip.
-        let ends = self.matrix * rounds / 8;
+        let ends = self.matrix * rounds / 8 + self.widening * rounds;
         (bound + idle + stall * rounds + ends + power + (barriers + 2) * 4 * chip.costs.issue)
             as f32
     }

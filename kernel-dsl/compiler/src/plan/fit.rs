@@ -29,6 +29,18 @@ pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&
             }
         }
     }
+    for dim in request.dims() {
+        let tile = choices.tile[dim.0];
+        if let Some((block, what)) =
+            request.whole_blocks(dim).find(|block| !tile.is_multiple_of(block.0))
+        {
+            let message = format!(
+                "a tile of {tile} along `{}` is not a multiple of {block}, {what}",
+                kernel[dim].name
+            );
+            return refuse(Blame::Dim("tile", dim), message);
+        }
+    }
     let instructions = instructions(request, choices)?;
     if let Some(width) = request.options.vector_width {
         let Some((dim, _, dot)) = request.stored_dim() else {
@@ -64,8 +76,7 @@ pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&
             && mover.is_dma()
             && !request.has_copyable_rows(tensor, &choices.tile)
         {
-            let (name, bytes) =
-                (&kernel[tensor].name, choices.tile[dim.0] * kernel[tensor].element.bytes());
+            let (name, bytes) = (&kernel[tensor].name, request.row_bytes(tensor, &choices.tile));
             let message = format!(
                 "`{mover}` moves rows of a multiple of 16 bytes, below 32 KiB, and those of `{name}` have {bytes}"
             );
@@ -135,10 +146,17 @@ pub(super) fn check_size(request: Request, choices: &Choices, needs: &Needs) -> 
 }
 
 impl Request<'_> {
-    /// Whether the rows of a tensor's tile suit the movers that bypass registers.
+    /// The size of a row of a tensor's tile.
+    pub(super) fn row_bytes(&self, tensor: ParamId, tile: &[u32]) -> u32 {
+        let (kernel, param) = (self.facts.kernel, &self.facts.kernel[tensor]);
+        let block = param.dims.last().and_then(|&dim| kernel[dim].per).map_or(1, |per| per.block);
+        self.facts.contiguous(tensor).map_or(1, |dim| tile[dim.0].div_ceil(block))
+            * param.element.bytes()
+    }
+
+    /// Whether those rows suit the movers that bypass registers.
     pub(super) fn has_copyable_rows(&self, tensor: ParamId, tile: &[u32]) -> bool {
-        let bytes = self.facts.contiguous(tensor).map_or(1, |dim| tile[dim.0])
-            * self.facts.kernel[tensor].element.bytes();
+        let bytes = self.row_bytes(tensor, tile);
         bytes.is_multiple_of(16) && bytes < TDM_BYTES
     }
 

@@ -10,6 +10,18 @@ use crate::ir::{DimId, Op, ParamId, Role};
 pub(crate) const OUT_OF_RANGE: u32 = 0xffff_0000;
 
 impl Plan<'_> {
+    /// The access as this plan's tiles see it: a `Per` is regular only if they are whole blocks.
+    pub fn placed_access(&self, access: &Access) -> Access {
+        let mut access = access.clone();
+        for position in &mut access.positions {
+            if matches!(position.kind, Kind::Own { dim, block } if !self.tile(dim).is_multiple_of(block))
+            {
+                position.kind = Kind::Gathered;
+            }
+        }
+        access
+    }
+
     fn some_output_lacks(&self, dim: DimId) -> bool {
         self.request.facts.stores.iter().any(|(store, _)| store.repeats.contains(&dim))
     }

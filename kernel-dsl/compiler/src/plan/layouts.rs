@@ -56,7 +56,12 @@ impl Plan<'_> {
                     && !self.request.changes_waves(&self.choices, dot, side)
             })
         };
-        dot.folded.map(|dim| usize::from(dot.free[0] == dim)).or_else(fed)
+        // A lane's results then share a scale, which costs one product for all of them.
+        let by_row = |side: usize| {
+            dot.scales[side].is_some_and(|scale| facts.runs[dot.free[side].0][scale.0] == 1)
+        };
+        let scaled = || (by_row(0) != by_row(1)).then(|| usize::from(by_row(1)));
+        dot.folded.map(|dim| usize::from(dot.free[0] == dim)).or_else(fed).or_else(scaled)
     }
 
     /// Whether the operand that has `dim` is read by transposing reads. Those give neighbouring
@@ -171,18 +176,34 @@ impl Plan<'_> {
         };
         let tiles = facts.accesses().filter(|access| dims.iter().all(|dim| has(access, dim)));
         // The first that can move in vectors decides.
-        let tensor = tiles
-            .map(|access| (access.run(kernel).is_none(), access.tensor))
-            .min()
-            .map(|first| first.1);
+        let block =
+            |access: &Access| dims.map(|dim| access.row_block(dim)).into_iter().product::<u32>();
+        let first = tiles
+            .map(|access| {
+                (
+                    access.is_sparse(kernel),
+                    access.run(kernel).is_none(),
+                    block(access),
+                    access.tensor,
+                )
+            })
+            .min();
+        let (tensor, block) = (first.map(|first| first.3), first.map_or(1, |first| first.2));
         let flipped = tensor.is_some_and(|tensor| facts.contiguous(tensor) == Some(dims[0]));
         let [rows, columns] = if flipped { [dims[1], dims[0]] } else { dims };
         let bytes = tensor.map_or(4, |tensor| kernel[tensor].element.bytes());
-        let mut axes = self
-            .blocked_candidates([self.tile(rows), self.tile(columns)], bytes, None)
-            .swap_remove(0)
-            .1
-            .to_vec();
+        // Where bytes are all there is to move, a lane takes both halves of each.
+        let pair = if block == 2 && self.tile(columns).is_multiple_of(2) { 2 } else { 1 };
+        // A block that one lane has all of is reduced once, and without the help of others.
+        let reduced =
+            self.request.whole_blocks(columns).map(|block| power_of_two_in(block.0)).max();
+        let (block, bytes) = match reduced.map_or(1, |block| block.min(64 / bytes)) {
+            run if run * bytes > 16 * pair => (run, 16),
+            _ => (pair, bytes),
+        };
+        let shape = [self.tile(rows), self.tile(columns) / block];
+        let [down, across] = self.blocked_candidates(shape, bytes, None).swap_remove(0).1;
+        let mut axes = vec![down, across.filled(block)];
         if flipped {
             axes.reverse();
         }
@@ -202,10 +223,14 @@ impl Plan<'_> {
     /// Whether tiles with these dimensions live in AGPRs: no loop does anything but accumulate on them.
     pub fn prefers_agprs(&self, dims: &[DimId]) -> bool {
         let facts = self.request.facts;
-        let mut dots = facts.dots.iter().filter(|dot| facts.kernel[dot.id].dims == dims);
+        let mut dots =
+            facts.dots.iter().zip(&self.dots).filter(|(dot, _)| facts.kernel[dot.id].dims == dims);
         self.uses_agprs
             && facts.dot_shaped(dims).is_some()
-            && dots.all(|dot| facts.level[dot.result.0] == 0 || dot.only_accumulates)
+            && dots.all(|(dot, plan)| {
+                (facts.level[dot.result.0] == 0 || dot.only_accumulates)
+                    && (dot.scales == [None; 2] || plan.mma.is_scaled())
+            })
     }
 }
 

@@ -6,6 +6,7 @@ mod fit;
 mod launch;
 mod layouts;
 mod route;
+mod scaling;
 pub(crate) mod search;
 pub(crate) mod suggest;
 mod waves;
@@ -18,7 +19,8 @@ use crate::target::{Chip, Input, Mma, Workgroup};
 use crate::{ANY_K, FallbackLoop, MainLoop, Mover, Options, Precision, Target};
 pub(crate) use check::check_request;
 pub(crate) use launch::OUT_OF_RANGE;
-pub(crate) use route::{Route, Transit};
+pub(crate) use route::{Cargo, Route, Transit};
+pub(crate) use scaling::{Contraction, Scaling, reserved_trips};
 use std::cell::{OnceCell, RefCell};
 
 /// What the author asked for.
@@ -66,6 +68,11 @@ pub(crate) struct Overlap {
 }
 
 impl Choices {
+    /// The buffers of a tile in LDS. Scales are small, and with two they need no barrier of their own.
+    pub fn buffers(&self, is_sparse: bool) -> u32 {
+        self.lds_buffers.max(1 + u32::from(is_sparse && self.prefetch_global > 0))
+    }
+
     /// The most waves that one workgroup has on a SIMD.
     pub fn rounds(&self) -> u32 {
         self.wave_count.div_ceil(Chip::SIMDS)
@@ -156,13 +163,24 @@ impl<'a> Request<'a> {
     /// The instructions that a dot may use, deepest first.
     fn instructions(&self, dot: &Dot) -> impl Iterator<Item = &'static Mma> + use<> {
         let (input, shape) = (self.input(dot), self.options.mma.filter(|_| !self.is_exact(dot)));
-        let fits =
-            move |mma: &&Mma| mma.input == input && shape.is_none_or(|shape| mma.has_shape(shape));
-        self.target.matrix_instructions().iter().filter(fits)
+        let is_wide =
+            dot.operands.iter().all(|&operand| self.facts.kernel[operand].element.bits() > 4);
+        let unscaled = self
+            .target
+            .matrix_instructions()
+            .iter()
+            .filter(move |mma| is_wide && mma.input == input);
+        let all = self.scaled_instructions(dot).into_iter().chain(unscaled);
+        all.filter(move |mma| shape.is_none_or(|shape| mma.has_shape(shape)))
     }
 
+    /// The deepest that divides the tile and stays within a block of scales, or else the shallowest.
     fn instruction(&self, dot: &Dot, size: u32, k_tile: u32) -> Option<&'static Mma> {
-        self.instructions(dot).find(|mma| mma.size == size && k_tile.is_multiple_of(mma.k))
+        let fitting = || {
+            self.instructions(dot).filter(|mma| mma.size == size && k_tile.is_multiple_of(mma.k))
+        };
+        let block = Self::shared_block(dot, k_tile).unwrap_or(k_tile);
+        fitting().find(|mma| mma.is_scaled() || mma.k <= block).or_else(|| fitting().last())
     }
 
     fn is_result_dim(&self, dim: DimId) -> bool {
@@ -335,7 +353,7 @@ impl Request<'_> {
     fn streamed_tensors(&self) -> Vec<crate::ir::ParamId> {
         let mut tensors = Vec::new();
         for dot in &self.facts.dots {
-            for &(load, tensor) in dot.loads.iter().flatten() {
+            for &(load, tensor) in dot.loads.iter().chain(&dot.sparse_loads).flatten() {
                 if self.facts.is_streamed(dot, load) && !tensors.contains(&tensor) {
                     tensors.push(tensor);
                 }

@@ -1,13 +1,13 @@
 //! How each operand of a dot gets from memory into the matrix instruction's registers.
 
-use super::Plan;
+use super::{Contraction, Plan, Scaling};
 use crate::Mover;
 use crate::analysis::Dot;
-use crate::ir::{DimId, Element, Loop, ParamId, ValueId};
+use crate::ir::{DimId, Element, Loop, Op, ParamId, ValueId};
 use crate::layout::blocked::LINE_BYTES;
 use crate::layout::lds::{Access, Deal, LdsLayout, transposed_addresses};
-use crate::layout::{Axis, Source, matrix, power_of_two_in};
-use crate::target::{Input, Mma, TransposingRead};
+use crate::layout::{Axis, Source, power_of_two_in};
+use crate::target::{Mma, TransposingRead};
 
 /// What a route depends on, among the copies of one dot.
 #[derive(PartialEq)]
@@ -15,32 +15,46 @@ pub(super) struct Key {
     origin: ValueId,
     dims: [DimId; 3],
     mma: &'static Mma,
+    scaling: Scaling,
     chained: Option<Axis>,
-    /// For each transit: its origin, its type, its mover, and whether it is finished.
-    sources: [Vec<(ValueId, Element, Mover, bool)>; 2],
+    /// For each transit: its origin, its type, its mover, and what it is.
+    sources: [Vec<(ValueId, Element, Mover, Cargo)>; 2],
 }
 
 #[derive(Clone)]
 pub(crate) struct Route {
-    pub mma: &'static Mma,
-    /// Both operands' axis along the contracted dimension.
-    pub contraction: Axis,
+    pub contraction: Contraction,
+    /// Each operand's axis along the contracted dimension.
+    pub axes: [Axis; 2],
+    /// The layout in which each operand's scale is needed: its own dimension, then the contracted one.
+    pub scale_axes: [[Axis; 2]; 2],
     /// For each operand, the values that pass through LDS. The rest are made in registers.
     pub transits: [Vec<Transit>; 2],
 }
 
-/// A value that passes through LDS, its mover, and whether it is [finished](Transit::finished).
-type Passenger = (ValueId, Mover, bool);
+/// What of an operand passes through LDS.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cargo {
+    /// All of it, masked and rounded, in one plane for each part of the product.
+    Finished,
+    /// A load that it is made from.
+    Load,
+    /// A load that its scale is made from.
+    Scale,
+}
+
+type Passenger = (ValueId, Mover, Cargo);
 
 /// A tile's passage through LDS.
 #[derive(Clone)]
 pub(crate) struct Transit {
     pub value: ValueId,
-    /// It is the whole operand, masked and rounded, in one plane for each part of the product.
-    pub finished: bool,
+    pub cargo: Cargo,
     pub mover: Mover,
     /// The dimensions of the layout's rows and columns.
     pub dims: [DimId; 2],
+    /// The positions along each that share an entry. The layout and the writer count entries.
+    pub blocks: [u32; 2],
     pub layout: LdsLayout,
     /// When staged: the axes, for the same dimensions, in which threads load and write it.
     pub writer: [Axis; 2],
@@ -67,22 +81,24 @@ impl Plan<'_> {
     fn recall_route(&self, index: usize) -> Route {
         let (kernel, dot, plan) =
             (self.request.facts.kernel, &self.request.facts.dots[index], &self.dots[index]);
-        let chained = self.chained_axis(index, plan.mma);
-        let sources =
-            [0, 1].map(|side| self.sources(dot, side, chained.is_some() && side == plan.across));
-        let describe = |&(value, mover, finished): &Passenger| {
-            (kernel[value].origin, kernel[value].element, mover, finished)
+        let contraction = self.request.contraction(dot, plan.mma, self.tile(dot.dim));
+        let chained =
+            self.chained_axis(index, plan.mma).filter(|_| contraction.scaling == Scaling::None);
+        let sources = [0, 1].map(|side| self.sources(index, side, &contraction, chained.as_ref()));
+        let describe = |&(value, mover, cargo): &Passenger| {
+            (kernel[value].origin, kernel[value].element, mover, cargo)
         };
         let key = Key {
             origin: kernel[dot.id].origin,
             dims: [dot.free[0], dot.free[1], dot.dim],
             mma: plan.mma,
+            scaling: contraction.scaling,
             chained,
             sources: sources.each_ref().map(|side| side.iter().map(describe).collect()),
         };
         let mut known = self.known_routes.borrow_mut();
         let number = known.iter().position(|known| known.0 == key).unwrap_or_else(|| {
-            let route = self.find_route(index, key.chained.clone(), &sources);
+            let route = self.find_route(index, contraction, key.chained.clone(), &sources);
             known.push((key, route));
             known.len() - 1
         });
@@ -96,43 +112,53 @@ impl Plan<'_> {
     fn find_route(
         &self,
         index: usize,
+        contraction: Contraction,
         chained: Option<Axis>,
         sources: &[Vec<Passenger>; 2],
     ) -> Route {
         let (dot, plan) = (&self.request.facts.dots[index], &self.dots[index]);
-        let mma = plan.mma;
-        let write_bytes = self.write_bytes(mma);
-        let contraction =
-            chained.clone().unwrap_or_else(|| matrix::contraction(mma, self.tile(dot.dim)));
-        let all_staged =
-            sources.iter().all(|sources| matches!(sources[..], [(_, Mover::Staged, true)]));
-        let deal = self.deal(dot, mma, write_bytes).filter(|_| all_staged && chained.is_none());
-        let dealt = deal.and_then(|deal| deal.columns_at(&contraction));
+        let write_bytes = self.write_bytes(plan.mma);
+        let axes = [0, 1].map(|side| chained.clone().unwrap_or_else(|| contraction.axis(side)));
+        let is_finished = |source: &Passenger| source.2 == Cargo::Finished;
+        let may_deal = sources.iter().all(|sources| sources.iter().any(is_finished))
+            && chained.is_none()
+            && contraction.scaling != Scaling::InInstruction;
+        let deal = self
+            .deal(dot, plan.mma, write_bytes)
+            .filter(|deal| may_deal && deal.block <= contraction.block());
+        let dealt = deal.and_then(|deal| deal.columns_at(&axes[0]));
         let deal = deal.filter(|_| dealt.is_some());
-        let contraction = dealt.unwrap_or(contraction);
+        let axes = dealt.map_or(axes, |axis| [axis.clone(), axis]);
+        let scale_axes = [0, 1].map(|side| self.scale_axes(index, side, &contraction));
         let mut spare = self.spare_lds;
         let transits = [0, 1].map(|side| {
-            let reader = [plan.operand[side].clone(), contraction.clone()];
-            let transit = |&(value, mover, finished): &Passenger| {
-                let bytes = if finished {
-                    mma.input.bytes()
-                } else {
-                    self.request.facts.kernel[value].element.bytes()
+            let (dims, operand_axes) =
+                ([dot.free[side], dot.dim], [plan.operand[side].clone(), axes[side].clone()]);
+            let transit = |&(value, mover, cargo): &Passenger| {
+                let (bytes, blocks, deal) = match cargo {
+                    Cargo::Finished => (plan.mma.input.bytes(), [1; 2], deal),
+                    _ => (
+                        self.request.facts.kernel[value].element.bytes(),
+                        self.blocks(value, dims),
+                        None,
+                    ),
                 };
-                let dims = [dot.free[side], dot.dim];
-                let layout = LdsLayout {
-                    deal,
-                    ..LdsLayout::blocked(self.tile(dims[0]), self.tile(dims[1]), bytes, LINE_BYTES)
-                };
-                let (writer, write_bytes) = (Default::default(), write_bytes.max(bytes));
+                let reader = if cargo == Cargo::Scale { &scale_axes[side] } else { &operand_axes };
+                let reader =
+                    self.entries(reader, dims, blocks).expect("other loads stay in registers");
+                let [rows, columns] = [0, 1].map(|side| self.tile(dims[side]) / blocks[side]);
                 let transit = Transit {
                     value,
-                    finished,
+                    cargo,
                     mover,
                     dims,
-                    layout,
-                    writer,
-                    write_bytes,
+                    blocks,
+                    layout: LdsLayout {
+                        deal,
+                        ..LdsLayout::blocked(rows, columns, bytes, LINE_BYTES)
+                    },
+                    writer: Default::default(),
+                    write_bytes: write_bytes.max(bytes),
                     transposing: None,
                 };
                 if mover.is_dma() {
@@ -143,7 +169,32 @@ impl Plan<'_> {
             };
             sources[side].iter().map(transit).collect()
         });
-        Route { mma, contraction, transits }
+        Route { contraction, axes, scale_axes, transits }
+    }
+
+    fn scale_axes(&self, index: usize, side: usize, contraction: &Contraction) -> [Axis; 2] {
+        let plan = &self.dots[index];
+        let own = if contraction.scaling == Scaling::InInstruction {
+            &plan.operand
+        } else {
+            &plan.result
+        };
+        [own[side].clone(), contraction.scale_axis()]
+    }
+
+    fn blocks(&self, load: ValueId, dims: [DimId; 2]) -> [u32; 2] {
+        dims.map(|dim| self.request.facts.access(load).block(dim))
+    }
+
+    /// A layout, counted in a load's entries, if the tile and the layout keep its blocks whole.
+    fn entries(&self, axes: &[Axis; 2], dims: [DimId; 2], blocks: [u32; 2]) -> Option<[Axis; 2]> {
+        let along = |side: usize| match blocks[side] {
+            1 => Some(axes[side].clone()),
+            block => {
+                axes[side].entries(block).filter(|_| self.tile(dims[side]).is_multiple_of(block))
+            }
+        };
+        Some([along(0)?, along(1)?])
     }
 
     /// The contracted axis of an earlier dot's result, if that result can be an operand as it lies.
@@ -160,8 +211,16 @@ impl Plan<'_> {
     }
 
     /// What passes through LDS for one operand: the finished operand, or else some of its loads.
-    fn sources(&self, dot: &Dot, side: usize, in_registers: bool) -> Vec<Passenger> {
-        let (facts, operand) = (self.request.facts, dot.operands[side]);
+    fn sources(
+        &self,
+        index: usize,
+        side: usize,
+        contraction: &Contraction,
+        chained: Option<&Axis>,
+    ) -> Vec<Passenger> {
+        let (facts, plan) = (self.request.facts, &self.dots[index]);
+        let (dot, in_registers) = (&facts.dots[index], chained.is_some() && side == plan.across);
+        let (operand, dims) = (dot.operands[side], [dot.free[side], dot.dim]);
         let mover = |load: ValueId, tensor: ParamId| match self.choices.movers[tensor.0] {
             _ if facts.is_resident(dot, load)
                 && !self.request.options.load.contains_key(&tensor) =>
@@ -180,19 +239,50 @@ impl Plan<'_> {
             }
             mover => mover,
         };
-        let loads: Vec<_> = facts
-            .tile_loads(operand)
-            .into_iter()
-            .map(|(load, tensor)| (load, mover(load, tensor), false))
-            .collect();
-        let anchored = facts.tile_anchors(operand);
-        if !in_registers
-            && (anchored || !loads.is_empty())
-            && loads.iter().all(|load| load.1 == Mover::Staged)
+        let passengers =
+            |loads: &[(ValueId, ParamId)], cargo, reader: &[Axis; 2]| -> Vec<Passenger> {
+                let suits = |&(load, mover, _): &Passenger| {
+                    let blocks = self.blocks(load, dims);
+                    // A scale that many rows share is one line of memory, which needs no help.
+                    let has_rows = !facts.is_sparse(load) || blocks[0] == 1 && blocks[1] > 1;
+                    mover != Mover::DirectToRegisters
+                        && has_rows
+                        && self.entries(reader, dims, blocks).is_some()
+                };
+                loads
+                    .iter()
+                    .map(|&(load, tensor)| (load, mover(load, tensor), cargo))
+                    .filter(suits)
+                    .collect()
+            };
+        let (loads, shape) = (&dot.loads[side], &facts.kernel[operand].dims);
+        // Packed bytes cross LDS as they are, and each wave widens the ones that it multiplies.
+        let is_made_first =
+            facts.tile_anchors(operand) || !loads.is_empty() && !facts.is_packed(dot, side);
+        let mut sources = if !in_registers
+            && is_made_first
+            && loads.iter().all(|&(load, tensor)| mover(load, tensor) == Mover::Staged)
         {
-            return vec![(operand, Mover::Staged, true)];
+            vec![(operand, Mover::Staged, Cargo::Finished)]
+        } else {
+            let reader = [
+                plan.operand[side].clone(),
+                chained.cloned().unwrap_or_else(|| contraction.axis(side)),
+            ];
+            passengers(
+                &[&loads[..], &facts.sparse_loads(operand, shape)].concat(),
+                Cargo::Load,
+                &reader,
+            )
+        };
+        if let Some(scale) = dot.scales[side] {
+            sources.extend(passengers(
+                &facts.sparse_loads(scale, shape),
+                Cargo::Scale,
+                &self.scale_axes(index, side, contraction),
+            ));
         }
-        loads.into_iter().filter(|load| load.1 != Mover::DirectToRegisters).collect()
+        sources
     }
 
     /// The widest LDS write that does not keep the next matrix instruction waiting.
@@ -217,23 +307,30 @@ impl Plan<'_> {
         (piece > 0 && piece < vector && vector < block).then_some(Deal { piece, vector, block })
     }
 
+    /// The load that decides how threads fetch a value.
+    fn first_load(&self, value: ValueId) -> Option<(ValueId, ParamId)> {
+        match self.request.facts.kernel[value].op {
+            Op::Load(tensor, _) if !self.request.facts.pinned[value.0] => Some((value, tensor)),
+            _ => self.request.facts.tile_loads(value).first().copied(),
+        }
+    }
+
     /// The size of an operand's elements where it comes from.
     fn memory_bytes(&self, value: ValueId) -> u32 {
-        let facts = self.request.facts;
-        let source = facts.tile_loads(value).first().map_or(value, |load| load.0);
-        facts.kernel[source].element.bytes()
+        let source = self.first_load(value).map_or(value, |load| load.0);
+        self.request.facts.kernel[source].element.bytes()
     }
 
     /// Whether the first tensor that a value comes from is contiguous along `dim`.
     fn runs_along(&self, value: ValueId, dim: DimId) -> bool {
-        let facts = self.request.facts;
-        facts.tile_loads(value).first().is_some_and(|load| facts.contiguous(load.1) == Some(dim))
+        self.first_load(value)
+            .is_some_and(|load| self.request.facts.contiguous(load.1) == Some(dim))
     }
 
     /// The layouts in which threads could load and write a tile, cheapest first.
     fn writers(&self, transit: &Transit) -> Vec<(u32, [Axis; 2])> {
         let (facts, memory_bytes) = (self.request.facts, self.memory_bytes(transit.value));
-        let [rows, columns] = transit.dims.map(|dim| self.tile(dim));
+        let [rows, columns] = [transit.layout.rows, transit.layout.columns];
         if facts.tile_anchors(transit.value) {
             let mut axes = self.layout_of(&facts.kernel[transit.value].dims);
             axes.rotate_left(usize::from(transit.dims[0] > transit.dims[1]));
@@ -245,12 +342,18 @@ impl Plan<'_> {
         // Each K is a row of its own in memory, so threads can take them in the order that LDS has.
         let in_order =
             |k: Axis| transit.layout.deal.and_then(|deal| deal.columns_at(&k)).unwrap_or(k);
+        // Each thread unpacks whole bytes.
+        let load = self.first_load(transit.value).filter(|_| transit.cargo == Cargo::Finished);
+        let block = load.map_or(1, |load| facts.access(load.0).row_block(transit.dims[0]).min(2));
         let turned = self.blocked_candidates(
-            [columns, rows],
+            [columns, rows / block],
             memory_bytes,
             Some(transit.write_bytes / transit.layout.bytes),
         );
-        turned.into_iter().map(|(cost, [k, free])| (cost, [free, in_order(k)])).collect()
+        turned
+            .into_iter()
+            .map(|(cost, [k, free])| (cost, [free.filled(block), in_order(k)]))
+            .collect()
     }
 
     /// A tile that threads write. LDS is contiguous along K, so others are transposed in registers.
@@ -310,16 +413,20 @@ impl Plan<'_> {
     /// A tile that lands in LDS as it lies in memory.
     fn copied(&self, mut transit: Transit, reader: &[Axis; 2], spare: &mut u32) -> Transit {
         let mut reader = reader.clone();
-        let tensor = self.request.facts.tile_loads(transit.value)[0].1;
+        let tensor = self.request.facts.access(transit.value).tensor;
         if self.runs_along(transit.value, transit.dims[0]) {
             transit.dims.reverse();
+            transit.blocks.reverse();
             reader.reverse();
             transit.transposing = self
                 .transposing_read(tensor)
+                .filter(|_| transit.blocks == [1; 2])
                 .and_then(|read| Some((read, transposed_addresses(read, &reader)?)));
         }
-        let ([rows, columns], bytes) =
-            (transit.dims.map(|dim| self.tile(dim)), transit.layout.bytes);
+        let ([rows, columns], bytes) = (
+            [0, 1].map(|side| self.tile(transit.dims[side]) / transit.blocks[side]),
+            transit.layout.bytes,
+        );
         if transit.mover == Mover::Tdm {
             transit.layout = self.tdm_layout(rows, columns, bytes, true);
             return transit;
@@ -373,20 +480,5 @@ impl Plan<'_> {
     pub fn tdm_rows(&self, rows: u32, row_bytes: u32) -> u32 {
         let each = rows.div_ceil(self.choices.wave_count);
         each.div_ceil(each.div_ceil((TDM_BYTES - 1) / row_bytes))
-    }
-}
-
-/// A lane's elements along K that are read together: one step.
-pub(crate) fn step_elements(mma: &Mma, per_lane: u32) -> u32 {
-    power_of_two_in(per_lane).min(16 / mma.input.bytes()).max(mma.k_per_lane())
-}
-
-impl Route {
-    pub fn step_elements(&self) -> u32 {
-        step_elements(self.mma, self.contraction.len())
-    }
-
-    pub fn rounds_to_tf32(&self) -> bool {
-        self.mma.input == Input::Tf32
     }
 }

@@ -3,10 +3,10 @@
 use super::check::MAX_THREADS;
 use super::estimate::{MARGIN, Needs, needs};
 use super::fit::check_choices;
-use super::route::step_elements;
+
 use super::{Choices, Request};
-use crate::analysis::Access;
-use crate::ir::{DimId, Op, ParamId, Role};
+use crate::analysis::{Access, Dot, gcd};
+use crate::ir::{DimId, ParamId, Role};
 use crate::layout::blocked::LINE_BYTES;
 use crate::target::{Chip, Mma};
 use crate::{FallbackLoop, MainLoop, Mover};
@@ -116,7 +116,8 @@ fn sizes(request: Request, dim: DimId, defaults: &[u32]) -> Vec<u32> {
         .iter()
         .filter(|dot| dot.dim == dim)
         .filter_map(|dot| request.instructions(dot).map(|mma| mma.k).min());
-    let unit = depth.fold(unit, |unit, k| unit * k / crate::layout::power_of_two_in(unit).min(k));
+    let blocks = request.whole_blocks(dim).map(|block| block.0);
+    let unit = depth.chain(blocks).fold(unit, |unit, k| (unit / gcd(unit, k)).saturating_mul(k));
     let mut sizes: Vec<u32> = defaults.iter().map(|size| (size / unit).max(1) * unit).collect();
     sizes.dedup();
     sizes
@@ -153,7 +154,13 @@ fn output_tiles(request: Request) -> Vec<Vec<u32>> {
             Role::Batch | Role::Walked | Role::Stepped | Role::Bound => vec![1],
             Role::Whole => sizes(request, dim, &[128, 64, 32]),
             Role::Spread if request.is_result_dim(dim) => {
-                sizes(request, dim, &[256, 128, 64, 32, 16])
+                // Sums that are scaled must be in VGPRs, where 256x256 of them may not fit.
+                let has_blocks =
+                    kernel.dims.iter().any(|other| other.per.is_some_and(|per| per.of == dim));
+                match !has_blocks && request.facts.dots.iter().any(|dot| request.scales_sums(dot)) {
+                    true => sizes(request, dim, &[256, 192, 128, 64, 32, 16]),
+                    false => sizes(request, dim, &[256, 128, 64, 32, 16]),
+                }
             }
             Role::Spread => sizes(request, dim, plain_sizes(request, dim)),
         };
@@ -222,13 +229,12 @@ fn ranked(request: Request, output_tile: &[u32], effort: Effort, must_fit: bool)
             return vec![all[if must_fit { 0 } else { all.len() - 1 }]];
         }
         // At least a cache line of the narrowest type that is contracted along it.
-        let bytes = facts
-            .dots
-            .iter()
-            .filter(|dot| dot.dim == dim)
-            .map(|dot| facts.kernel[dot.operands[0]].element.bytes())
-            .min();
-        let line = LINE_BYTES / bytes.unwrap_or(2);
+        let bits = |dot: &Dot| match (0..2).any(|side| facts.is_packed(dot, side)) {
+            true => 4,
+            false => facts.kernel[dot.operands[0]].element.bits(),
+        };
+        let line = 8 * LINE_BYTES
+            / facts.dots.iter().filter(|dot| dot.dim == dim).map(bits).min().unwrap_or(16);
         varied += 1;
         sizes(
             request,
@@ -256,7 +262,7 @@ fn ranked(request: Request, output_tile: &[u32], effort: Effort, must_fit: bool)
                 };
                 let needs = buffer(request, &mut choices, &instructions, effort);
                 let excess = excess(chip, &choices, &needs);
-                if excess == 0 || !must_fit {
+                if excess == 0 && !cuts_scaled_sums(request, &tile) || !must_fit {
                     // As a last resort, take the choices that need least.
                     let frugal = effort > Effort::Full && !must_fit;
                     let cost = if frugal {
@@ -273,12 +279,20 @@ fn ranked(request: Request, output_tile: &[u32], effort: Effort, must_fit: bool)
     found.into_iter().map(|found| found.1).chain(invalid.filter(|_| !must_fit)).collect()
 }
 
+/// Whether a tile of the planner's own makes sums be scaled more often than their blocks ask for.
+fn cuts_scaled_sums(request: Request, tile: &[u32]) -> bool {
+    let is_cut = |dot: &Dot| {
+        tile[dot.dim.0] < dot.block.min(128) && !request.options.tile.contains_key(&dot.dim)
+    };
+    request.facts.dots.iter().any(|dot| request.scales_sums(dot) && is_cut(dot))
+}
+
 /// The price of tiles whose rows are shorter than a cache line, or so long that few K fill them.
 fn short_rows(request: Request, tile: &[u32]) -> f32 {
     let facts = request.facts;
     let price = |tensor: ParamId| {
         let dim = facts.contiguous(tensor).filter(|&dim| facts.kernel[dim].role == Role::Walked);
-        match dim.map_or(LINE_BYTES, |dim| tile[dim.0] * facts.kernel[tensor].element.bytes()) {
+        match dim.map_or(LINE_BYTES, |_| request.row_bytes(tensor, tile)) {
             0..LINE_BYTES => 1.08,
             LINE_BYTES => 1.0,
             _ => 1.02,
@@ -348,6 +362,7 @@ fn buffer(
 ) -> Needs {
     let (facts, options, chip) = (request.facts, request.options, request.target.chip());
     prefer_registers(request, choices);
+    route_scales(request, choices, instructions);
     let single = needs(request, &Choices { lds_buffers: 1, ..choices.clone() }, instructions);
     let (double, waves) = (Needs { lds_bytes: single.lds_bytes * 2, ..single }, choices.wave_count);
     let occupancy = |needs: &Needs| needs.waves_per_simd(chip, waves).min(2);
@@ -373,10 +388,10 @@ fn buffer(
         let wanted = 1 + SHORT_TRIP.div_ceil(single.matrix_cycles.max(1));
         choices.lds_buffers = wanted.min(chip.lds_bytes / single.lds_bytes.max(1)).clamp(2, 4);
     }
-    let mut steps = 1;
+    let (mut steps, mut streams) = (1, false);
     for (dot, mma) in facts.dots.iter().zip(instructions) {
-        let per_lane = choices.tile[dot.dim.0] / mma.k_groups;
-        let step = step_elements(mma, per_lane);
+        let contraction = request.contraction(dot, mma, choices.tile[dot.dim.0]);
+        let (per_lane, step) = (contraction.per_lane(), contraction.step());
         let fragments: u32 = request.fragments(choices, dot).iter().product();
         let short =
             fragments * step / mma.k_per_lane() * mma.cycles < SHORT_STEP && per_lane / step > 2;
@@ -384,6 +399,7 @@ fn buffer(
             choices.prefetch_local = 2;
         }
         steps = steps.max(per_lane / step);
+        streams |= contraction.streams_fragments(choices.lds_buffers);
     }
     if options.read_ahead.is_some() {
         return needs(request, choices, instructions);
@@ -392,7 +408,11 @@ fn buffer(
     let chained = request.is_chained();
     let frees_buffer =
         choices.lds_buffers == 1 || choices.movers.iter().any(|mover| mover.is_dma());
-    let wanted = if effort == Effort::Full && frees_buffer && !chained && choices.prefetch_local > 0
+    let wanted = if effort == Effort::Full
+        && frees_buffer
+        && !chained
+        && !streams
+        && choices.prefetch_local > 0
     {
         steps.max(2) - 1
     } else {
@@ -435,6 +455,27 @@ fn prefer_registers(request: Request, choices: &mut Choices) {
     }
 }
 
+/// Scales pass through LDS, so that each is fetched once, unless that would cost a buffer or a workgroup.
+fn route_scales(request: Request, choices: &mut Choices, instructions: &[&'static Mma]) {
+    let loads = request.facts.dots.iter().flat_map(|dot| dot.sparse_loads.iter().flatten());
+    let mut open = loads
+        .map(|load| load.1)
+        .filter(|tensor| !request.options.load.contains_key(tensor))
+        .peekable();
+    if open.peek().is_none() {
+        return;
+    }
+    let mut direct = choices.clone();
+    open.for_each(|tensor| direct.movers[tensor.0] = Mover::DirectToRegisters);
+    let tiles_that_fit = |choices: &Choices| {
+        let bytes = needs(request, choices, instructions).lds_bytes / choices.lds_buffers;
+        (request.target.chip().lds_bytes / bytes.max(1)).min(2)
+    };
+    if tiles_that_fit(choices) < tiles_that_fit(&direct) {
+        *choices = direct;
+    }
+}
+
 /// Sends plain operands straight to LDS, on chips that can do so 16 bytes at a time.
 fn prefer_copies(request: Request, choices: &mut Choices) {
     let (facts, chip) = (request.facts, request.target.chip());
@@ -450,13 +491,21 @@ fn prefer_copies(request: Request, choices: &mut Choices) {
         .flat_map(|partial| facts.gathered_loads(&partial.reductions))
         .collect();
     for dot in &facts.dots {
-        for operand in dot.operands {
-            let Op::Load(tensor, _) = facts.kernel[operand].op else { continue };
+        for (side, operand) in dot.operands.into_iter().enumerate() {
+            let (operand, is_plain) = match dot.loads[side][..] {
+                [(load, _)] if facts.is_packed(dot, side) && !facts.tile_anchors(operand) => {
+                    (load, true)
+                }
+                [(load, _)] => (load, load == operand),
+                _ => continue,
+            };
+            let tensor = facts.access(operand).tensor;
             let bytes = facts.kernel[tensor].element.bytes();
             let turns = chip.transposing_reads.iter().any(|read| read.element_bytes == bytes)
                 && (bytes > 1 || choices.mma_size == 16);
             let readable = facts.contiguous(tensor) == Some(dot.dim) || bytes >= 4 || turns;
-            if facts.is_streamed(dot, operand)
+            if is_plain
+                && facts.is_streamed(dot, operand)
                 && readable
                 && choices.movers[tensor.0] == Mover::Staged
                 && facts.is_copyable(operand, best != Mover::DirectToLds)

@@ -6,12 +6,16 @@
 mod accumulate;
 mod branches;
 mod integers;
+mod nibbles;
+mod scales;
 mod simplify;
 mod vector_dots;
 
 pub(crate) use accumulate::accumulate;
 pub(crate) use branches::{branches_to_selects, unswitch};
 pub(crate) use integers::sum_of;
+pub(crate) use nibbles::{check_packed_stores, count_nibbles, pack_nibbles};
+pub(crate) use scales::{fuse_zero_points, simplify_scales};
 pub(crate) use simplify::simplify;
 pub(crate) use vector_dots::dots_to_sums;
 

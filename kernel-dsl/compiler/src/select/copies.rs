@@ -21,7 +21,7 @@ use crate::plan::Transit;
 impl Selector<'_> {
     /// Starts the copy of a load's tile into a site.
     pub(super) fn copy_to_lds(&mut self, transit: &Transit, site: &Site) {
-        let id = self.facts.tile_loads(transit.value)[0].0;
+        let id = transit.value;
         let access = self.facts.access(id);
         self.b.line = self.kernel[id].line;
         if transit.mover != Mover::Tdm {
@@ -129,8 +129,14 @@ impl Selector<'_> {
                 place / layout.slab_bytes(),
             ];
             let (pitch, swizzle) = (layout.pitch, layout.swizzle.clone());
-            let columns =
-                Landing { bytes, first, swizzle, pitch, element_bytes: Some(layout.bytes) };
+            let columns = Landing {
+                bytes,
+                first,
+                swizzle,
+                pitch,
+                element_bytes: Some(layout.bytes),
+                block: site.blocks[1],
+            };
             // Most swizzles stay within a row, and tiles can then share the positions of their rows.
             let swizzle = layout
                 .swizzle
@@ -142,15 +148,15 @@ impl Selector<'_> {
             let view = [
                 self.threads.intern_landing(
                     transit.dims[0],
-                    Landing { swizzle, element_bytes: None, ..columns },
+                    Landing { swizzle, element_bytes: None, block: 1, ..columns },
                     rows,
                     last_row,
                 ),
                 self.threads.intern_landing(
                     transit.dims[1],
                     columns,
-                    (0..slabs).map(|slab| slab * layout.block).collect(),
-                    layout.block - 1,
+                    (0..slabs).map(|slab| slab * layout.block * site.blocks[1]).collect(),
+                    (layout.block - 1) * site.blocks[1],
                 ),
             ];
             (place, At { view, index })
@@ -199,7 +205,7 @@ impl Selector<'_> {
                 let valid = this.unless(base.absent, this.spans[rows.0].valid);
                 let left = this.b.sub(valid, row);
                 let fields = [
-                    (tdm::TENSOR_DIM[0], this.spans[columns.0].valid),
+                    (tdm::TENSOR_DIM[0], this.valid_entries(columns, site.blocks[1])),
                     (tdm::TENSOR_DIM[1], this.b.max(left, Imm(0))),
                     (tdm::STRIDE[0], this.b.div(stride, layout.bytes)),
                 ];
@@ -248,7 +254,7 @@ impl Selector<'_> {
             false,
         );
         let (top, first) = (self.lds.top, !self.lds.was_used());
-        let site = self.site(layout, 1, 1);
+        let site = self.site(layout, [1; 2], 1, 1);
         self.acquire(&site, first);
         self.write_lds(&site, &[value.into()], view, 16);
         self.publish(&site);
@@ -272,7 +278,7 @@ impl Selector<'_> {
         let (bytes, columns) =
             (self.kernel[store.tensor].element.bytes(), self.threads.dim(view[1]));
         let (misaligned, cut) =
-            (self.misalignment(access, base, 16), self.straddle(columns, 16 / bytes));
+            (self.misalignment(access, base, 16), self.straddle(access, columns, 16 / bytes));
         let unfit = self.b.or(misaligned, cut);
         let copy = |this: &mut Self, site: &Site, dims: [DimId; 2]| {
             let (_, axes) = this

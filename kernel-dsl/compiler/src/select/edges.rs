@@ -4,7 +4,7 @@
 //! test takes the second only if the tensor is misaligned or the extent cuts through a vector.
 
 use super::Selector;
-use super::memory::{Address, Base, Coordinate, Outside, Via};
+use super::memory::{Address, Base, Outside, Via};
 use super::threads::View;
 use super::values::{At, Elem};
 use crate::Mover;
@@ -94,7 +94,8 @@ impl Selector<'_> {
     ) -> Operand {
         let columns =
             self.threads.dim(view[1]).filter(|&dim| is_store || access.own(dim).is_some());
-        let (by_tile, by_tensor) = (self.straddle(columns, length), self.cut_run(access, length));
+        let (by_tile, by_tensor) =
+            (self.straddle(access, columns, length), self.cut_run(access, length));
         self.b.or(by_tile, by_tensor)
     }
 
@@ -122,18 +123,13 @@ impl Selector<'_> {
         Address {
             via: Via::Buffer { descriptor, offset: vector.offset.0 },
             immediate: vector.offset.1 + first * self.kernel[access.tensor].element.bytes(),
-            lanes: self.in_row(vector.at, first, keep),
+            lanes: self.in_row(vector.at.step(first), keep),
         }
     }
 
-    /// The lanes in which the element `first` of a vector is within its row.
-    fn in_row(&mut self, at: At, first: u32, keep: bool) -> Option<Reg> {
-        let shift = |column: Coordinate| Coordinate {
-            constant: column.constant + first,
-            max: column.max + first,
-            ..column
-        };
-        let column = self.coordinates(at)[1].map(shift);
+    /// The lanes in which an element is within its row.
+    fn in_row(&mut self, at: At, keep: bool) -> Option<Reg> {
+        let column = self.coordinates(at)[1];
         self.in_extent(column, keep)
     }
 
@@ -158,7 +154,7 @@ impl Selector<'_> {
 
     /// Loads the batch that holds an element. What lies past an extent reads as zero.
     pub(super) fn load(&mut self, id: ValueId, at: At) -> Elem {
-        let access = self.placed_access(self.facts.access(id));
+        let access = self.plan.placed_access(self.facts.access(id));
         let at = self.first_of_run(id, self.in_memory_order(access.tensor, at));
         if self.steady.is_some() {
             self.fetch(id, access, at);
@@ -214,6 +210,7 @@ impl Selector<'_> {
         self.b.sync(Drain::Memory, "earlier stores have landed");
         self.b.fence(self.b.chip.coherence.workgroup_acquire);
         let view = self.home(&self.kernel[id].dims);
+        let view = self.view_of_runs(id, view);
         for at in self.elements(view) {
             if self.recall(id.into(), at).is_none() {
                 let elem = self
@@ -228,9 +225,10 @@ impl Selector<'_> {
 
     pub(super) fn store(&mut self, store: &Store) {
         self.b.line = store.line;
-        let access = self.placed_access(&Access::new(self.kernel, store.tensor, &store.at));
+        let access = self.plan.placed_access(&Access::new(self.kernel, store.tensor, &store.at));
         let view = self.home(&self.kernel[store.value].dims);
         let view = self.in_memory_order(store.tensor, At { view, index: [0; 2] }).view;
+        let view = self.view_of_entries(&access, view);
         if self.steady.is_some() {
             return self.store_in_trip(store, access, view);
         }
@@ -287,6 +285,7 @@ impl Selector<'_> {
         let (value, bytes) = (store.value, self.kernel[store.tensor].element.bytes());
         // Positions are not swapped along with the data, and an anchor's exist in one layout only.
         let can_regroup = !store.adds
+            && self.threads.dim(view[1]).is_some_and(|dim| access.row_block(dim) == 1)
             && access.run(self.kernel).map(|run| run.0) == self.threads.dim(view[1])
             && store.at.iter().all(|&index| {
                 self.facts.anchor_level[index.0].is_none() || self.kernel[index].dims.is_empty()
@@ -303,7 +302,7 @@ impl Selector<'_> {
         let is_kept = |&count: &u32| columns / count <= KEPT_MASKS && window.descriptor.is_some();
         for count in [window.length, 1].into_iter().filter(is_kept) {
             for index in (0..columns).step_by(count as usize) {
-                self.in_row(At { view, index: [0, index] }, 0, true);
+                self.in_row(At { view, index: [0, index] }, true);
             }
         }
         // Once the first stores are under way, memory is the limit and batches can be larger.

@@ -15,12 +15,18 @@ fn is_e4m3(element: Element) -> bool {
     matches!(element, Element::F8E4M3 | Element::F8E4M3Fnuz)
 }
 
+fn unrounded(elems: &[Elem]) -> Option<Vec<Operand>> {
+    let value =
+        |elem: &Elem| if let Elem::Unrounded { value, .. } = *elem { Some(value) } else { None };
+    elems.iter().map(value).collect()
+}
+
 /// Some adjacent bits of a word.
 #[derive(Clone, Copy)]
-struct Bits {
-    word: Operand,
-    first: u32,
-    count: u32,
+pub(super) struct Bits {
+    pub word: Operand,
+    pub first: u32,
+    pub count: u32,
 }
 
 impl Selector<'_> {
@@ -61,6 +67,10 @@ impl Selector<'_> {
         match self.kernel[id].op {
             Op::Cast(from) => self.kernel[from].element.bytes() == 1,
             Op::Unary(how, _) => matches!(how, Unary::Neg | Unary::Abs | Unary::Relu),
+            Op::Binary(Binary::Mul, x, y) => {
+                let bits = |id: ValueId| self.cast_operand(id).map(|x| self.kernel[x].element);
+                matches!([bits(x), bits(y)], [Some(x), Some(y)] if x.bits() + y.bits() == 12 && [x, y].iter().any(|&e| e.is_fp8() || e == Element::E8M0))
+            }
             Op::Binary(how, ..) => matches!(how, Binary::Min | Binary::Max),
             _ => false,
         }
@@ -113,7 +123,7 @@ impl Selector<'_> {
         result.into()
     }
 
-    fn lowest(&mut self, Bits { word, first, .. }: Bits) -> Operand {
+    pub(super) fn lowest(&mut self, Bits { word, first, .. }: Bits) -> Operand {
         if first == 0 { word } else { self.b.valu(V_SHR, &[Imm(first), word]) }
     }
 
@@ -188,7 +198,7 @@ impl Selector<'_> {
         word.into()
     }
 
-    fn packed_bits(&mut self, elems: &[Elem], element: Element) -> Bits {
+    pub(super) fn packed_bits(&mut self, elems: &[Elem], element: Element) -> Bits {
         let count = elems.len() as u32 * element.bits();
         let (low, high) = match *elems {
             [elem] => return self.field(elem, element),
@@ -202,6 +212,12 @@ impl Selector<'_> {
             {
                 let pack = if element == Element::F16 { V_PACK_F16 } else { V_PACK_BF16 };
                 return Bits { word: self.b.valu(pack, &[x, y]), first: 0, count };
+            }
+            _ if element == Element::F4E2M1
+                && count == 32
+                && let Some(values) = unrounded(elems) =>
+            {
+                return Bits { word: self.b.f4_word(&values), first: 0, count };
             }
             _ => elems.split_at(elems.len() / 2),
         };
@@ -250,14 +266,36 @@ impl Selector<'_> {
 
     /// Consecutive registers that hold `count` elements along the second axis.
     pub(super) fn packed(&mut self, term: Term, at: At, count: u32) -> Reg {
-        let elems: Vec<Elem> = (0..count).map(|index| self.element(term, at.step(index))).collect();
-        let words = self.pack(&elems, self.element_type(term));
+        let words = self.words_at_once(term, at, count).unwrap_or_else(|| {
+            let elems: Vec<Elem> =
+                (0..count).map(|index| self.element(term, at.step(index))).collect();
+            self.pack(&elems, self.element_type(term))
+        });
+        self.b.gather(&words)
+    }
+
+    /// The same as LDS holds them, where a 4-bit value has a byte to itself.
+    pub(super) fn packed_for_lds(&mut self, term: Term, at: At, count: u32) -> Reg {
+        let element = self.element_type(term);
+        if element.bits() > 4 {
+            return self.packed(term, at, count);
+        }
+        let byte = |index| {
+            let elem = self.element(term, at.step(index));
+            Elem::Field(self.bits(elem, element), 0)
+        };
+        let bytes: Vec<Elem> = (0..count).map(byte).collect();
+        let words = self.pack(&bytes, Element::U8);
         self.b.gather(&words)
     }
 
     /// Remembers that registers hold `count` elements along the second axis.
     pub(super) fn unpack(&mut self, term: Term, at: At, count: u32, reg: Reg) {
-        let bits = self.element_type(term).bits();
+        self.unpack_spaced(term, at, count, reg, self.element_type(term).bits());
+    }
+
+    /// The same for elements that lie this many bits apart.
+    pub(super) fn unpack_spaced(&mut self, term: Term, at: At, count: u32, reg: Reg, bits: u32) {
         for index in 0..count {
             let (word, first) = (index * bits / 32, index * bits % 32);
             let elem = match bits {

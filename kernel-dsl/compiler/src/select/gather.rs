@@ -2,7 +2,7 @@
 //! a pointer of 64 bits and checks its own positions, so they reach any tensor, at any alignment.
 
 use super::Selector;
-use super::memory::{Address, Base, Coordinate, Via};
+use super::memory::{Address, Base, Via};
 use super::values::At;
 use crate::analysis::{Access, Kind};
 use crate::ir::Element;
@@ -51,10 +51,7 @@ impl Selector<'_> {
         first: u32,
         is_store: bool,
     ) -> Address {
-        let mut coordinates = self.coordinates(at);
-        if let Some(Coordinate { constant, max, .. }) = &mut coordinates[1] {
-            (*constant, *max) = (*constant + first, *max + first);
-        }
+        let coordinates = self.coordinates(at.step(first));
         let (offset, immediate) = self.invariant(|this| this.raw_offset(access, coordinates, true));
         let mut pointers = self.b.offset_lanes(base.pointer, [offset, Imm(0)]);
         let mut lanes =

@@ -44,6 +44,8 @@ impl Allocator {
 /// A place in LDS for a tile, in one or more planes and one or more buffers.
 pub(super) struct Site {
     pub layout: LdsLayout,
+    /// The positions along its rows and its columns that share an entry.
+    pub blocks: [u32; 2],
     pub base: u32,
     pub region: Region,
     pub planes: u32,
@@ -79,10 +81,17 @@ pub(super) struct Staged {
 }
 
 impl Selector<'_> {
-    pub(super) fn site(&mut self, layout: LdsLayout, planes: u32, buffers: u32) -> Rc<Site> {
+    pub(super) fn site(
+        &mut self,
+        layout: LdsLayout,
+        blocks: [u32; 2],
+        planes: u32,
+        buffers: u32,
+    ) -> Rc<Site> {
         let region = self.lds.reserve(layout.size() * planes, buffers);
         Rc::new(Site {
             layout,
+            blocks,
             base: region.base,
             region,
             planes,
@@ -212,8 +221,8 @@ impl Selector<'_> {
     }
 
     /// Writes each term to its plane, in accesses of at most `bytes`.
-    pub(super) fn write_lds(&mut self, site: &Site, terms: &[Term], view: View, bytes: u32) {
-        let layout = &site.layout;
+    pub(super) fn write_lds(&mut self, site: &Site, terms: &[Term], firsts: View, bytes: u32) {
+        let (layout, view) = (&site.layout, self.counted_in(site.blocks, firsts));
         let axes = view.map(|axis| self.threads.get(axis));
         let vector = layout.vector(&axes[1].axis, bytes);
         let owners = self.invariant(|this| this.owners(view));
@@ -222,12 +231,14 @@ impl Selector<'_> {
         let rows_per_load = axes[0].axis.vector(16);
         vectors.sort_by_key(|at| (at.index[0] / rows_per_load, at.index[1]));
         for at in vectors {
-            let firsts = [0, 1].map(|side| self.threads.part(at, side));
+            let (own, firsts) =
+                (At { view: firsts, ..at }, [0, 1].map(|side| self.threads.part(at, side)));
             let sizes = [layout.rows, layout.columns];
             if firsts[0] >= sizes[0] || firsts[1] >= sizes[1] {
                 continue;
             }
-            let data: Vec<Reg> = terms.iter().map(|&term| self.packed(term, at, vector)).collect();
+            let data: Vec<Reg> =
+                terms.iter().map(|&term| self.packed_for_lds(term, own, vector)).collect();
             let mut lanes = owners;
             for side in
                 (0..2).filter(|&side| firsts[side] + axes[side].max_thread_part >= sizes[side])
@@ -278,8 +289,13 @@ impl Selector<'_> {
     fn read_lds(&mut self, site: &Site, term: Term, plane: u32, mut at: At, vector: u32) {
         at.index[1] -= at.index[1] % vector;
         let bytes = vector * site.layout.bytes;
-        let data = self.read_instruction(site, opcode::ds_read(bytes), bytes, at, plane);
-        self.unpack(term, at, vector, data);
+        let entry = At { view: self.counted_in(site.blocks, at.view), ..at };
+        let data = self.read_instruction(site, opcode::ds_read(bytes), bytes, entry, plane);
+        self.unpack_spaced(term, at, vector, data, 8 * site.layout.bytes);
+    }
+
+    pub(super) fn is_staged(&self, term: Term) -> bool {
+        self.sites.iter().any(|staged| staged.terms.contains(&term))
     }
 
     /// Reads an element from LDS, if it waits there in this layout.
@@ -331,7 +347,7 @@ impl Selector<'_> {
             if span(0) > 1 { 16 } else { 0 },
         );
         let (top, first) = (self.lds.top, !self.lds.was_used());
-        let site = self.site(layout, 1, 1);
+        let site = self.site(layout, [1; 2], 1, 1);
         self.acquire(&site, first);
         write(self, &site);
         self.publish(&site);

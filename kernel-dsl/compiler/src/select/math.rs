@@ -173,6 +173,9 @@ impl Selector<'_> {
             let mirrored = self.b.max(mirrored, Imm(0x0040_0000));
             return self.b.remembered(V_FMA_F32, &[value, Imm(0), mirrored]).into();
         }
+        if let Some(number) = self.kernel.constant(id) {
+            return self.constant_f64(number.recip() * (1.0 + f64::EPSILON));
+        }
         let (one, value) = (self.constant_f64(1.0), self.b.valu_wide(V_F64_FROM_F32, 2, &[value]));
         let (nearest, excess) =
             (self.quotient(one, value, Element::F64), self.constant_f64(1.0 + f64::EPSILON));

@@ -60,18 +60,6 @@ pub(super) enum Via {
 }
 
 impl Selector<'_> {
-    /// The access as this plan's tiles see it: a `Per` is regular only if they are whole blocks.
-    pub(super) fn placed_access(&self, access: &Access) -> Access {
-        let mut access = access.clone();
-        for position in &mut access.positions {
-            if matches!(position.kind, Kind::Own { dim, block } if !self.tile(dim).is_multiple_of(block))
-            {
-                position.kind = Kind::Gathered;
-            }
-        }
-        access
-    }
-
     /// The current tile's base, by the positions that are the kernel's own or scalars.
     pub(super) fn tile_base<'p>(
         &mut self,
@@ -190,7 +178,12 @@ impl Selector<'_> {
             Kind::Run { .. } => run.min(power_of_two_in(self.tile(dim))),
             _ => run,
         };
-        known.axis.vector(most.min(16 / self.kernel[access.tensor].element.bytes()))
+        let (most, block) =
+            (most.min(16 / self.kernel[access.tensor].element.bytes()), access.row_block(dim));
+        match known.axis.entries(block) {
+            Some(entries) if entries.len() == known.axis.len() => entries.vector(most),
+            _ => 1,
+        }
     }
 
     pub(super) fn coordinates(&mut self, at: At) -> [Option<Coordinate>; 2] {
@@ -352,7 +345,15 @@ impl Selector<'_> {
     }
 
     /// A scalar that is not zero if the extent cuts through a vector of `length` along the second axis.
-    pub(super) fn straddle(&mut self, dim: Option<DimId>, length: u32) -> Operand {
-        dim.map_or(Imm(0), |dim| self.b.rem(self.spans[dim.0].valid, length))
+    pub(super) fn straddle(&mut self, access: &Access, dim: Option<DimId>, length: u32) -> Operand {
+        let Some(dim) = dim.filter(|_| length > 1) else { return Imm(0) };
+        let entries = self.valid_entries(dim, access.row_block(dim));
+        self.b.rem(entries, length)
+    }
+
+    /// How many blocks of the current tile are at least partly within the extent.
+    pub(super) fn valid_entries(&mut self, dim: DimId, block: u32) -> Operand {
+        let end = self.b.add(self.spans[dim.0].valid, Imm(block - 1));
+        self.b.div(end, block)
     }
 }

@@ -5,12 +5,15 @@
 //! not an anchor never has to change its layout.
 
 mod arguments;
+mod blocks;
 mod buffers;
 mod casts;
+mod codes;
 mod copies;
 mod cursor;
 mod dot;
 mod edges;
+mod entries;
 mod formats;
 mod functions;
 mod gather;
@@ -24,6 +27,9 @@ mod memory;
 mod narrow;
 mod parts;
 mod reduce;
+mod reserves;
+mod scales;
+mod scan;
 mod steady;
 mod stream;
 mod swaps;
@@ -107,7 +113,7 @@ pub(crate) fn select(plan: &Plan) -> Result<Selected> {
         b,
         arguments,
         threads,
-        memo: Memo::new(facts.kernel),
+        memo: Memo::new(facts),
         variables: Variables::new(facts),
         spans: vec![Span::new(0.into(), 1.into()); facts.kernel.dims.len()],
         walks: Vec::new(),
@@ -155,6 +161,11 @@ impl Selector<'_> {
                     _ if self.facts.pinned[id.0] => self.load_pinned(*id),
                     Op::Placed(Placed::Watch(_, _, x)) if self.kernel[x].op == Op::Joined => {
                         self.watch(*id)
+                    }
+                    // Made in a branch that needs it first, it would be made again after the branch.
+                    Op::ReducePer(..) | Op::Cumsum(..) if self.steady.is_none() => {
+                        let view = self.home(&self.kernel[*id].dims);
+                        self.element((*id).into(), values::At { view, index: [0; 2] });
                     }
                     Op::Placed(Placed::Partial(..)) => self.load_first_partials(*id),
                     _ => {}

@@ -1,8 +1,8 @@
-//! Single elements of the narrow types that no instruction converts.
+//! Conversions of `f4e2m1` and `e8m0`, for which most chips have no instruction.
 
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::*;
-use crate::machine::{Builder, float};
+use crate::machine::{Builder, Inst, float};
 
 const MAGNITUDE: Operand = Imm(0x7fff_ffff);
 const EXPONENT: Operand = Imm(0x7f80_0000);
@@ -34,19 +34,54 @@ impl Builder {
         self.valu(V_MUL_F32, &[float(2f32.powi(126)), tiny])
     }
 
-    /// In the low four bits.
-    pub(super) fn f4_from_f32(&mut self, x: Operand) -> Operand {
+    /// In the low three bits. The code is a concave function of the magnitude with three straight
+    /// pieces, so it is the least of three lines; adding 2^23 rounds each to an integer.
+    fn f4_magnitude(&mut self, x: Operand) -> Operand {
+        const WHOLE: f32 = (1 << 23) as f32;
         let magnitude = self.valu(V_AND, &[MAGNITUDE, x]);
         // The median of three with a NaN among them is the least of the others.
         let magnitude = self.valu(V_MED3_F32, &[magnitude, Imm(0), float(6.0)]);
-        let binade = self.valu(V_AND, &[EXPONENT, magnitude]);
-        let binade = self.valu(V_MAX_F32, &[float(1.0), binade]);
-        // The sum's last place is one step of that binade, so its low bits count the steps.
-        let steps = self.valu(V_FMA_F32, &[binade, float(2f32.powi(22)), magnitude]);
-        let exponents = self.valu(V_SHR, &[Imm(22), binade]);
-        let code = self.valu(V_ADD3, &[steps, exponents, Imm(2)]);
-        let sign = self.valu(V_SHR, &[Imm(28), x]);
+        let lines = [(2.0, 0.0), (1.0, 2.0), (0.5, 4.0)].map(|(slope, start)| {
+            self.valu(V_FMA_F32, &[magnitude, float(slope), float(WHOLE + start)])
+        });
+        self.valu(V_MIN3_U32, &lines)
+    }
+
+    /// In the low four bits.
+    pub(super) fn f4_from_f32(&mut self, x: Operand) -> Operand {
+        let (code, sign) = (self.f4_magnitude(x), self.valu(V_SHR, &[Imm(28), x]));
         self.valu(V_BFI, &[Imm(7), code, sign])
+    }
+
+    /// A word of eight.
+    pub(super) fn f4_word(&mut self, values: &[Operand]) -> Operand {
+        if self.chip.scales_conversions {
+            let word = self.vgprs(1);
+            self.copy(word, Imm(0));
+            for (pair, byte) in values.chunks(2).zip([
+                "",
+                "op_sel:[0,0,1,0]",
+                "op_sel:[0,0,0,1]",
+                "op_sel:[0,0,1,1]",
+            ]) {
+                // No source says what the instruction makes of a NaN.
+                let [x, y] = [pair[0], pair[1]].map(|value| {
+                    let is_number = self.lanes_where(V_EQ_F32, value, value);
+                    self.select(is_number, value, Imm(0))
+                });
+                self.push(Inst::new(V_PACK_F4, &[word.into(), x, y, float(1.0)]).modified(byte));
+            }
+            return word.into();
+        }
+        let codes = values.iter().fold(Imm(0), |word, &x| {
+            let code = self.f4_magnitude(x);
+            self.valu(V_ALIGN_BITS, &[code, word, Imm(4)])
+        });
+        let signs = values
+            .iter()
+            .rev()
+            .fold(Imm(0), |word, &x| self.valu(V_ALIGN_BITS, &[word, x, Imm(28)]));
+        self.valu(V_BFI, &[Imm(0x7777_7777), codes, signs])
     }
 
     pub(super) fn f32_from_e8m0(&mut self, word: Operand, first: u32) -> Operand {

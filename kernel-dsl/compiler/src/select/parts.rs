@@ -27,6 +27,7 @@ impl Selector<'_> {
         let routes = (0..facts.dots.len()).filter(|_| !loads.is_empty()).map(|dot| plan.route(dot));
         let transit = routes.flat_map(|route| route.transits.iter().flatten()).find(|transit| {
             transit.mover == Mover::Staged
+                && transit.blocks == [1; 2]
                 && facts.tile_loads(transit.value).iter().any(|load| loads.contains(&load.0))
         })?;
         Some(self.threads.view(&transit.dims, &transit.writer))

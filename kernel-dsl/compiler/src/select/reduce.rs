@@ -17,6 +17,13 @@ pub(super) struct Fold {
     pub element: Element,
 }
 
+impl Fold {
+    /// Starting from the identity makes the extreme of nothing but NaNs that identity.
+    pub fn first_terms(self, identity: Operand) -> Vec<Operand> {
+        if self.how == Reduce::Sum { Vec::new() } else { vec![identity] }
+    }
+}
+
 impl Selector<'_> {
     pub(super) fn reduce(&mut self, id: ValueId) {
         let (Op::Reduce(how, dim, x) | Op::Placed(Placed::ReduceInLane(how, _, dim, x))) =
@@ -66,10 +73,19 @@ impl Selector<'_> {
         }
         let waves = digits.iter().filter(|digit| matches!(digit.source, Source::Wave(_)));
         let waves = Axis::dense(&waves.map(|digit| (digit.source, digit.size)).collect::<Vec<_>>());
-        if waves.span() > 1 { self.fold_waves(fold, &totals, view[0], waves) } else { totals }
+        let count = waves.span() as usize;
+        if count == 1 {
+            return totals;
+        }
+        // In the same order in all of them.
+        let all = self.totals_of_waves(fold, &totals, view[0], waves);
+        let total = |parts: &[Operand]| {
+            parts[1..].iter().fold(parts[0], |total, &part| self.combine(fold, total, part))
+        };
+        all.chunks(count).map(total).collect()
     }
 
-    fn identity(&mut self, fold: Fold, narrow: Element) -> Elem {
+    pub(super) fn identity(&mut self, fold: Fold, narrow: Element) -> Elem {
         let extreme = if narrow.is_integer() { narrow.largest() } else { f64::INFINITY };
         let value = match fold.how {
             Reduce::Sum => 0.0,
@@ -80,23 +96,35 @@ impl Selector<'_> {
         self.constant(value, fold.element)
     }
 
-    fn combine(&mut self, fold: Fold, x: Operand, y: Operand) -> Operand {
+    pub(super) fn combine(&mut self, fold: Fold, x: Operand, y: Operand) -> Operand {
         self.arithmetic(fold.how.binary(), x, y, fold.element)
     }
 
-    fn fold_lane(&mut self, fold: Fold, dim: DimId, x: ValueId, first: At) -> Operand {
+    /// Adds a term to those that wait to be combined, and combines them once one instruction can.
+    pub(super) fn add_term(&mut self, fold: Fold, terms: &mut Vec<Operand>, term: Operand) {
         let three_way = match (fold.how, fold.element) {
             (Reduce::Max, Element::F32) => Some(V_MAX3_F32),
             (Reduce::Min, Element::F32) => Some(V_MIN3_F32),
             _ => None,
         };
+        terms.push(term);
+        match (three_way, &terms[..]) {
+            (Some(op), [_, _, _]) => *terms = vec![self.b.valu(op, terms)],
+            (None, &[sum, term]) => *terms = vec![self.combine(fold, sum, term)],
+            _ => {}
+        }
+    }
+
+    pub(super) fn total(&mut self, fold: Fold, terms: &[Operand]) -> Operand {
+        match *terms {
+            [sum, term] => self.combine(fold, sum, term),
+            _ => terms[0],
+        }
+    }
+
+    fn fold_lane(&mut self, fold: Fold, dim: DimId, x: ValueId, first: At) -> Operand {
         let identity = self.identity(fold, self.kernel[x].element);
-        // Starting from the identity makes the extreme of nothing but NaNs that identity.
-        let mut terms = if fold.how == Reduce::Sum {
-            Vec::new()
-        } else {
-            vec![self.widen(identity, fold.element)]
-        };
+        let mut terms = fold.first_terms(self.widen(identity, fold.element));
         let narrowed = self.narrowed_operand(x, first);
         let span = self.threads.get(first.view[1]).axis.span();
         let is_whole = matches!(self.spans[dim.0].valid, Imm(valid) if span <= valid);
@@ -113,18 +141,10 @@ impl Selector<'_> {
                 let masked = self.select(inside.into(), Elem::Word(term), identity, fold.element);
                 term = self.widen(masked, fold.element);
             }
-            terms.push(term);
             self.narrow_early(narrowed, at);
-            match (three_way, &terms[..]) {
-                (Some(op), [_, _, _]) => terms = vec![self.b.valu(op, &terms)],
-                (None, &[sum, term]) => terms = vec![self.combine(fold, sum, term)],
-                _ => {}
-            }
+            self.add_term(fold, &mut terms, term);
         }
-        match terms[..] {
-            [sum, term] => self.combine(fold, sum, term),
-            _ => terms[0],
-        }
+        self.total(fold, &terms)
     }
 
     /// The dot operand that is `x` in a narrower type, and is wanted along the same axis.
@@ -155,21 +175,27 @@ impl Selector<'_> {
             let pair = self.swap_lanes([value; 2], bit);
             return self.combine(fold, pair[0].into(), pair[1].into());
         }
+        let theirs = self.of_partner(value, bit, fold.element);
+        self.combine(fold, value, theirs)
+    }
+
+    /// A value as that lane has it.
+    pub(super) fn of_partner(&mut self, value: Operand, bit: u32, element: Element) -> Operand {
         let partner = self.invariant(|this| {
             let lane = this.b.rem(this.threads.id, this.b.chip.lanes);
             let partner = this.b.xor(lane, Imm(bit));
             this.b.mul(partner, Imm(4))
         });
-        let theirs = self.b.vgprs(fold.element.bytes() / 4);
+        let theirs = self.b.vgprs(element.bytes() / 4);
         for word in 0..theirs.width() {
             let mine = self.b.in_vgpr(value.word(word));
             self.b.emit(DS_PERMUTE, &[theirs.word(word).into(), partner, mine.into()]);
         }
-        self.combine(fold, value, theirs.into())
+        theirs.into()
     }
 
-    /// Combines the totals of the waves that share the dimension, in the same order in all of them.
-    fn fold_waves(
+    /// For each of the totals, that of each wave along an axis.
+    pub(super) fn totals_of_waves(
         &mut self,
         fold: Fold,
         totals: &[Operand],
@@ -190,17 +216,15 @@ impl Selector<'_> {
                 this.b.push(write.at(immediate).only_in(owners).with(Detail::Lds(site.region)));
             }
         };
-        let mut folded = Vec::new();
+        let mut parts = Vec::new();
         let read = |this: &mut Self, site: &Site| {
-            for at in this.elements(all) {
-                let part = this.read_instruction(site, opcode::ds_read(bytes), bytes, at, 0).into();
-                let total = folded
-                    .pop_if(|_| at.index[1] > 0)
-                    .map_or(part, |total| this.combine(fold, total, part));
-                folded.push(total);
-            }
+            let elements = this.elements(all);
+            let read = |at| {
+                Operand::Reg(this.read_instruction(site, opcode::ds_read(bytes), bytes, at, 0))
+            };
+            parts = elements.map(read).collect();
         };
         self.through_lds([mine, all], bytes, write, read);
-        folded
+        parts
     }
 }

@@ -26,6 +26,8 @@ pub(super) struct Steady {
     pub needs_trip: bool,
     pub cursors: Vec<Cursor>,
     pub streams: Vec<(Rc<Site>, Stream)>,
+    /// For reserves of so many trips: the lanes that refill them on this one.
+    pub refills: Vec<(u32, Reg)>,
     /// The trip's first position.
     position: Option<Reg>,
 }
@@ -103,6 +105,7 @@ impl Selector<'_> {
             needs_trip: !is_main,
             cursors: Vec::new(),
             streams: Vec::new(),
+            refills: Vec::new(),
             position: None,
         });
         self.b.constant_depth = Some(walk.outside + 1);
@@ -174,7 +177,7 @@ impl Selector<'_> {
         [first, self.tiles_between(from, end, size)]
     }
 
-    fn tiles_between(&mut self, start: Operand, end: Operand, size: u32) -> Operand {
+    pub(super) fn tiles_between(&mut self, start: Operand, end: Operand, size: u32) -> Operand {
         let end = self.b.max(end, start);
         let room = self.b.sub(end, start);
         self.b.div(room, size)

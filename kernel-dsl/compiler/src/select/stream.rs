@@ -6,7 +6,7 @@ use super::memory::{Address, Base, Outside, Via};
 use super::threads::View;
 use super::values::At;
 use crate::analysis::{Access, Kind};
-use crate::ir::{Store, ValueId};
+use crate::ir::{DimId, Role, Store, ValueId};
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{self, V_BELOW, V_MAD_U24};
 use crate::machine::{Inst, Reg};
@@ -97,6 +97,15 @@ impl Selector<'_> {
     pub(super) fn fetch(&mut self, id: ValueId, access: Access, mut at: At) {
         let length = self.vector_length(&access, at.view);
         let (bytes, is_main) = (length * self.kernel[id].element.bytes(), self.steady().is_main);
+        // Rows of scales are short and of any length, so few are aligned.
+        let is_spread = |dim: &DimId| self.kernel[*dim].role != Role::Whole;
+        let is_scale = is_main
+            && access.is_window()
+            && access.is_sparse(self.kernel)
+            && self.kernel[id].dims.iter().all(is_spread)
+            && !access.positions.iter().any(|position| self.is_moving_scalar(position));
+        let trips = if is_scale { self.trips_to_fetch(&access, at, bytes) } else { 1 };
+        let is_main = is_main && !(is_scale && length * trips > 1);
         at.index[1] -= at.index[1] % length;
         let (alignment, outside) =
             if is_main { (bytes.min(4), Outside::Dropped) } else { (1, Outside::Redirected) };
@@ -112,6 +121,8 @@ impl Selector<'_> {
             if is_main {
                 let via = Via::Buffer { descriptor: base, offset: offset.into() };
                 self.read(data, bytes, Address { via, immediate, lanes: None });
+            } else if trips > 1 {
+                self.read_reserve(data, bytes, trips, ([offset.into(), base.into()], immediate));
             } else {
                 let operands = [data.into(), offset.into(), base.into()];
                 self.b.push(

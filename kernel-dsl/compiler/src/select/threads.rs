@@ -6,6 +6,7 @@ use crate::ir::DimId;
 use crate::layout::{Axis, Source};
 use crate::machine::opcode::{S_AND, S_AND_B64, V_EQ, V_LT};
 use crate::machine::{Builder, Operand, Reg, VGPR0};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 /// An axis along one dimension.
@@ -40,16 +41,27 @@ pub(super) struct Landing {
     pub pitch: u32,
     /// For a column, the size of an element.
     pub element_bytes: Option<u32>,
+    /// The positions that share each element.
+    pub block: u32,
 }
 
 pub(super) struct Threads {
     pub id: Operand,
     axes: Vec<Rc<KnownAxis>>,
+    firsts: BTreeMap<(usize, u32), Option<Rc<Firsts>>>,
+}
+
+/// The [first positions](Axis::firsts) of the blocks of another axis.
+pub(super) struct Firsts {
+    pub axis: AxisId,
+    /// For each of the other axis's elements, the index of its block's.
+    pub indices: Vec<u32>,
 }
 
 impl Threads {
     pub fn new(b: &mut Builder) -> Self {
-        let mut threads = Self { id: b.input(VGPR0, 1, false).into(), axes: Vec::new() };
+        let mut threads =
+            Self { id: b.input(VGPR0, 1, false).into(), axes: Vec::new(), firsts: BTreeMap::new() };
         threads.intern(None, &Axis::default());
         threads
     }
@@ -105,7 +117,8 @@ impl Threads {
     /// The length of the aligned blocks within which the lanes of a wave all lie, if there is one.
     pub fn block_of_lanes(&self, id: AxisId, lanes: u32) -> Option<u32> {
         let known = &self.axes[id.0];
-        if let Some(Landing { bytes, pitch, swizzle, element_bytes: None, first }) = &known.landing
+        if let Some(Landing { bytes, pitch, swizzle, element_bytes: None, first, block: 1 }) =
+            &known.landing
         {
             let rows = (lanes * bytes).div_ceil(*pitch);
             let is_aligned = pitch.is_power_of_two()
@@ -126,6 +139,22 @@ impl Threads {
         let is_aligned =
             digits.iter().all(|digit| digit.stride < block || digit.stride.is_multiple_of(block));
         (known.landing.is_none() && is_aligned && within < block).then_some(block)
+    }
+
+    pub fn firsts(&mut self, id: AxisId, block: u32) -> Option<Rc<Firsts>> {
+        if let Some(known) = self.firsts.get(&(id.0, block)) {
+            return known.clone();
+        }
+        let whole = self.get(id);
+        let found = whole.axis.firsts(block).filter(|_| whole.landing.is_none()).map(|axis| {
+            let axis = self.intern(whole.dim, &axis);
+            let firsts = &self.axes[axis.0].parts;
+            let index = |part: &u32| {
+                firsts.iter().take_while(|&&first| first / block != part / block).count() as u32
+            };
+            Rc::new(Firsts { axis, indices: whole.parts.iter().map(index).collect() })
+        });
+        self.firsts.entry((id.0, block)).or_insert(found).clone()
     }
 
     pub fn view(&mut self, dims: &[DimId], axes: &[Axis]) -> View {
@@ -182,7 +211,8 @@ impl Selector<'_> {
                 return self.b.div(linear, landing.pitch);
             };
             let byte = self.b.rem(linear, landing.pitch);
-            return self.b.div(byte, bytes);
+            let entry = self.b.div(byte, bytes);
+            return self.b.mul(entry, landing.block.into());
         }
         // Neighbouring digits of the work-item's number that keep their proportions are one digit.
         let mut digits: Vec<[u32; 3]> = Vec::new();

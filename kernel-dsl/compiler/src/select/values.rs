@@ -3,8 +3,8 @@
 use super::arguments::Key;
 use super::threads::{UNIT, View};
 use super::{Selector, Span};
-use crate::analysis::{constant_runs, gcd};
-use crate::ir::{DimId, Element, Kernel, Op, Placed, ValueId};
+use crate::analysis::{Facts, gcd};
+use crate::ir::{DimId, Element, Op, Placed, ValueId};
 use crate::layout::power_of_two_in;
 use crate::machine::opcode::{S_BELOW, V_BELOW, V_LT, V_NE};
 use crate::machine::{Operand, Reg, ScopeId, Test};
@@ -86,16 +86,16 @@ pub(super) struct Memo {
     tiles: Vec<Vec<Tile>>,
     /// The layout in which each variable, and each anchor that has been computed, exists.
     native: Vec<Option<View>>,
-    /// By dimension, then by value: see [`constant_runs`].
-    runs: Vec<Vec<u32>>,
+    /// By value: whether it has runs along any dimension.
+    has_runs: Vec<bool>,
 }
 
 impl Memo {
-    pub fn new(kernel: &Kernel) -> Self {
+    pub fn new(Facts { kernel, runs, .. }: &Facts) -> Self {
         Self {
             tiles: kernel.value_ids().map(|_| Vec::new()).collect(),
             native: vec![None; kernel.values.len()],
-            runs: kernel.dim_ids().map(|dim| constant_runs(kernel, dim)).collect(),
+            has_runs: kernel.value_ids().map(|id| runs.iter().any(|runs| runs[id.0] > 1)).collect(),
         }
     }
 
@@ -213,7 +213,10 @@ impl Selector<'_> {
         }
     }
 
-    pub(super) fn element(&mut self, term: Term, at: At) -> Elem {
+    pub(super) fn element(&mut self, term: Term, mut at: At) -> Elem {
+        if self.memo.has_runs[term.value.0] && term.zeroed.is_none() {
+            at = self.at_first_of_run(term.value, at);
+        }
         if let Some(elem) = self.recall(term, at) {
             return elem;
         }
@@ -239,7 +242,7 @@ impl Selector<'_> {
 
     /// The length, a power of two, of aligned blocks of a tile on which a value is constant.
     pub(super) fn constant_run(&self, id: ValueId, dim: DimId) -> u32 {
-        match self.memo.runs[dim.0][id.0] {
+        match self.facts.runs[dim.0][id.0] {
             0 | 1 => 1,
             run => power_of_two_in(gcd(run, self.tile(dim))),
         }
@@ -326,6 +329,13 @@ impl Selector<'_> {
         }
         let thread = self.invariant(|this| this.thread_part(at.view[side]));
         if let Some(skipped) = skipped {
+            // In a layout of firsts an element stands for its block, which counts if any of it does.
+            let strides = known.axis.digits.iter().fold(0, |bits, digit| bits | digit.stride);
+            let skipped = if strides % 2 == 1 {
+                skipped
+            } else {
+                self.b.and(skipped, Operand::Imm(strides | strides.wrapping_neg()))
+            };
             let (first, count) = (self.b.sub(thread, skipped), self.b.sub(valid, skipped));
             let own = self.b.valu(crate::machine::opcode::V_ADD, &[constant.into(), first]);
             return Some(self.b.lanes_where(V_BELOW, own, count));
@@ -364,6 +374,8 @@ impl Selector<'_> {
                 }
                 elem => elem,
             },
+            Op::Placed(Placed::Nibble(byte, position)) => self.nibble(byte, position, at),
+            Op::Placed(Placed::Pair(dim, x)) => self.pair(dim, x, at),
             Op::Placed(Placed::Workgroup) => Elem::Word(self.arguments.workgroup),
             Op::Placed(Placed::Argument(..)) => Elem::Word(self.argument(Key::Value(id)).into()),
             Op::Placed(Placed::Offset(_)) => Elem::Word(self.offset(at, u32::MAX)),
@@ -436,6 +448,8 @@ impl Selector<'_> {
             _ if is_there(self) => {}
             _ if let Some(dot) = self.facts.dot_for(id) => self.dot(dot),
             Op::Placed(Placed::Join(how, parts, x)) => self.join_parts(id, how, parts, x),
+            Op::ReducePer(how, dim, block, x) => self.reduce_per(id, how, dim, block, x),
+            Op::Cumsum(dim, x) => self.cumsum(id, dim, x),
             Op::Placed(Placed::Watch(..)) => self.watch(id),
             _ => self.reduce(id),
         }

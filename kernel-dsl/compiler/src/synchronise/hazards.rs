@@ -139,8 +139,7 @@ fn valu_gap(
             let overlap = match product.mma.input {
                 _ if !overlapping_wmma => 0,
                 Input::F32 => 0,
-                Input::I8 => 8,
-                _ => 4,
+                _ => product.mma.cycles / 2,
             };
             match second.unit() {
                 Unit::Matrix => {

@@ -7,7 +7,7 @@ use crate::machine::{Block, Inst, Unit};
 
 /// The mode in which an instruction's operands name its registers, changing as little as it can.
 fn mode_for(inst: &Inst, mut mode: u32) -> u32 {
-    for index in 0..inst.operand_count() {
+    for index in 0..inst.operand_count() - inst.scale_count() {
         let Some(reg) = inst.operand(index).reg().filter(|reg| !reg.scalar) else { continue };
         let field = match (inst.unit(), index) {
             _ if inst.op.has(ADDRESS_FIRST) => index,

@@ -31,6 +31,9 @@ pub(super) static GFX90A: Chip = Chip {
     direct_to_lds_bytes: 4,
     copy_engines: false,
     matrix: matrix::GFX90A,
+    scaled_matrix: &[],
+    flushes_16_bit_factors: true,
+    scales_conversions: false,
     fp8: &[],
     packs_16_bit_floats: false,
     selects_bytes: true,
@@ -81,6 +84,7 @@ pub(super) static GFX90A: Chip = Chip {
 pub(super) static GFX942: Chip = Chip {
     dies: 8,
     matrix: matrix::GFX942,
+    flushes_16_bit_factors: false,
     atomic_adds: ADDS,
     fp8: &[Element::F8E4M3Fnuz, Element::F8E5M2Fnuz],
     coherence: Coherence {
@@ -110,6 +114,8 @@ pub(super) static GFX950: Chip = Chip {
     direct_to_lds_bytes: 16,
     swaps_lanes: true,
     matrix: matrix::GFX950,
+    scaled_matrix: matrix::GFX950_SCALED,
+    scales_conversions: true,
     // Those that are out of range are reported to fault in a large buffer (Triton PR 9855).
     buffer_atomic_adds: &[],
     fp8: OCP,
@@ -140,6 +146,7 @@ pub(super) static GFX1100: Chip = Chip {
     even_tuples: false,
     direct_to_lds_bytes: 0,
     matrix: matrix::GFX1100,
+    flushes_16_bit_factors: false,
     selects_bytes: false,
     atomic_adds: ADDS_OF_WORDS,
     buffer_atomic_adds: ADDS_OF_WORDS,
@@ -219,6 +226,7 @@ pub(super) static GFX1250: Chip = Chip {
     transposing_reads: &[TransposingRead { element_bytes: 2, bytes: 16, lanes: 8 }],
     copy_engines: true,
     matrix: matrix::GFX1250,
+    scaled_matrix: matrix::GFX1250_SCALED,
     packs_16_bit_floats: true,
     buffer: BufferFormat { size_shift: 7, word3: 0, offset_is_register: true },
     signed_global_offsets: true,

@@ -2,6 +2,7 @@
 
 use crate::ir::Element;
 use crate::named::named_enum;
+use std::fmt::Write;
 
 named_enum! {
     /// What a matrix instruction multiplies.
@@ -76,12 +77,41 @@ impl Mma {
         }
     }
 
-    pub(crate) fn modifiers(&self, operands: [Element; 2]) -> &'static str {
-        if !self.pattern.ends_with("f8f6f4") {
-            return self.modifiers;
+    /// The positions along K that share a scale in a scaled instruction.
+    pub(crate) const SCALED_BLOCK: u32 = 32;
+
+    /// Whether it takes an `e8m0` scale for each block of each operand.
+    pub(crate) fn is_scaled(&self) -> bool {
+        self.pattern.contains("_scale_")
+    }
+
+    /// What follows the operands. `scale_bytes` says which byte of each scale's register counts.
+    pub(crate) fn write_modifiers(
+        &self,
+        operands: [Element; 2],
+        scale_bytes: [u8; 2],
+        text: &mut String,
+    ) {
+        if !self.modifiers.is_empty() {
+            text.extend([" ", self.modifiers]);
         }
-        ["", "blgp:1", "cbsz:1", "cbsz:1 blgp:1"]
-            [2 * is_e5m2(operands[0]) as usize + is_e5m2(operands[1]) as usize]
+        if scale_bytes != [0; 2] {
+            let [a, b] = scale_bytes;
+            _ = write!(text, " op_sel:[{},{},0] op_sel_hi:[{},{},0]", a & 1, b & 1, a >> 1, b >> 1);
+        }
+        for (side, element) in
+            operands.into_iter().enumerate().filter(|_| self.pattern.ends_with("f8f6f4"))
+        {
+            let (code, name) = match element {
+                Element::F4E2M1 => (4, "FP4"),
+                _ if is_e5m2(element) => (1, "BF8"),
+                _ => continue,
+            };
+            _ = match self.pattern.starts_with("v_mfma") {
+                true => write!(text, " {}:{code}", ["cbsz", "blgp"][side]),
+                false => write!(text, " matrix_{}_fmt:MATRIX_FMT_{name}", ["a", "b"][side]),
+            };
+        }
     }
 
     /// Elements of A, or of B, in one lane.
@@ -198,4 +228,17 @@ pub(super) const GFX1250: &[Mma] = &[
     wmma("v_wmma_f32_16x16x128_", Fp8, 128, 16, 8),
     wmma("v_wmma_f32_16x16x64_", Fp8, 64, 16, 8),
     wmma("v_wmma_f32_16x16x4_f32", F32, 4, 2, 16),
+];
+
+/// The scaled instructions, each with the size of its wider operand's elements.
+pub(super) const GFX950_SCALED: &[(u32, Mma)] = &[
+    (8, mfma("v_mfma_scale_f32_16x16x128_f8f6f4", Fp8, 16, 128, 32)),
+    (8, mfma("v_mfma_scale_f32_32x32x64_f8f6f4", Fp8, 32, 64, 64)),
+    (4, mfma("v_mfma_scale_f32_16x16x128_f8f6f4", Fp8, 16, 128, 16)),
+    (4, mfma("v_mfma_scale_f32_32x32x64_f8f6f4", Fp8, 32, 64, 32)),
+];
+
+pub(super) const GFX1250_SCALED: &[(u32, Mma)] = &[
+    (8, wmma("v_wmma_scale_f32_16x16x128_f8f6f4", Fp8, 128, 16, 16)),
+    (4, wmma("v_wmma_scale_f32_16x16x128_f8f6f4", Fp8, 128, 16, 8)),
 ];

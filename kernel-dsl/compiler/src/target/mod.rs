@@ -124,6 +124,12 @@ pub(crate) struct Chip {
     /// The Tensor Data Mover and asynchronous copies.
     pub copy_engines: bool,
     pub matrix: &'static [Mma],
+    /// See [`Self::scaled_instructions`].
+    pub scaled_matrix: &'static [(u32, Mma)],
+    /// The matrix unit takes a subnormal `f16` or `bf16` as zero.
+    pub flushes_16_bit_factors: bool,
+    /// One instruction converts two fp4 or fp8 values, and multiplies them by a power of two.
+    pub scales_conversions: bool,
     pub fp8: &'static [Element],
     /// One instruction rounds two f32 to f16 or to bf16.
     pub packs_16_bit_floats: bool,
@@ -260,6 +266,23 @@ impl Chip {
     pub const SIMDS: u32 = 4;
     /// The most TDM copies that a wave may have in flight (llvm/llvm-project PR 214885).
     pub const TENSOR_COPIES: u32 = 11;
+
+    /// The instructions that multiply these types, with scales of these types and block lengths.
+    pub fn scaled_instructions(
+        &self,
+        operands: [Element; 2],
+        mut scales: impl Iterator<Item = (Element, u32)>,
+    ) -> impl Iterator<Item = &'static Mma> {
+        let suits = operands.iter().all(|&element| element.is_fp8() || element == Element::F4E2M1)
+            && scales.all(|(element, block)| {
+                element == Element::E8M0 && block.is_multiple_of(Mma::SCALED_BLOCK)
+            });
+        let bits = operands[0].bits().max(operands[1].bits());
+        self.scaled_matrix
+            .iter()
+            .filter(move |known| suits && known.0 == bits)
+            .map(|known| &known.1)
+    }
 
     /// The vector registers that each wave of a workgroup may have.
     pub fn register_budget(&self, waves: u32) -> u32 {
