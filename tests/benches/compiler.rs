@@ -5,7 +5,17 @@ use kernel_dsl::Definition;
 use kernel_dsl_compiler::{Class, Group, Schedule, compile_observed};
 use std::time::{Duration, Instant};
 
-const PASSES: [&str; 6] = ["plan", "lower", "allocate", "schedule", "synchronise", "emit"];
+const PASSES: [&str; 9] = [
+    "simplify",
+    "plan",
+    "select",
+    "pipeline",
+    "verify",
+    "allocate",
+    "schedule",
+    "synchronise",
+    "emit",
+];
 
 fn definition(source: &str) -> Definition {
     kernel_dsl_syntax::parse_source(source, "bench.rs").unwrap().remove(0)

@@ -25,11 +25,12 @@ const REWRITES: [(&str, Rewrite); 7] = [
 ];
 
 /// Those that write a plan into the IR; likewise.
-const PLACEMENTS: [(&str, Placement); 9] = [
+const PLACEMENTS: [(&str, Placement); 10] = [
     ("bounds", place::clamp_bounds),
     ("split", place::split_walks),
     ("exact", place::redo_if_not_finite),
     ("partials", place::keep_in_parts),
+    ("nests", place::flatten_nests),
     ("copies", place::copy_loops),
     ("masks", place::bound_masks),
     ("scaled_maxima", place::scale_maxima),

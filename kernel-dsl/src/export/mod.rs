@@ -190,6 +190,7 @@ fn tree(ir: &ir::Kernel, formula: &Formula) -> Value {
     match *formula {
         Formula::Number(n) => json!(n),
         Formula::Splits => json!(1),
+        Formula::WholeTiles => json!(0),
         Formula::Extent(dim) => json!(["extent", ir[dim].name]),
         Formula::Stride(tensor, dim) => json!(["stride", ir[tensor].name, ir[dim].name]),
         Formula::Apply(operator, ref operands) => {

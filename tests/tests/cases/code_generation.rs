@@ -1,18 +1,8 @@
 //! Miscompiles, and places where the compiler disagreed with LLVM about the hardware.
 
-use crate::case;
-use kernel_dsl::{Device, Inputs, Source, Target};
+use crate::{assert_right, case};
+use kernel_dsl::{Source, Target};
 use kernel_dsl_tests::{ONE_MEMBER, gemm_source, judge};
-
-#[track_caller]
-fn assert_right(source: &Source, target: Target, options: &str, size: &str) {
-    let kernel =
-        source.on(target).with(options).unwrap().with(ONE_MEMBER).unwrap().compile().unwrap();
-    let (device, problem) = (Device::simulator(target), size.parse().unwrap());
-    let checked = kernel.check(&device, &problem, &Inputs::default());
-    let agreement = checked.unwrap_or_else(|error| panic!("{target}, {options}: {error}"));
-    assert!(agreement.elements > 0 && agreement.unbounded == 0, "{agreement}");
-}
 
 fn assembly(source: &Source, target: Target) -> String {
     source

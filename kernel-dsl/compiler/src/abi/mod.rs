@@ -82,6 +82,8 @@ pub enum Formula {
     Stride(ParamId, DimId),
     /// The number of splits under `split_k = auto`. It is 1 until the family substitutes a formula.
     Splits,
+    /// How many output tiles, the first ones, are not split even so. It is 0 until then.
+    WholeTiles,
     /// An operator on two formulas.
     Apply(Operator, Box<[Formula; 2]>),
 }
@@ -157,6 +159,7 @@ impl Formula {
         match self {
             Self::Number(n) => *n,
             Self::Splits => 1,
+            Self::WholeTiles => 0,
             Self::Extent(dim) => extents[dim.0],
             Self::Stride(tensor, dim) => stride(*tensor, *dim),
             Self::Apply(operator, operands) => {
@@ -171,6 +174,7 @@ impl Formula {
         match self {
             Self::Number(n) => n.to_string(),
             Self::Splits => "splits".into(),
+            Self::WholeTiles => "whole_tiles".into(),
             Self::Extent(dim) => kernel[*dim].name.clone(),
             Self::Stride(tensor, dim) => {
                 format!("{}_stride_{}", kernel[*tensor].name, kernel[*dim].name)

@@ -18,6 +18,17 @@ pub(crate) struct Position {
     pub kind: Kind,
 }
 
+impl Position {
+    /// The scalar at which its tile starts, if the loop's own count does not say.
+    pub fn start(&self, kernel: &Kernel) -> Option<ValueId> {
+        if let Op::Placed(Placed::Position(_, start)) = kernel[self.value].op {
+            Some(start)
+        } else {
+            None
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Kind {
     /// The kernel's own position along a dimension, divided by a power of two for a `Per`. It is in
@@ -44,7 +55,10 @@ impl Kind {
             kernel[along].per.filter(|per| per.block == by && kernel[x].op == Op::Index(per.of))
         };
         match Division::of(kernel, id) {
-            _ if kernel[id].op == Op::Index(along) => return Self::Own { dim: along, block: 1 },
+            _ if matches!(kernel[id].op, Op::Index(dim) | Op::Placed(Placed::Position(dim, _)) if dim == along) =>
+            {
+                return Self::Own { dim: along, block: 1 };
+            }
             _ if kernel[id].dims.is_empty() => return Self::Scalar,
             Some(Division::Quotient(x, block))
                 if block.is_power_of_two()

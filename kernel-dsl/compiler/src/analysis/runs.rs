@@ -23,7 +23,7 @@ pub(crate) fn constant_runs(kernel: &Kernel, dim: DimId) -> Vec<u32> {
             Op::ReducePer(_, along, block, _) if along == dim => block,
             Op::Placed(Placed::Pair(along, _)) if along == dim => 2,
             Op::Cumsum(along, _) if along == dim => 1,
-            Op::Joined | Op::Placed(Placed::Partial(..)) => 1,
+            Op::Joined | Op::Placed(Placed::Partial(..) | Placed::Position(..)) => 1,
             _ if is_position(own) => 1,
             ref op => op.operands().iter().fold(0, |run, operand| gcd(run, runs[operand.0])),
         };

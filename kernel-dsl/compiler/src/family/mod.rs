@@ -63,7 +63,11 @@ impl Family {
         }
         for (member, _, splits) in &mut priced {
             member.abi.formulas_mut().for_each(|formula| {
-                formula.substitute(&|leaf| (*leaf == Formula::Splits).then(|| splits.clone()))
+                formula.substitute(&|leaf| match leaf {
+                    Formula::Splits => Some(splits.clone()),
+                    Formula::WholeTiles => Some(0.into()),
+                    _ => None,
+                })
             });
         }
         Self {

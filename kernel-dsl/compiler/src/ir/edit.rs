@@ -22,7 +22,9 @@ impl Kernel {
     /// The tile dimensions that follow from an operation and its operands.
     pub(crate) fn dims_of(&self, op: &Op) -> Vec<DimId> {
         let mut dims = match op {
-            Op::Index(dim) | Op::Placed(Placed::Offset(dim)) => vec![*dim],
+            Op::Index(dim) | Op::Placed(Placed::Offset(dim) | Placed::Position(dim, _)) => {
+                vec![*dim]
+            }
             Op::Full(_, named) => named.clone(),
             Op::Placed(Placed::Any(_) | Placed::Watch(..)) => return Vec::new(),
             _ => Vec::new(),

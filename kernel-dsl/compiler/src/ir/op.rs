@@ -67,6 +67,8 @@ pub enum Placed {
     Argument(String, Formula),
     /// Each element's position within the tile, which is the same in every tile.
     Offset(DimId),
+    /// [`Op::Index`], for a tile that starts at the operand, and that is whole if that is in range.
+    Position(DimId, ValueId),
     /// The high word of an unsigned product.
     MulHigh(ValueId, ValueId),
     /// Whether the first `i32` is below the second, taken as unsigned.
@@ -276,7 +278,11 @@ macro_rules! operands {
             | Op::ReducePer(_, _, _, x)
             | Op::Cumsum(_, x)
             | Op::Placed(
-                Placed::Exact(x) | Placed::Mask(_, x) | Placed::Any(x) | Placed::Pair(_, x),
+                Placed::Exact(x)
+                | Placed::Mask(_, x)
+                | Placed::Any(x)
+                | Placed::Pair(_, x)
+                | Placed::Position(_, x),
             )
             | Op::Placed(
                 Placed::ReduceInLane(_, _, _, x) | Placed::Split(_, _, x) | Placed::Join(_, _, x),

@@ -76,6 +76,7 @@ impl Kernel {
                 Placed::Workgroup => "workgroup".into(),
                 Placed::Argument(name, _) => format!("argument {name}"),
                 Placed::Offset(dim) => along("offset", *dim),
+                Placed::Position(dim, _) => along("position", *dim),
                 Placed::MulHigh(..) => "mul_high".into(),
                 Placed::Below(..) => "below".into(),
                 Placed::Fma(..) => "fma".into(),

@@ -1,6 +1,6 @@
 //! A loop that is yet to be pipelined.
 
-use super::{Inst, Operand, Region};
+use super::{Inst, Operand, Reg, Region};
 use crate::ir::Line;
 
 /// One trip, in the order in which it would run alone, and how often it runs.
@@ -18,10 +18,12 @@ pub(crate) struct Trip {
 }
 
 /// A tile that passes through LDS on every trip, and does not depend on what the trip computes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Stream {
     pub region: Region,
     /// It bypasses registers, so its writes take as long as memory does.
     pub copied: bool,
     pub bytes: u32,
+    /// For each layout in which it is read, the addresses that move to the next buffer together.
+    pub readers: Vec<Vec<Reg>>,
 }

@@ -3,6 +3,7 @@
 use crate::machine::dependence::{Edge, Reason, Tracker};
 use crate::machine::{Detail, Drain, Inst, Reg, Region, Stream, Unit};
 use crate::plan::{Overlap, Plan};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// An instruction, with those before it that set SCC, VCC or M0 for it.
@@ -167,6 +168,21 @@ impl<'a> Body<'a> {
         span
     }
 
+    /// Whether a step's result leads to the address of a load.
+    fn feeds_address(&self, step: usize) -> bool {
+        let (mut pending, mut seen) = (vec![step], BTreeSet::new());
+        while let Some(step) = pending.pop() {
+            for &user in &self.steps[step].users {
+                match self.main(user).unit() {
+                    Unit::Load | Unit::DirectToLds => return true,
+                    unit if unit.is_pure() && seen.insert(user) => pending.push(user),
+                    _ => {}
+                }
+            }
+        }
+        false
+    }
+
     /// Times every step that is not fixed just before its first user. With `prefetch`, loads go earlier.
     pub fn time_backwards(&mut self, prefetch: bool) {
         let mut loads = Vec::new();
@@ -178,7 +194,8 @@ impl<'a> Body<'a> {
             let time = match self.main(step).unit() {
                 Unit::Load if prefetch => {
                     loads.push((step, first));
-                    self.load_time(first, last)
+                    // Waiting for a table waits for every earlier access, so it goes before its trip's.
+                    self.load_time(first, if self.feeds_address(step) { first } else { last })
                 }
                 _ => first - even(self.cost(step) + 1),
             };

@@ -33,8 +33,7 @@ struct Pipelined {
 /// Turns each trip that selection left into its fill, its loops and its drain.
 pub(crate) fn pipeline(plan: &Plan, code: &mut Builder) -> Result<()> {
     code.expand_pipelines(|code, mut trip| {
-        let (overlap, insts) =
-            (plan.choices.overlap(trip.is_main), std::mem::take(&mut trip.insts));
+        let (overlap, insts) = (plan.overlap(trip.is_main), std::mem::take(&mut trip.insts));
         let pipelined = overlap_trips(plan, overlap, &mut code.registers, insts, &trip.streams)?;
         control::run(code, pipelined, &trip);
         Ok(())

@@ -22,6 +22,9 @@ impl Body<'_> {
                 matrix += product.mma.cycles as i32;
             }
         }
+        if products.is_empty() {
+            return self.time_in_order(issue);
+        }
         products.sort_unstable();
         let period = even(matrix.max(issue).max(MIN_PERIOD) + 1);
         // If memory sets the pace, the products come first and the copies have the rest of the trip.
@@ -46,6 +49,29 @@ impl Body<'_> {
         }
         self.time_followers(&levels);
         self.space_stores(&levels);
+    }
+
+    /// With no products to fit around, the work keeps its order. Loads, and what they need, are left
+    /// to go as early as their registers allow.
+    fn time_in_order(&mut self, issue: i32) {
+        self.period = even(issue.max(MIN_PERIOD) + 1);
+        let count = self.steps.len();
+        let (mut is_early, mut is_needed) = (vec![false; count], vec![false; count]);
+        for step in (0..count).rev() {
+            let (unit, users) = (self.main(step).unit(), &self.steps[step].users);
+            is_early[step] = unit == Unit::Load || users.iter().any(|&user| is_early[user]);
+            is_needed[step] = self.has_effect(step)
+                || matches!(unit, Unit::LdsWrite | Unit::Sync)
+                || users.iter().any(|&user| is_needed[user]);
+        }
+        let mut elapsed = 0;
+        for step in (0..count).filter(|&step| is_needed[step] && !is_early[step]) {
+            self.fix(
+                step,
+                even((elapsed * i64::from(self.period - 2) / i64::from(issue.max(1))) as i32),
+            );
+            elapsed += i64::from(self.cost(step));
+        }
     }
 
     /// Stores go out at an even pace, so that their addresses and data are not all made at once.

@@ -2,7 +2,7 @@
 
 use super::body::{Body, even};
 use crate::machine::dependence::Reason;
-use crate::machine::{MatrixUse, Stream, Unit};
+use crate::machine::{MatrixUse, Region, Stream, Unit};
 use crate::target::Chip;
 
 /// From a local read to its first use, and from the last local write to its barrier, with room for queues.
@@ -28,7 +28,8 @@ struct Read {
 /// When a stream's buffer is in use.
 #[derive(Clone, Copy)]
 struct Use {
-    stream: Stream,
+    region: Region,
+    copied: bool,
     first_read: i32,
     /// The last read of the tile that had the buffer before.
     vacated: i32,
@@ -58,7 +59,7 @@ impl Barriers {
 impl Body<'_> {
     pub fn time_traffic(&mut self) {
         self.time_reads();
-        let uses: Vec<Use> = self.streams.iter().map(|&stream| self.use_of(stream)).collect();
+        let uses: Vec<Use> = self.streams.iter().map(|stream| self.use_of(stream)).collect();
         let windows = match self.overlap.prefetch_global {
             0 => {
                 let publish = uses.iter().map(|buffer| buffer.first_read).min().unwrap_or(0) - 1;
@@ -68,7 +69,7 @@ impl Body<'_> {
         };
         let mut done = Vec::new();
         for (buffer, &window) in uses.iter().zip(&windows) {
-            let (region, copied) = (buffer.stream.region, buffer.stream.copied);
+            let (region, copied) = (buffer.region, buffer.copied);
             self.fix(self.barrier(region, false), window.0);
             self.fix(self.barrier(region, true), window.1);
             if !done.contains(&(window, copied)) {
@@ -76,23 +77,24 @@ impl Body<'_> {
                 let alike = uses
                     .iter()
                     .zip(&windows)
-                    .filter(|(other, own)| **own == window && other.stream.copied == copied);
+                    .filter(|(other, own)| **own == window && other.copied == copied);
                 let writes: Vec<usize> =
-                    alike.flat_map(|(other, _)| self.accesses(other.stream.region, true)).collect();
+                    alike.flat_map(|(other, _)| self.accesses(other.region, true)).collect();
                 self.time_writes(&writes, window, copied);
             }
         }
     }
 
-    fn use_of(&self, stream: Stream) -> Use {
+    fn use_of(&self, stream: &Stream) -> Use {
         let reads: Vec<i32> =
             self.accesses(stream.region, false).into_iter().map(|read| self.time(read)).collect();
         let (first_read, last_read) =
             (reads.iter().copied().min().unwrap_or(0), reads.iter().copied().max().unwrap_or(0));
         Use {
-            stream,
+            region: stream.region,
+            copied: stream.copied,
             first_read,
-            vacated: last_read - self.plan.choices.lds_buffers as i32 * self.period,
+            vacated: last_read - self.overlap.lds_buffers as i32 * self.period,
         }
     }
 
@@ -187,12 +189,18 @@ impl Body<'_> {
             self.fix(read.step, even(time + 1));
             next = next.max(time) + read.spacing;
         }
-        // One tile's reads must not outlast a period: they share address registers with the next's.
+        // One dot's reads of a tile must not outlast a period: they share address registers with the next's.
         for stream in self.streams {
             let reads = self.accesses(stream.region, false);
-            let floor =
-                reads.iter().map(|&read| self.time(read)).max().unwrap_or(0) - self.period + 4;
-            reads.into_iter().for_each(|read| self.fix(read, self.time(read).max(floor)));
+            let reader = |read: usize| self.main(read).reads()[0];
+            let group =
+                |read: usize| stream.readers.iter().position(|group| group.contains(&reader(read)));
+            let groups: Vec<_> = reads.iter().map(|&read| group(read)).collect();
+            for (&read, own) in reads.iter().zip(&groups) {
+                let alike = reads.iter().zip(&groups).filter(|other| other.1 == own);
+                let last = alike.map(|other| self.time(*other.0)).max().unwrap_or(0);
+                self.fix(read, self.time(read).max(last - self.period + 4));
+            }
         }
     }
 
@@ -201,7 +209,7 @@ impl Body<'_> {
     fn haste(&self) -> i32 {
         let choices = &self.plan.choices;
         let is_covered = self.plan.waves_per_simd > choices.rounds();
-        if choices.lds_buffers == 1 && is_covered { 2 } else { 1 }
+        if self.overlap.lds_buffers == 1 && is_covered { 2 } else { 1 }
     }
 
     /// Times count one wave's cycles, so waves that share a SIMD make real ones shorter.
@@ -222,7 +230,7 @@ impl Body<'_> {
     fn choose_barriers(&self, uses: &[Use]) -> Vec<(i32, i32)> {
         let period = self.period;
         let copied_bytes = self.copied_bytes();
-        let wanted = |buffer: Use| match (buffer.stream.copied, self.overlap.prefetch_global) {
+        let wanted = |buffer: Use| match (buffer.copied, self.overlap.prefetch_global) {
             (false, _) => period / 3,
             (true, 1) => period / 2,
             (true, _) => self.memory_lead() + self.memory_time(copied_bytes).min(period) * 3 / 4,
@@ -257,7 +265,7 @@ impl Body<'_> {
 
     fn time_writes(&mut self, writes: &[usize], (release, publish): (i32, i32), copied: bool) {
         let depth = self.overlap.prefetch_global.max(1) as i32;
-        let trips = if copied && depth > 1 { self.plan.choices.lds_buffers as i32 } else { 1 };
+        let trips = if copied && depth > 1 { self.overlap.lds_buffers as i32 } else { 1 };
         let mut first = (release + 1).max(publish + 1 - trips * self.period);
         let length = if copied {
             // Memory takes them best at an even pace, but the last must have time to arrive.

@@ -15,7 +15,7 @@ pub(crate) fn copy_loops(kernel: &mut Kernel, plan: &Plan) {
     let before = kernel.clone();
     let facts = Facts::new(&before);
     replace_loops(kernel, &mut |kernel, mut rest| {
-        if !plan.choices.pipelines || obstacle(&facts, &rest).is_some() {
+        if !plan.choices.pipelines || rest.is_main() || obstacle(&facts, &rest).is_some() {
             return vec![Statement::Loop(rest)];
         }
         let (mut copies, [from, until]) = (Vec::new(), rest.bounds());

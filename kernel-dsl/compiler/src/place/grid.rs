@@ -1,7 +1,7 @@
 //! Which tile a workgroup computes. The grid is one-dimensional; its order is kind to each die's L2.
 
 use crate::abi::Formula;
-use crate::ir::{Binary, DimId, Element, Kernel, Line, Op, Placed, Role, ValueId};
+use crate::ir::{Binary, Compare, DimId, Element, Kernel, Line, Op, Placed, Role, ValueId};
 use crate::plan::{Band, Plan};
 
 /// Scalar arithmetic on the workgroup's number.
@@ -11,9 +11,22 @@ pub(super) struct Grid<'a> {
     zero: ValueId,
 }
 
+/// A workgroup's share of the work.
+#[derive(Clone, Copy)]
+pub(super) struct Share {
+    /// Its tile is one of those that are not split.
+    pub is_whole: ValueId,
+    /// The number of its output tile, and the same among those that are split.
+    pub tile: ValueId,
+    pub split_tile: ValueId,
+    /// Which split it is, and of how many.
+    pub index: ValueId,
+    pub count: ValueId,
+}
+
 pub(crate) fn place_on_grid(kernel: &mut Kernel, plan: &Plan) {
     let mut grid = Grid::new(kernel, plan, Line::default());
-    let [_, mut number] = grid.split_and_tile();
+    let mut number = grid.share().tile;
     let mut rest = plan.grid_dims();
     if let Some(band) = plan.band() {
         rest.retain(|dim| !band.rows.contains(dim) && *dim != band.columns);
@@ -67,24 +80,40 @@ impl<'a> Grid<'a> {
         [kernel.select(is_right, low, high), kernel.select(is_right, rest, less)]
     }
 
-    /// Which split of a walk this workgroup is, and the number of its output tile.
-    pub fn split_and_tile(&mut self) -> [ValueId; 2] {
-        let number = self.run_number();
-        match self.plan.request.splits() {
-            1 => [self.zero, number],
-            _ => self.divide(number, "output_tiles", self.plan.output_tiles()),
-        }
+    pub fn share(&mut self) -> Share {
+        let (plan, zero) = (self.plan, self.zero);
+        let id = self.kernel.add(Op::Placed(Placed::Workgroup), Element::I32, zero);
+        let (total, whole) = (
+            self.argument("workgroups", plan.workgroups()),
+            self.argument("whole_tiles", plan.whole_tiles()),
+        );
+        let kernel = &mut *self.kernel;
+        let is_whole = match kernel.constant(whole) {
+            Some(_) => kernel.add(Op::Constant(0), Element::Bool, zero),
+            None => kernel.compare(Compare::Lt, id, whole),
+        };
+        let [later, rest] = [id, total].map(|x| kernel.binary(Binary::Sub, x, whole));
+        let (id, total) =
+            (kernel.select(is_whole, id, later), kernel.select(is_whole, whole, rest));
+        let number = self.run_number(id, total);
+        let [index, split_tile] = match plan.request.splits() {
+            1 => [zero, number],
+            _ => self.divide(number, "split_tiles", plan.split_tiles()),
+        };
+        let (splits, kernel) = (self.argument("splits", plan.splits()), &mut *self.kernel);
+        let (one, tile) = (kernel.integer(1, zero), kernel.binary(Binary::Add, whole, split_tile));
+        let [tile, index, count] = [(number, tile), (zero, index), (one, splits)]
+            .map(|(yes, no)| kernel.select(is_whole, yes, no));
+        Share { is_whole, tile, split_tile, index, count }
     }
 
     /// Workgroups are dealt to the dies in turn. This number gives each die one run of them.
-    fn run_number(&mut self) -> ValueId {
-        let id = self.kernel.add(Op::Placed(Placed::Workgroup), Element::I32, self.zero);
+    fn run_number(&mut self, id: ValueId, total: ValueId) -> ValueId {
         // Runs of uneven workgroups would leave some dies all the long ones.
-        if self.plan.chip.dies == 1 || self.plan.request.facts.uneven_dim().is_some() {
+        let dies = self.plan.chip.dies;
+        if dies == 1 || self.plan.request.facts.uneven_dim().is_some() {
             return id;
         }
-        let (total, dies) =
-            (self.argument("workgroups", self.plan.workgroups()), self.plan.chip.dies);
         let [[turn, die], [each, extra]] =
             [id, total].map(|x| self.divide_by_power_of_two(x, dies));
         let kernel = &mut *self.kernel;

@@ -2,8 +2,9 @@
 //! last to arrive merges them all in order and carries on; the others end. None ever waits for
 //! another, so the kernel cannot hang, and the result does not depend on who was last.
 
-use super::grid::Grid;
+use super::grid::{Grid, Share};
 use super::replace_loops;
+use crate::abi::Formula;
 use crate::analysis::Facts;
 use crate::ir::{
     Binary, Carried, Compare, If, Kernel, Line, Loop, LoopForm, Meeting, Merge, Merged, Merger, Op,
@@ -27,9 +28,8 @@ pub(crate) fn split_walks(kernel: &mut Kernel, plan: &Plan) {
         let written = inner.merge.take();
         let Some(facts) = &facts else { return vec![Statement::Loop(inner)] };
         let mut grid = Grid::new(kernel, plan, inner.line);
-        let ([index, tile], count) =
-            (grid.split_and_tile(), grid.argument("splits", plan.splits()));
-        take_share(&mut grid, plan, &mut inner, index);
+        let share @ Share { split_tile: tile, index, count, .. } = grid.share();
+        take_share(&mut grid, plan, &mut inner, share);
         let identities: Vec<ValueId> =
             inner.carried.iter().map(|carried| carried.initial).collect();
         let mut walk = SplitWalk {
@@ -48,7 +48,7 @@ pub(crate) fn split_walks(kernel: &mut Kernel, plan: &Plan) {
 
 /// On a path that skips the loop, all but the first split end at once.
 fn leave_other_paths_to_the_first(kernel: &mut Kernel, plan: &Plan) {
-    let [index, _] = Grid::new(kernel, plan, Line::default()).split_and_tile();
+    let index = Grid::new(kernel, plan, Line::default()).share().index;
     let zero = kernel.number(0.0, index);
     let condition = kernel.compare(Compare::Ne, index, zero);
     visit_mut(&mut kernel.body, &mut |statement| {
@@ -66,13 +66,21 @@ fn leave_other_paths_to_the_first(kernel: &mut Kernel, plan: &Plan) {
 }
 
 /// Narrows a loop's bounds to one split's tiles. Shares differ by one tile at most.
-fn take_share(grid: &mut Grid, plan: &Plan, inner: &mut Loop, index: ValueId) {
+fn take_share(
+    grid: &mut Grid,
+    plan: &Plan,
+    inner: &mut Loop,
+    Share { is_whole, index, .. }: Share,
+) {
     let ([from, until], size) = (inner.bounds(), inner.dim().map_or(1, |dim| plan.tile(dim)));
     let rounded = grid.kernel.binary_by(Binary::Add, until, size - 1);
     let [first, end] = [from, rounded].map(|x| grid.kernel.binary_by(Binary::Div, x, size));
     let tiles = grid.kernel.binary(Binary::Sub, end, first);
     let ([each, extra], kernel) = (grid.divide(tiles, "splits", plan.splits()), &mut *grid.kernel);
-    let next = kernel.binary_by(Binary::Add, index, 1);
+    let (each, next) =
+        (kernel.select(is_whole, tiles, each), kernel.binary_by(Binary::Add, index, 1));
+    let none = kernel.number(0.0, extra);
+    let extra = kernel.select(is_whole, none, extra);
     [inner.from, inner.until] = [index, next].map(|split| {
         let (even, longer) =
             (kernel.binary(Binary::Mul, split, each), kernel.binary(Binary::Min, split, extra));
@@ -154,8 +162,8 @@ impl SplitWalk<'_> {
         // One workgroup reads only so fast, so many large results meet in two rounds.
         let in_one_round = (ONE_ROUND_BYTES / (self.words() * 4 * self.plan.threads())).max(8);
         let most = self.plan.request.splits();
-        let size = match self.kernel.constant(self.count) {
-            Some(_) if most > in_one_round => (most - 1).isqrt() + 1,
+        let size = match self.plan.splits() {
+            Formula::Number(_) if most > in_one_round => (most - 1).isqrt() + 1,
             _ => most.min(in_one_round),
         };
         let first_counter = self.kernel.number(0.0, index);

@@ -428,11 +428,15 @@ fn check_split(request: Request) -> Result<()> {
     }
     let (mut is_after, mut fault) = (false, None);
     visit(&facts.kernel.body, &mut |statement, around| match statement {
+        // The first split might skip the loop and store, while another has yet to look.
+        Statement::Loop(_) if !around.is_empty() && facts.pinned.contains(&true) => {
+            fault = Some("cannot have its loop under an `if` in a kernel that loads what it stores")
+        }
         Statement::Loop(_) => is_after = true,
         Statement::Store(_)
             if !is_after || around.iter().any(|outer| matches!(outer, Statement::Loop(_))) =>
         {
-            fault = Some("needs every store to come after the loop")
+            fault = fault.or(Some("needs every store to come after the loop"))
         }
         _ => {}
     });

@@ -45,6 +45,11 @@ impl Needs {
         waves.div_ceil(Chip::SIMDS) * self.resident(chip, waves)
     }
 
+    pub fn spare_registers(&self, chip: &Chip, waves: u32) -> u32 {
+        let room = chip.registers_for_each(self.waves_per_simd(chip, waves).min(8)).min(256);
+        room.saturating_sub(self.registers + 2 * MARGIN).min(32)
+    }
+
     pub fn spare_lds(&self, chip: &Chip, waves: u32) -> u32 {
         (chip.lds_bytes / self.resident(chip, waves)).saturating_sub(self.lds_bytes)
     }
@@ -144,6 +149,10 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
                 words(step) / fragments[side] * fragments_held * steps_held;
             let buffers = if facts.is_streamed(dot, operand) { choices.lds_buffers } else { 1 };
             let bytes = elements * bits / 8;
+            let is_shared = !loads.is_empty()
+                && loads.iter().all(|load| choices.movers[load.1.0].is_dma())
+                && seen.iter().filter(|other| other.0 == operand).count() > 1;
+            let (bytes, loads) = if is_shared { (0, &[][..]) } else { (bytes, &loads[..]) };
             needs.lds_bytes += bytes * buffers;
             work.lds += words(per_lane) * 4 * chip.lanes / chip.costs.lds_read_rate
                 + bytes / 128 / choices.wave_count;

@@ -52,13 +52,22 @@ impl Plan<'_> {
         }
     }
 
-    pub fn workgroups(&self) -> Formula {
-        self.output_tiles() * self.splits()
+    /// The first output tiles may have one workgroup each even so.
+    pub fn whole_tiles(&self) -> Formula {
+        if self.request.options.splits_at_launch { Formula::WholeTiles } else { 0.into() }
     }
 
-    /// The workgroups that leave partial results: all of them, or none if there is one split.
+    pub fn split_tiles(&self) -> Formula {
+        self.output_tiles() - self.whole_tiles()
+    }
+
+    pub fn workgroups(&self) -> Formula {
+        self.split_tiles() * self.splits() + self.whole_tiles()
+    }
+
+    /// The workgroups that leave partial results.
     pub fn partial_results(&self) -> Formula {
-        self.workgroups() * (self.splits() - 1).at_most(1)
+        self.split_tiles() * self.splits() * (self.splits() - 1).at_most(1)
     }
 
     /// The bytes that a lane's offset from its tile's base may reach: by the kernel's own positions,

@@ -13,7 +13,7 @@ mod waves;
 
 use crate::analysis::{Dot, Facts};
 use crate::error::Result;
-use crate::ir::{DimId, Element, Op, Placed, Role};
+use crate::ir::{DimId, Element, Op, ParamId, Placed, Role, ValueId};
 use crate::layout::Axis;
 use crate::target::{Chip, Input, Mma, Workgroup};
 use crate::{ANY_K, FallbackLoop, MainLoop, Mover, Options, Precision, Target};
@@ -61,6 +61,7 @@ pub(crate) struct Choices {
 /// How the trips of one pipelined loop overlap. The fields are those of [`Choices`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Overlap {
+    pub lds_buffers: u32,
     pub prefetch_global: u32,
     pub prefetch_local: u32,
     pub read_ahead: u32,
@@ -76,16 +77,6 @@ impl Choices {
     /// The most waves that one workgroup has on a SIMD.
     pub fn rounds(&self) -> u32 {
         self.wave_count.div_ceil(Chip::SIMDS)
-    }
-
-    /// The second loop must stage what the main one copies, so it spends no registers on the rest.
-    pub fn overlap(&self, main: bool) -> Overlap {
-        Overlap {
-            prefetch_global: self.second_loop.filter(|_| !main).unwrap_or(self.prefetch_global),
-            prefetch_local: self.prefetch_local,
-            read_ahead: if main || self.lds_buffers == 1 { self.read_ahead } else { 0 },
-            skew: main && self.skew && self.prefetch_global > 0,
-        }
     }
 }
 
@@ -119,6 +110,8 @@ pub(crate) struct Plan<'a> {
     pub uses_agprs: bool,
     /// Estimated. If it is 1, nothing hides a wave's stalls.
     pub waves_per_simd: u32,
+    /// Registers that can be spent without costing occupancy, even if the estimate is low.
+    pub spare_registers: u32,
     /// LDS that each dot can spend without costing occupancy.
     spare_lds: u32,
     /// The copies of a dot mostly have the same route, which takes a search to find.
@@ -233,6 +226,7 @@ impl<'a> Plan<'a> {
             waves_per_simd: needs.waves_per_simd(chip, choices.wave_count),
             spare_lds: needs.spare_lds(chip, choices.wave_count) / instructions.len().max(1) as u32,
             known_routes: RefCell::default(),
+            spare_registers: needs.spare_registers(chip, choices.wave_count),
             choices,
         };
         plan.lay_out_dots(&instructions);
@@ -261,6 +255,26 @@ impl<'a> Plan<'a> {
             target: self.request.target,
             waves: self.choices.wave_count,
             waves_per_simd: self.waves_per_simd,
+        }
+    }
+
+    /// The second loop must stage what the main one copies, so it spends no registers on the rest,
+    /// and has one buffer if it needs two tiles where the main one shares one.
+    pub fn overlap(&self, main: bool) -> Overlap {
+        let choices = &self.choices;
+        Overlap {
+            lds_buffers: if !main && self.request.shares_tiles(choices) {
+                1
+            } else {
+                choices.lds_buffers
+            },
+            prefetch_global: choices
+                .second_loop
+                .filter(|_| !main)
+                .unwrap_or(choices.prefetch_global),
+            prefetch_local: choices.prefetch_local,
+            read_ahead: if main || choices.lds_buffers == 1 { choices.read_ahead } else { 0 },
+            skew: main && choices.skew && choices.prefetch_global > 0,
         }
     }
 
@@ -349,8 +363,24 @@ impl Request<'_> {
         })
     }
 
+    /// Whether a tile is copied to LDS once, and read from there along both of its dimensions.
+    fn shares_tiles(&self, choices: &Choices) -> bool {
+        let loads = || {
+            self.facts
+                .dots
+                .iter()
+                .flat_map(|dot| dot.loads.iter().flatten().map(move |load| (dot, load)))
+        };
+        let is_copied = |&(dot, &(load, tensor)): &(&Dot, &(ValueId, ParamId))| {
+            choices.movers[tensor.0].is_dma() && self.facts.is_streamed(dot, load)
+        };
+        loads()
+            .filter(is_copied)
+            .any(|(dot, load)| loads().any(|other| other.1 == load && other.0.dim != dot.dim))
+    }
+
     /// The tensors whose tiles reach a dot on every trip of a steady loop.
-    fn streamed_tensors(&self) -> Vec<crate::ir::ParamId> {
+    fn streamed_tensors(&self) -> Vec<ParamId> {
         let mut tensors = Vec::new();
         for dot in &self.facts.dots {
             for &(load, tensor) in dot.loads.iter().chain(&dot.sparse_loads).flatten() {

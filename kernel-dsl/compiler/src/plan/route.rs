@@ -162,7 +162,7 @@ impl Plan<'_> {
                     transposing: None,
                 };
                 if mover.is_dma() {
-                    self.copied(transit, &reader, &mut spare)
+                    self.copied(transit, index, &reader, &mut spare)
                 } else {
                     self.staged(transit, &reader, &mut spare)
                 }
@@ -411,18 +411,45 @@ impl Plan<'_> {
     }
 
     /// A tile that lands in LDS as it lies in memory.
-    fn copied(&self, mut transit: Transit, reader: &[Axis; 2], spare: &mut u32) -> Transit {
-        let mut reader = reader.clone();
-        let tensor = self.request.facts.access(transit.value).tensor;
+    fn copied(
+        &self,
+        mut transit: Transit,
+        dot: usize,
+        reader: &[Axis; 2],
+        spare: &mut u32,
+    ) -> Transit {
+        let facts = self.request.facts;
+        let tensor = facts.access(transit.value).tensor;
         if self.runs_along(transit.value, transit.dims[0]) {
             transit.dims.reverse();
             transit.blocks.reverse();
-            reader.reverse();
-            transit.transposing = self
-                .transposing_read(tensor)
-                .filter(|_| transit.blocks == [1; 2])
-                .and_then(|read| Some((read, transposed_addresses(read, &reader)?)));
         }
+        // Every dot that reads this tile must find the same layout for it, so that they can share it.
+        let in_memory_order = |index: usize, mut axes: [Axis; 2]| {
+            let is_turned = facts.dots[index].dim == transit.dims[0];
+            axes.rotate_left(is_turned.into());
+            let read =
+                self.transposing_read(tensor).filter(|_| is_turned && transit.blocks == [1; 2]);
+            (read.and_then(|read| Some((read, transposed_addresses(read, &axes)?))), axes)
+        };
+        let reader_of = |index: usize| {
+            let side = (0..2).find(|&side| {
+                transit.blocks == [1; 2] && {
+                    facts.dots[index].loads[side].iter().any(|load| load.0 == transit.value)
+                }
+            })?;
+            let (plan, depth) = (&self.dots[index], self.tile(facts.dots[index].dim));
+            let contraction = self.chained_axis(index, plan.mma).unwrap_or_else(|| {
+                self.request.contraction(&facts.dots[index], plan.mma, depth).axis(side)
+            });
+            Some(in_memory_order(index, [plan.operand[side].clone(), contraction]))
+        };
+        let own = in_memory_order(dot, reader.clone());
+        let mut readers: Vec<_> = (0..facts.dots.len())
+            .filter_map(|index| if index == dot { Some(own.clone()) } else { reader_of(index) })
+            .collect();
+        readers.dedup_by(|x, y| x.1 == y.1);
+        transit.transposing = own.0;
         let ([rows, columns], bytes) = (
             [0, 1].map(|side| self.tile(transit.dims[side]) / transit.blocks[side]),
             transit.layout.bytes,
@@ -441,7 +468,7 @@ impl Plan<'_> {
         };
         transit.layout = with_columns(columns);
         // Slabs of a cache line coalesce best, even if the last is partly empty.
-        if columns * bytes > LINE_BYTES {
+        if columns * bytes > LINE_BYTES && readers.len() == 1 {
             self.enlarge(
                 &mut transit.layout,
                 with_columns(columns.next_multiple_of(LINE_BYTES / bytes)),
@@ -449,16 +476,19 @@ impl Plan<'_> {
                 spare,
             );
         }
-        let read = match &transit.transposing {
-            Some((read, axes)) => Access { axes: axes.clone(), bytes: read.bytes, write: false },
-            None => Access {
-                bytes: transit.layout.vector(&reader[1], 16) * bytes,
-                axes: reader,
-                write: false,
-            },
+        let access = |(transposing, axes): (Option<(TransposingRead, [Axis; 2])>, [Axis; 2])| {
+            match transposing {
+                Some((read, axes)) => Access { axes, bytes: read.bytes, write: false },
+                None => Access {
+                    bytes: transit.layout.vector(&axes[1], 16) * bytes,
+                    axes,
+                    write: false,
+                },
+            }
         };
-        let granule = read.bytes.max(transit.write_bytes);
-        transit.layout.avoid_conflicts(self.chip, &[read], granule);
+        let reads: Vec<Access> = readers.into_iter().map(access).collect();
+        let granule = reads.iter().map(|read| read.bytes).fold(transit.write_bytes, u32::max);
+        transit.layout.avoid_conflicts(self.chip, &reads, granule);
         transit
     }
 

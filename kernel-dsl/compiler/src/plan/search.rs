@@ -363,6 +363,15 @@ fn buffer(
     let (facts, options, chip) = (request.facts, request.options, request.target.chip());
     prefer_registers(request, choices);
     route_scales(request, choices, instructions);
+    // Copies can share a tile between two dots, and may fit in two buffers where staging would not.
+    let mut copying = choices.clone();
+    prefer_copies(request, &mut copying);
+    let shares_tiles = request.shares_tiles(&copying)
+        && choices.prefetch_global > 0
+        && options.lds_buffers != Some(1);
+    if shares_tiles {
+        *choices = copying;
+    }
     let single = needs(request, &Choices { lds_buffers: 1, ..choices.clone() }, instructions);
     let (double, waves) = (Needs { lds_bytes: single.lds_bytes * 2, ..single }, choices.wave_count);
     let occupancy = |needs: &Needs| needs.waves_per_simd(chip, waves).min(2);
@@ -387,6 +396,13 @@ fn buffer(
     if options.lds_buffers.is_none() && copies_deep && alone {
         let wanted = 1 + SHORT_TRIP.div_ceil(single.matrix_cycles.max(1));
         choices.lds_buffers = wanted.min(chip.lds_bytes / single.lds_bytes.max(1)).clamp(2, 4);
+    }
+    // A shared tile is read for two trips if its first dot runs ahead.
+    if shares_tiles && choices.skew && choices.lds_buffers < 3 {
+        match options.lds_buffers.is_none() && single.lds_bytes * 3 <= chip.lds_bytes {
+            true => choices.lds_buffers = 3,
+            false => choices.skew = false,
+        }
     }
     let (mut steps, mut streams) = (1, false);
     for (dot, mma) in facts.dots.iter().zip(instructions) {

@@ -2,37 +2,60 @@
 
 use super::Selector;
 use super::lds::Site;
+use super::threads::View;
 use crate::Mover;
+use crate::ir::ValueId;
 use crate::machine::Operand::Imm;
 use crate::machine::opcode::{S_ADD, S_EQ, S_MUL, S_SELECT, V_ADD};
 use crate::machine::{Inst, Reg, Stream, Test};
 use std::rc::Rc;
 
-impl Selector<'_> {
-    pub(super) fn add_stream(&mut self, site: &Rc<Site>, mover: Mover) {
-        let stream =
-            Stream { region: site.region, copied: mover.is_dma(), bytes: site.buffer_bytes() };
-        self.steady().streams.push((site.clone(), stream));
-    }
+/// A tile that passes through LDS on every trip.
+pub(super) struct Streamed {
+    pub value: ValueId,
+    pub mover: Mover,
+    pub site: Rc<Site>,
+}
 
+impl Selector<'_> {
     /// Ends a trip: moves every LDS address to its next buffer.
-    pub(super) fn rotate_buffers(&mut self) {
+    pub(super) fn rotate_buffers(&mut self) -> Vec<Stream> {
         let targets: Vec<_> =
             self.steady().cursors.iter().filter_map(|cursor| cursor.target).collect();
-        for (site, _) in self.steady().streams.clone() {
-            for write in [true, false].into_iter().filter(|_| site.buffers > 1) {
-                let own = site
-                    .addresses
-                    .borrow()
-                    .clone()
-                    .into_iter()
-                    .filter(|address| address.write == write);
-                let targets = targets.iter().filter(|target| write && target.0 == site.region);
-                let addresses: Vec<Reg> =
-                    own.map(|address| address.reg).chain(targets.map(|target| target.1)).collect();
-                self.rotate(&site, &addresses);
+        let streams = std::mem::take(&mut self.steady().streams);
+        let stream = |Streamed { site, mover, .. }: Streamed| {
+            let addresses = site.addresses.borrow();
+            let mut views: Vec<View> = Vec::new();
+            for address in addresses.iter().filter(|address| !address.write) {
+                views.extend((!views.contains(&address.view())).then(|| address.view()));
             }
-        }
+            let own = |view: &View| {
+                addresses
+                    .iter()
+                    .filter(|address| !address.write && address.view() == *view)
+                    .map(|address| address.reg)
+                    .collect()
+            };
+            let readers: Vec<Vec<Reg>> = views.iter().map(own).collect();
+            let targets =
+                targets.iter().filter(|target| target.0 == site.region).map(|target| target.1);
+            let writers: Vec<Reg> = addresses
+                .iter()
+                .filter(|address| address.write)
+                .map(|address| address.reg)
+                .chain(targets)
+                .collect();
+            for group in [&writers].into_iter().chain(&readers).filter(|_| site.buffers > 1) {
+                self.rotate(&site, group);
+            }
+            Stream {
+                region: site.region,
+                copied: mover.is_dma(),
+                bytes: site.buffer_bytes(),
+                readers,
+            }
+        };
+        streams.into_iter().map(stream).collect()
     }
 
     /// Moves addresses to a site's next buffer.

@@ -63,12 +63,19 @@ impl Selector<'_> {
             self.is_moving_scalar(position)
                 || shape.is_some_and(|shape| self.is_wave_uniform(position, shape.view))
         };
-        let (uniform, others): (Vec<_>, Vec<_>) =
+        let (mut uniform, others): (Vec<_>, Vec<_>) =
             access.positions.iter().cloned().partition(is_uniform);
         for position in &mut access.positions {
             if uniform.iter().any(|own| own.along == position.along) {
                 position.kind = Kind::Scalar;
             }
+        }
+        for position in &others {
+            uniform.extend(position.start(self.kernel).map(|value| Position {
+                along: position.along,
+                value,
+                kind: Kind::Scalar,
+            }));
         }
         let first = self.at_gate(|this| {
             let mut first = this.tile_base(access.tensor, &others);
@@ -215,9 +222,9 @@ impl Selector<'_> {
         let runs_on = shape.store.is_none()
             && access.is_window()
             && dims[1].is_some_and(|dim| self.kernel[dim].role == Role::Spread);
-        let rows = walked
-            .and_then(|dim| access.own(dim))
-            .filter(|rows| runs_on && rows.1 == 1 && dims[0].is_none());
+        let rows = walked.and_then(|dim| access.own(dim)).filter(|rows| {
+            runs_on && rows.1 == 1 && rows.0.start(self.kernel).is_none() && dims[0].is_none()
+        });
         match rows {
             Some((rows, _))
                 if cut != Imm(0)
@@ -254,6 +261,7 @@ impl Selector<'_> {
         for position in &access.positions {
             if let Kind::Own { dim, block } = position.kind
                 && Some(dim) == walked
+                && position.start(self.kernel).is_none()
             {
                 let own =
                     self.bytes_along(access.tensor, position.along, Imm(self.tile(dim) / block));

@@ -1,6 +1,7 @@
 //! Matrix products: operands to LDS, fragments to registers, and the order of the instructions.
 
 use super::Selector;
+use super::buffers::Streamed;
 use super::lds::Staged;
 use super::threads::View;
 use super::values::{At, Form, Term};
@@ -109,6 +110,7 @@ fn parts([rows, columns]: [u32; 2], steps: u32, order: Order) -> Vec<Part> {
 
 impl<'a> Selector<'a> {
     pub(super) fn dot(&mut self, index: usize) {
+        self.b.line = self.kernel[self.facts.dots[index].id].line;
         let result = self.variable(self.facts.dots[index].result);
         self.multiply(index, &result);
         self.bind(self.facts.dots[index].result, &result);
@@ -299,8 +301,7 @@ impl<'a> Selector<'a> {
     }
 
     fn order(&self, dot: &Dot, across: usize, contraction: &Contraction) -> Order {
-        let Some(overlap) =
-            self.steady.as_ref().map(|steady| self.plan.choices.overlap(steady.is_main))
+        let Some(overlap) = self.steady.as_ref().map(|steady| self.plan.overlap(steady.is_main))
         else {
             return if matches!(contraction.scaling, Scaling::OfSums(_)) {
                 Order::Lines
@@ -390,19 +391,37 @@ impl<'a> Selector<'a> {
         let first = !self.lds.was_used();
         let mut pending = Vec::new();
         for (transit, terms, reader) in batch {
-            let streamed = self.steady.is_some() && self.facts.is_streamed(dot, transit.value);
-            let site = self.site(
-                transit.layout.clone(),
-                transit.blocks,
-                terms.len() as u32,
-                if streamed {
-                    self.plan.choices.buffers(self.facts.is_sparse(transit.value))
-                } else {
-                    1
-                },
-            );
-            if streamed {
-                self.add_stream(&site, transit.mover);
+            let steady =
+                self.steady.as_ref().filter(|_| self.facts.is_streamed(dot, transit.value));
+            let buffers = steady.map(|steady| {
+                self.plan
+                    .overlap(steady.is_main)
+                    .lds_buffers
+                    .min(self.plan.choices.buffers(self.facts.is_sparse(transit.value)))
+            });
+            let is_same = |other: &&Streamed| {
+                other.value == transit.value
+                    && other.mover.is_dma()
+                    && transit.mover.is_dma()
+                    && other.site.layout == transit.layout
+            };
+            let shared = steady
+                .and_then(|steady| steady.streams.iter().find(is_same))
+                .map(|other| other.site.clone());
+            let site = shared.clone().unwrap_or_else(|| {
+                self.site(
+                    transit.layout.clone(),
+                    transit.blocks,
+                    terms.len() as u32,
+                    buffers.unwrap_or(1),
+                )
+            });
+            if buffers.is_some() && shared.is_none() {
+                self.steady().streams.push(Streamed {
+                    value: transit.value,
+                    mover: transit.mover,
+                    site: site.clone(),
+                });
             }
             let mut view = *reader;
             view.rotate_left(usize::from(transit.dims[0] == dot.dim));
@@ -422,11 +441,14 @@ impl<'a> Selector<'a> {
                     self.element(load.into(), At { view: writer, index: [0; 2] });
                 }
             }
-            pending.push((
-                transit,
-                writer,
-                Staged { site, terms: terms.clone(), view, vector, transposing },
-            ));
+            let staged = Staged { site, terms: terms.clone(), view, vector, transposing };
+            match shared {
+                Some(_) => self.sites.push(staged),
+                None => pending.push((transit, writer, staged)),
+            }
+        }
+        if pending.is_empty() {
+            return;
         }
         self.acquire(&pending[0].2.site, first);
         for (transit, writer, staged) in &pending {

@@ -61,6 +61,12 @@ pub(super) struct Address {
     pub reg: Reg,
 }
 
+impl Address {
+    pub fn view(&self) -> View {
+        self.key.0
+    }
+}
+
 impl Site {
     pub fn buffer_bytes(&self) -> u32 {
         self.layout.size() * self.planes

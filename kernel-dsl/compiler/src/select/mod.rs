@@ -12,6 +12,7 @@ mod codes;
 mod copies;
 mod cursor;
 mod dot;
+mod early;
 mod edges;
 mod entries;
 mod formats;
@@ -42,7 +43,7 @@ mod watch;
 use crate::Abi;
 use crate::analysis::Facts;
 use crate::error::Result;
-use crate::ir::{DimId, If, Kernel, Op, Placed, Role, Statement};
+use crate::ir::{DimId, If, Kernel, Op, Placed, Role, Statement, ValueId};
 use crate::machine::opcode::S_ENDPGM;
 use crate::machine::{Builder, Inst, Operand};
 use crate::plan::Plan;
@@ -100,6 +101,8 @@ struct Selector<'a> {
     sites: Vec<lds::Staged>,
     /// The innermost loop, if it is pipelined.
     steady: Option<steady::Steady>,
+    /// The loads that were made before the loop that they follow.
+    early: Vec<ValueId>,
 }
 
 pub(crate) fn select(plan: &Plan) -> Result<Selected> {
@@ -120,6 +123,7 @@ pub(crate) fn select(plan: &Plan) -> Result<Selected> {
         lds: lds::Allocator::default(),
         sites: Vec::new(),
         steady: None,
+        early: Vec::new(),
     };
     selector.find_spans();
     selector.statements(&facts.kernel.body);
@@ -155,7 +159,7 @@ impl Selector<'_> {
     fn statements(&mut self, body: &[Statement]) {
         // The copies of a loop share what is hoisted out of them.
         let mut is_continued = false;
-        for statement in body {
+        for (index, statement) in body.iter().enumerate() {
             match statement {
                 Statement::Let(id) => match self.kernel[*id].op {
                     _ if self.facts.pinned[id.0] => self.load_pinned(*id),
@@ -176,6 +180,9 @@ impl Selector<'_> {
                     match std::mem::replace(&mut is_continued, inner.form.is_continued()) {
                         true => self.release_between_copies(),
                         false => self.release(),
+                    }
+                    if self.walks.is_empty() && inner.is_main() && self.early.is_empty() {
+                        self.load_early(&body[index..]);
                     }
                     self.walk(inner, bounds);
                     if !is_continued {

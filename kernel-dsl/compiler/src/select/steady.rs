@@ -1,15 +1,14 @@
 //! One trip of a pipelined loop. It is selected as if every tile were whole, while the conditions
 //! on its accesses are collected; they then decide how many trips it gets.
 
+use super::buffers::Streamed;
 use super::cursor::Cursor;
-use super::lds::Site;
 use super::{Selector, Span, Walk};
 use crate::ir::{DimId, Loop, Over, Pipelining, ValueId};
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{AWAIT_ALL, S_ADD, S_EQ, S_NE};
-use crate::machine::{Drain, Inst, Reg, Stream, Test, Trip};
+use crate::machine::{Drain, Inst, Reg, Test, Trip};
 use std::collections::BTreeSet;
-use std::rc::Rc;
 
 pub(super) struct Steady {
     pub dim: Option<DimId>,
@@ -25,7 +24,7 @@ pub(super) struct Steady {
     /// Its prefetches are not range-checked, so it cannot be entered for no trips.
     pub needs_trip: bool,
     pub cursors: Vec<Cursor>,
-    pub streams: Vec<(Rc<Site>, Stream)>,
+    pub streams: Vec<Streamed>,
     /// For reserves of so many trips: the lanes that refill them on this one.
     pub refills: Vec<(u32, Reg)>,
     /// The trip's first position.
@@ -121,9 +120,9 @@ impl Selector<'_> {
         self.trip(inner, walk);
         let count = self.at_gate(|this| this.trip_count(from, size));
         self.advance_cursors(count);
-        self.rotate_buffers();
+        let streams = self.rotate_buffers();
         let insts = self.b.close_scope();
-        let Steady { needs_trip, streams, .. } = self.steady.take().expect("it was just set");
+        let Steady { needs_trip, .. } = self.steady.take().expect("it was just set");
         self.b.constant_depth = None;
 
         self.at_depth(walk.outside, |this| this.initialise(inner));
@@ -134,7 +133,6 @@ impl Selector<'_> {
         {
             self.b.sync(Drain::Lds, "LDS is free");
         }
-        let streams = streams.iter().map(|stream| stream.1).collect();
         self.b.pipeline(Trip {
             insts,
             streams,

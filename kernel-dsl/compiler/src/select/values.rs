@@ -182,7 +182,11 @@ impl Selector<'_> {
         self.b.forget();
         for (id, tiles) in self.memo.tiles.iter_mut().enumerate() {
             // What is hoisted out of a loop that goes on holds its registers all through it anyway.
-            if tiles.is_empty() || self.facts.level[id] < self.walks.len() || is_kept(ValueId(id)) {
+            if tiles.is_empty()
+                || self.facts.level[id] < self.walks.len()
+                || is_kept(ValueId(id))
+                || self.early.contains(&ValueId(id))
+            {
                 continue;
             }
             let (id, value) = (ValueId(id), &self.kernel.values[id]);
