@@ -23,8 +23,10 @@ pub fn check(source: &str, size: &str, inputs: &Inputs) -> Result<Vec<Agreement>
 
 /// Compiles each member again from the options that it prints, which must give the same code.
 pub fn reproduce(kernel: &Kernel, target: Target) -> Result<(), String> {
-    // A header names the options, and a member that has one split need not say so.
-    let code = |asm: &str| asm.lines().skip(2).collect::<Vec<_>>().join("\n");
+    // A header names the options, and notes what the planner tried first.
+    let code = |asm: &str| {
+        asm.lines().skip_while(|line| line.starts_with(';')).collect::<Vec<_>>().join("\n")
+    };
     for member in kernel.members(target).unwrap() {
         let options = kernel.source_of(member).options();
         let again = kernel.source_of(member).with(&options).and_then(|source| source.compile());
