@@ -1,5 +1,6 @@
 //! The quality of steady loops, on the timing model. Its figures are deterministic.
 
+mod attribution;
 mod busy;
 mod schedules;
 mod sub_iterations;

@@ -266,11 +266,14 @@ impl Selector<'_> {
 
     /// Consecutive registers that hold `count` elements along the second axis.
     pub(super) fn packed(&mut self, term: Term, at: At, count: u32) -> Reg {
+        // A narrowing cast rounds only now, so these instructions are its own.
+        let line = std::mem::replace(&mut self.b.line, self.kernel[term.value].line);
         let words = self.words_at_once(term, at, count).unwrap_or_else(|| {
             let elems: Vec<Elem> =
                 (0..count).map(|index| self.element(term, at.step(index))).collect();
             self.pack(&elems, self.element_type(term))
         });
+        self.b.line = line;
         self.b.gather(&words)
     }
 
