@@ -210,9 +210,12 @@ fn workgroups_share_l2_only_within_a_die() {
 
 #[test]
 fn a_workgroup_on_an_edge_does_not_stand_for_the_grid() {
-    // The first one's buffer is empty, so its loads fetch nothing.
-    let edge = streaming("s_cmp_eq_u32 s2, 0\ns_cselect_b32 s6, 0, s6\ns_mov_b32 s11, s2");
-    assert_near(edge.traffic.hbm, 304.0 * f64::from(4 << 20), 0.05);
+    // The first few have an empty buffer, so their loads fetch nothing.
+    for few in [1, 200] {
+        let panel = format!("s_cmp_lt_u32 s2, {few}\ns_cselect_b32 s6, 0, s6\ns_mov_b32 s11, s2");
+        let panels = streaming(&panel).traffic.hbm / f64::from(4 << 20);
+        assert!((f64::from(304 - few)..=304.0).contains(&panels), "{panels}");
+    }
 }
 
 #[test]
@@ -302,6 +305,14 @@ fn contents_that_decide_a_branch_must_be_given() {
     let load = |to| format!("s_load_dword {to}, s[4:5], 0\ns_waitcnt lgkmcnt(0)");
     assert!(model(&load("s10"), unknown).unwrap_err().to_string().contains("`len`"));
     assert!(model(&load("s11"), unknown).is_ok());
+    // It counts through LDS, unless something else has taken its place there.
+    let through_lds = |between: &str| {
+        let write = "v_mov_b32 v1, 0\nv_mov_b32 v2, s11\nv_mov_b32 v3, 5\nds_write_b32 v1, v2";
+        let read = "ds_read_b32 v2, v1\nv_readfirstlane_b32 s10, v2";
+        model(&[&load("s11"), write, between, read].join("\n"), unknown)
+    };
+    assert!(through_lds("").unwrap_err().to_string().contains("`len`"));
+    assert!(through_lds("ds_write_b32 v1, v3").is_ok());
     let given = Buffer { data: &[77, 0, 0, 0], is_unknown: false, ..unknown };
     assert_eq!(model(&load("s10"), given).unwrap().steady.unwrap().trips, 77);
 }

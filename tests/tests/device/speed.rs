@@ -1,7 +1,8 @@
 //! Prints modelled times, and on a GPU the measured ones beside them.
 
 use crate::compile;
-use kernel_dsl_tests::{devices, example, is_cdna};
+use kernel_dsl::Target;
+use kernel_dsl_tests::{devices, example};
 
 #[test]
 fn measured_beside_modelled() {
@@ -16,7 +17,8 @@ fn measured_beside_modelled() {
             let (kernel, problem) = (compile(&device, source, ""), size.parse().unwrap());
             let (modelled, measured) =
                 (kernel.model(device.target(), &problem), kernel.measure(&device, &problem));
-            assert_eq!(modelled.is_ok(), is_cdna(device.target()), "{:?}", modelled.err());
+            let has_model = device.target() != Target::Gfx1250;
+            assert_eq!(modelled.is_ok(), has_model, "{:?}", modelled.err());
             assert_eq!(measured.is_ok(), !device.is_simulator(), "{:?}", measured.err());
             let [modelled, measured] = [
                 modelled.map(|timing| timing.microseconds),

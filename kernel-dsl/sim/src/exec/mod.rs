@@ -76,9 +76,11 @@ pub(crate) struct Executor<'a> {
     lds: lds::Lds,
     frames: Box<[Frame; 2]>,
     tiles: matrix::Tiles,
-    /// Without checks, only control flow and addresses are wanted: nothing is undefined, and
+    /// Without checks, only control flow and addresses are wanted: registers start as zeros, and
     /// matrix instructions give zeros.
     checks: Option<Checks<'a>>,
+    /// Where the first undefined value that mattered came from.
+    first_undefined: Option<u32>,
     /// Where the current instruction's writes to LDS go, if they are to complete late.
     held_back: Option<late::Effects>,
 }
@@ -103,6 +105,7 @@ impl<'a> Executor<'a> {
             frames: Box::new([frame.clone(), frame]),
             tiles: matrix::Tiles::default(),
             checks,
+            first_undefined: None,
             held_back: None,
         }
     }

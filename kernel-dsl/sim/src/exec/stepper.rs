@@ -1,7 +1,7 @@
 //! Drives the waves of a workgroup from outside, for their control flow and addresses.
 
 use super::tensor::Descriptor;
-use super::wave::Wave;
+use super::wave::{Undefined, Wave};
 use super::{Executor, Lanes, Setup};
 use crate::isa::{Address, Op, Place, ScalarAction};
 use crate::program::{Class, Instruction, Registers};
@@ -126,6 +126,25 @@ impl<'a> Stepper<'a> {
         values
     }
 
+    /// Takes what the instruction at `pc` has just loaded to be unknown.
+    pub(crate) fn forget(&mut self, wave: usize, pc: u32) {
+        let (executor, wave) = self.parts(wave);
+        let lanes = Undefined::new([wave.exec(); 4], Some(pc));
+        for registers in &executor.setup.program.instructions[pc as usize].writes {
+            if registers.is_scalar() {
+                let bits = Undefined { any: u32::MAX.into(), ..lanes };
+                wave.undefined_scalars[registers.indices()].fill(bits);
+            } else {
+                wave.undefined_vectors[registers.indices()].fill(lanes);
+            }
+        }
+    }
+
+    /// The load from which an unknown value has reached a branch or an address, if one has.
+    pub(crate) fn deciding_load(&self) -> Option<u32> {
+        self.executor.first_undefined
+    }
+
     fn next(&self, wave: usize) -> Result<&'a Instruction> {
         let instruction = self.executor.setup.program.instructions.get(self.pc(wave) as usize);
         instruction.ok_or_else(|| {
@@ -153,6 +172,7 @@ impl<'a> Stepper<'a> {
         let (executor, wave) = self.parts(wave);
         let (setup, mut accesses) = (executor.setup, Vec::new());
         let refuse = |reason| super::refusal(instruction, reason);
+        executor.has_defined_address(wave, wave.exec());
         let mut add = |place: Place, writes: bool, bytes: u32| -> Result<()> {
             if let (Place::Memory(address), false) = (place, wave.skips_vectors) {
                 let address = wave.effective(address);

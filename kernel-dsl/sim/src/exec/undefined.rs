@@ -170,6 +170,7 @@ impl Executor<'_> {
         holder: &dyn std::fmt::Display,
         consequence: &str,
     ) {
+        self.first_undefined = self.first_undefined.or(origin);
         self.report(wave, FindingKind::UndefinedValue, origin, || match origin {
             None => format!("{holder} was never set, and {consequence}"),
             Some(_) => {

@@ -12,8 +12,9 @@ use serde::Serialize;
 /// Microseconds between one workgroup's end and the first useful cycle of the next in its place
 /// (assumed; the timings allow 0.2 to 1.5, and fix only its sum with `launch_microseconds`).
 const DISPATCH: f64 = 1.0;
-/// The share of the time that L2's data takes to enter a CU for which it holds up other work (Fitted).
-const L2_CONTENTION: f64 = 0.278;
+/// What a launch loses if its CUs' paths to L2 are always busy. Requests queue behind each other, so
+/// the loss goes with the square of that load (Fitted).
+const L2_CONTENTION: f64 = 0.61;
 /// What a launch loses if all its loads queue on one tag bank of L1. Gluon and ROCm's workload guide
 /// give 1% to 5% for rows that lie a multiple of 512 bytes apart.
 const ALIASING: f64 = 0.02;
@@ -21,11 +22,12 @@ const ALIASING: f64 = 0.02;
 /// to 1.2. Gluon saw 1.4, but between two kernels that differ in more than that.
 const WIDE_ENERGY: f64 = 1.1;
 /// The energy of a cycle of vector arithmetic, in the same unit (Fitted).
-const VALU_ENERGY: f64 = 0.69;
+const VALU_ENERGY: f64 = 0.86;
 /// The energy of a byte between L2 and memory (Fitted).
-const FABRIC_ENERGY: f64 = 0.264;
-/// Past the limit, the clock falls as this power of the demand, for the voltage falls with it (Fitted).
-const THROTTLING: f64 = 0.386;
+const FABRIC_ENERGY: f64 = 0.24;
+/// Past the limit, the clock falls as this power of the demand (Fitted). The voltage falls with it, so
+/// power goes with about the cube of the clock.
+const THROTTLING: f64 = 0.333;
 /// How sharply the limit sets in (assumed).
 const KNEE: f64 = 6.0;
 
@@ -43,16 +45,16 @@ pub struct Calibration {
 }
 
 impl Calibration {
-    /// The launch is fitted. The timings allow a demand of 2 to 3, and 3 comes nearest to the clocks
-    /// that Gluon saw.
+    /// The launch is fitted. The timings allow a demand of 2 to 3.5, and the highest comes nearest to
+    /// the clocks that Gluon saw.
     pub(super) const MI300X: Self =
-        Self { launch_microseconds: 1.9, power_demand: 3.0, median_error: Some(0.054) };
+        Self { launch_microseconds: 1.97, power_demand: 3.5, median_error: Some(0.055) };
     /// With 80 CUs at 1.42 GHz, it stays within its power.
     pub(super) const MI308X: Self =
-        Self { power_demand: 0.0, median_error: Some(0.044), ..Self::MI300X };
+        Self { power_demand: 0.0, median_error: Some(0.064), ..Self::MI300X };
     /// Fitted.
     pub(super) const MI355X: Self =
-        Self { power_demand: 2.05, median_error: Some(0.081), ..Self::MI300X };
+        Self { power_demand: 2.27, median_error: Some(0.075), ..Self::MI300X };
     /// Assumed to be like the MI355X, the less limited of those that were measured.
     pub(super) const MI250X: Self = Self { median_error: None, ..Self::MI355X };
     /// Assumed to reach its power limit just as its matrix pipes fill.
@@ -83,9 +85,9 @@ impl Boosted<'_> {
             .map(|cause| idle.share(cause));
         let waiting = (waits.iter().sum::<f64>() / in_use).min(1.0);
 
-        let aliasing = cycles * ALIASING * totals.aliased_bytes / totals.l2_bytes.max(1.0);
-        let l2 = L2_CONTENTION * totals.l2_bytes / f64::from(chip.core().vector_bytes) / cus;
-        let contention = microseconds(aliasing + l2 / in_use);
+        let aliasing = ALIASING * totals.aliased_bytes / totals.l2_bytes.max(1.0);
+        let load = totals.l2_bytes / f64::from(chip.core().vector_bytes) / (cus * in_use * cycles);
+        let contention = microseconds(cycles * (aliasing + L2_CONTENTION * load * load));
         let computing = microseconds(cycles * (1.0 - waiting)) + contention;
         let launch = chip.calibration.launch_microseconds + DISPATCH * dispatches;
         let unthrottled = launch + microseconds(cycles) + contention;

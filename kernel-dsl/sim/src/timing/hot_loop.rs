@@ -111,7 +111,7 @@ pub fn hot_loop(program: &Program, block: u32, resident: u32, chip: &Chip) -> Re
         &mut guide,
     )?;
     let trace = guide.recorder.finish();
-    let share = MemoryShare::among(1.0, chip, &[Reach { fabric: 0.0, hbm: 0.0 }]);
+    let share = MemoryShare::among(1.0, chip, &[[Reach { fabric: 0.0, hbm: 0.0 }; 2]]);
     let cu = Cu::new(chip, &flow, &trace, &share, Ledger::new(flow.loops.len(), Detail::Gaps));
     let ledger = cu.run(resident as usize, resident as usize);
     let steady =

@@ -100,7 +100,7 @@ pub(super) struct Recording<'a> {
     /// The entry of `timed` that is typical.
     typical: usize,
     totals: Totals,
-    reach: Vec<Reach>,
+    reach: Vec<[Reach; 2]>,
     traffic: Traffic,
 }
 

@@ -16,7 +16,7 @@ const LEAST_SAMPLES: usize = 16;
 /// What starting a workgroup costs, in the same unit.
 const START_COST: u64 = 100;
 /// Workgroups of each length among which the one to time is chosen.
-const EXAMPLES: usize = 9;
+const EXAMPLES: usize = 16;
 /// Workgroups that talk through atomics depend on those before them, so this many are all run.
 const COMMUNICATING_GROUPS: u64 = 1 << 13;
 

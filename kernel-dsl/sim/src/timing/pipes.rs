@@ -76,12 +76,12 @@ impl Lds {
     }
 }
 
-/// How far one buffer's reads go.
+/// How far one buffer's reads go, or its writes.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Reach {
     /// The share of a workgroup's new bytes that miss L2.
     pub fabric: f64,
-    /// The share that come from HBM.
+    /// The share that HBM moves.
     pub hbm: f64,
 }
 
@@ -91,13 +91,13 @@ pub(super) struct MemoryShare {
     /// Cycles for each byte through L2, the fabric and HBM.
     pub cycles_per_byte: [f64; 3],
     pub cycles_per_atomic_byte: f64,
-    /// For each buffer.
-    pub reach: Vec<Reach>,
+    /// For the reads and the writes of each buffer.
+    pub reach: Vec<[Reach; 2]>,
 }
 
 impl MemoryShare {
     /// For a CU that is one of `cus` equally busy ones.
-    pub fn among(cus: f64, chip: &Chip, reach: &[Reach]) -> Self {
+    pub fn among(cus: f64, chip: &Chip, reach: &[[Reach; 2]]) -> Self {
         let on_die = (cus / f64::from(chip.dies)).max(1.0);
         let cycles_per_byte =
             [on_die / chip.core().l2_rate, cus / chip.fabric_bytes(), cus / chip.hbm_bytes()];
@@ -150,12 +150,7 @@ impl VectorMemory {
         if bytes == 0 {
             return self.address_unit + if writes { L2_LATENCY } else { L1_LATENCY };
         }
-        // Stores end in the last-level cache; what HBM takes for them bounds the launch as a whole.
-        let reach = if writes {
-            Reach { fabric: 1.0, hbm: 0.0 }
-        } else {
-            share.reach[step.buffer as usize]
-        };
+        let reach = share.reach[step.buffer as usize][usize::from(writes)];
         let far = f64::from(step.far_bytes);
         let mut served = self.address_unit;
         for (level, bytes) in

@@ -55,8 +55,8 @@ fn first_lines(
     Ok(first.lines)
 }
 
-/// Of equally long workgroups, one that reads a middling amount. A tile on an edge, or one of padding,
-/// runs the same instructions as the rest and loads far less.
+/// Of equally long workgroups, the lightest that reads about their average or more. A tile on an edge,
+/// or one of padding, runs the same instructions as the rest and loads far less.
 pub(super) fn representative<'a>(
     walker: &mut Walker,
     addresses: &Slice,
@@ -70,8 +70,9 @@ pub(super) fn representative<'a>(
         Ok(lines.iter().map(Vec::len).sum())
     };
     let counts: Vec<usize> = examples.iter().map(count).collect::<Result<_>>()?;
-    let middle = *counts.clone().select_nth_unstable(counts.len() / 2).1;
-    Ok(&examples[counts.iter().position(|&count| count == middle).unwrap_or(0)])
+    let least = counts.iter().sum::<usize>() * 9 / (10 * counts.len());
+    let heavy = counts.iter().zip(examples).filter(|pair| *pair.0 >= least);
+    Ok(heavy.min_by_key(|pair| pair.0).map_or(&examples[0], |pair| pair.1))
 }
 
 /// For each buffer, the lines that a die's L2 fetches for a workgroup, for each line that is new to

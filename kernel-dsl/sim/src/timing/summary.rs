@@ -201,7 +201,7 @@ pub struct Estimate {
     pub launch: f64,
     /// Its cycles at the boost clock.
     pub at_boost: f64,
-    /// What loads, vector arithmetic and products cost each other, beyond those cycles.
+    /// What queues on the way to L2 add to those cycles.
     pub contention: f64,
     /// What the power limit adds, by lowering the clock.
     pub throttling: f64,

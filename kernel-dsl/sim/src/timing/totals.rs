@@ -76,9 +76,9 @@ impl Totals {
         }
     }
 
-    /// How far each buffer's reads go, and the launch's traffic, given the share of each buffer's
+    /// How far each buffer's reads and writes go, and the launch's traffic, given the share of each buffer's
     /// reads that miss L2. HBM is read once for each byte.
-    pub fn traffic(&self, misses: &[f64], buffers: &[Buffer]) -> (Vec<Reach>, Traffic) {
+    pub fn traffic(&self, misses: &[f64], buffers: &[Buffer]) -> (Vec<[Reach; 2]>, Traffic) {
         let mut traffic = Traffic { lds: self.lds_bytes, l2: self.l2_bytes, ..Traffic::default() };
         let reach = |(index, &fabric): (usize, &f64)| {
             let size = buffers.get(index).map_or(0.0, |buffer| buffer.bytes as f64);
@@ -89,7 +89,9 @@ impl Totals {
             let to_hbm = size.min(written);
             traffic.fabric += read * fabric + written;
             traffic.hbm += from_hbm.max(if is_atomic { to_hbm } else { 0.0 }) + to_hbm;
-            Reach { fabric, hbm: from_hbm / read.max(1.0) }
+            // A burst of stores drains no faster than HBM takes it (Aiter: its GEMMs with a short K).
+            let writes = Reach { fabric: 1.0, hbm: to_hbm / written.max(1.0) };
+            [Reach { fabric, hbm: from_hbm / read.max(1.0) }, writes]
         };
         (misses.iter().enumerate().map(reach).collect(), traffic)
     }

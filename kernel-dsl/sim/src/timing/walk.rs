@@ -8,6 +8,7 @@ use crate::exec::Access;
 use crate::exec::{Setup, Stepper};
 use crate::program::Class;
 use crate::{Error, Launch, Memory, Program, Result};
+use std::collections::BTreeMap;
 
 /// The effort after which one workgroup counts as a runaway: about a second's worth. The unit is
 /// a block passed or a scalar instruction executed.
@@ -70,6 +71,8 @@ pub(super) struct Walker<'a> {
     /// The buffers whose contents must not decide anything, and their names.
     pub unknown: Buffers,
     pub unknown_names: Vec<&'a str>,
+    /// Each load that has read one of them, with its name.
+    unknown_loads: BTreeMap<u32, &'a str>,
     stepper: Stepper<'a>,
     effort: u64,
 }
@@ -84,6 +87,7 @@ impl<'a> Walker<'a> {
             memory,
             unknown: Buffers(Vec::new()),
             unknown_names: Vec::new(),
+            unknown_loads: BTreeMap::new(),
             stepper: Stepper::new(setup, [0; 3]),
             effort: 0,
         }
@@ -102,6 +106,22 @@ impl<'a> Walker<'a> {
         slice: &Slice,
         observer: &mut impl Observer,
     ) -> Result<(u64, Undo)> {
+        let outcome = self.follow(group, waves, slice, observer);
+        let Some(pc) = self.stepper.deciding_load() else { return outcome };
+        // A value that went through LDS is known by that read, so the nearest load before it is blamed.
+        let loads = &self.unknown_loads;
+        let name = loads.range(..=pc).next_back().or(loads.first_key_value());
+        Err(Error::UnknownContents(name.map_or("", |(_, name)| name).to_owned()))
+    }
+
+    /// Stops early once an unknown value has decided something.
+    fn follow(
+        &mut self,
+        group: u64,
+        waves: usize,
+        slice: &Slice,
+        observer: &mut impl Observer,
+    ) -> Result<(u64, Undo)> {
         let Self {
             program,
             flow,
@@ -109,6 +129,7 @@ impl<'a> Walker<'a> {
             memory,
             ref unknown,
             ref unknown_names,
+            ref mut unknown_loads,
             ref mut stepper,
             ..
         } = *self;
@@ -118,7 +139,7 @@ impl<'a> Walker<'a> {
         let mut positions = vec![Some(program.entry as usize); waves];
         let mut at_barrier = vec![false; waves];
         let (mut effort, mut undo) = (0, Undo::default());
-        while positions.iter().any(Option::is_some) {
+        while positions.iter().any(Option::is_some) && stepper.deciding_load().is_none() {
             if (0..waves).all(|wave| at_barrier[wave] || positions[wave].is_none()) {
                 at_barrier.fill(false);
             }
@@ -142,14 +163,13 @@ impl<'a> Walker<'a> {
                 }
                 let mut step = |stepper: &mut Stepper, pc: usize| {
                     stepper.set_pc(wave, pc as u32);
+                    let mut unknown_name = None;
                     match program.instructions[pc].class {
                         Class::Atomic => undo.save(memory, &stepper.accesses(wave)?),
                         Class::Load | Class::ScalarLoad if !unknown.0.is_empty() => {
                             let accesses = stepper.accesses(wave)?;
                             let mut read = accesses.iter().map(|access| unknown.holding(access));
-                            if let Some(name) = read.find_map(|index| unknown_names.get(index)) {
-                                return Err(Error::UnknownContents((*name).to_owned()));
-                            }
+                            unknown_name = read.find_map(|index| unknown_names.get(index));
                         }
                         _ => {}
                     }
@@ -158,7 +178,12 @@ impl<'a> Walker<'a> {
                     } else {
                         VECTOR_EFFORT
                     };
-                    stepper.step(wave)
+                    stepper.step(wave)?;
+                    if let Some(name) = unknown_name {
+                        unknown_loads.insert(pc as u32, name);
+                        stepper.forget(wave, pc as u32);
+                    }
+                    Result::Ok(())
                 };
                 match observer.enter(wave, index) {
                     Visit::Stop => {
