@@ -5,7 +5,7 @@ use crate::place::{Places, fail};
 use crate::{family, schedule};
 use kernel_dsl_compiler::ir::{DimId, Kernel, ParamId, ParamKind};
 use kernel_dsl_compiler::{
-    ANY_K, Blame, FallbackLoop, MainLoop, Mover, Options, Precision, Target,
+    ANY_K, Blame, FallbackLoop, MainLoop, Mover, OptionName, Options, Precision, Target,
 };
 use proc_macro2::{Ident, TokenStream};
 use std::collections::BTreeMap;
@@ -13,31 +13,32 @@ use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::{BinOp, Expr, Lit, Result, Token};
 
-/// Each option, and an example of it.
-const OPTIONS: [(&str, &str); 22] = [
-    ("target", "target = gfx942"),
-    ("tile", "tile(M = 128, N = 128)"),
-    ("waves", "waves(M = 2, N = 2)"),
-    ("mma", "mma = (16, 16, 16)"),
-    ("prefetch_global", "prefetch_global = 2"),
-    ("prefetch_local", "prefetch_local = 1"),
-    ("lds_buffers", "lds_buffers = 2"),
-    ("read_ahead", "read_ahead = 1"),
-    ("skew", "skew = 1"),
-    ("main_loop", "main_loop = unmasked"),
-    ("fallback_loop", "fallback_loop = none"),
-    ("precision", "precision = bf16x3"),
-    ("load", "load(a = staged)"),
-    ("store", "store(d = staged)"),
-    ("schedule", "schedule = auto"),
-    ("vector_width", "vector_width = 4"),
-    ("wave_size", "wave_size = 64"),
-    ("split_k", "split_k = 4"),
-    ("band", "band = 8"),
-    ("sizes", "sizes(M = 1..=8192, K = 4096)"),
-    ("variants", "variants(M <= 16 => (tile(M = 16)), _ => ())"),
-    ("invariant", "invariant(M)"),
-];
+fn example_of(option: OptionName) -> &'static str {
+    match option {
+        OptionName::Target => "target = gfx942",
+        OptionName::Tile => "tile(M = 128, N = 128)",
+        OptionName::Waves => "waves(M = 2, N = 2)",
+        OptionName::Mma => "mma = (16, 16, 16)",
+        OptionName::PrefetchGlobal => "prefetch_global = 2",
+        OptionName::PrefetchLocal => "prefetch_local = 1",
+        OptionName::LdsBuffers => "lds_buffers = 2",
+        OptionName::ReadAhead => "read_ahead = 1",
+        OptionName::Skew => "skew = 1",
+        OptionName::MainLoop => "main_loop = unmasked",
+        OptionName::FallbackLoop => "fallback_loop = none",
+        OptionName::Precision => "precision = bf16x3",
+        OptionName::Load => "load(a = staged)",
+        OptionName::Store => "store(d = staged)",
+        OptionName::Schedule => "schedule = auto",
+        OptionName::VectorWidth => "vector_width = 4",
+        OptionName::WaveSize => "wave_size = 64",
+        OptionName::SplitK => "split_k = 4",
+        OptionName::Band => "band = 8",
+        OptionName::Sizes => "sizes(M = 1..=8192, K = 4096)",
+        OptionName::Variants => "variants(M <= 16 => (tile(M = 16)), _ => ())",
+        OptionName::Invariant => "invariant(M)",
+    }
+}
 
 pub(crate) type List = Punctuated<Expr, Token![,]>;
 
@@ -67,45 +68,57 @@ pub(crate) fn parse(
         let Some(name) = word(name) else {
             return fail(argument, "expected an option, such as `target = gfx942`");
         };
-        let (option, example) = OPTIONS[names::position("option", name, &OPTIONS.map(|o| o.0))?];
+        let known: Vec<&str> = OptionName::ALL.iter().map(|option| option.name()).collect();
+        let option = OptionName::ALL[names::position("option", name, &known)?];
+        let example = example_of(option);
         if places.find(Blame::Option(option)).is_some() {
             return fail(argument, format!("`{option}` is given twice"));
         }
         places.record(Blame::Option(option), argument);
         let mut entries = Entries { option, example, kernel, places };
         match (option, given) {
-            ("target", Given::Value(value)) => targets = target_list(value)?,
-            ("tile", Given::Entries(list)) => options.tile = entries.by_dim(list, number)?,
-            ("waves", Given::Entries(list)) => options.waves = entries.by_dim(list, number)?,
-            ("load", Given::Entries(list)) => options.load = entries.by_tensor(list)?,
-            ("store", Given::Entries(list)) => options.store = entries.by_tensor(list)?,
-            ("mma", Given::Value(value)) => options.mma = Some(shape(value, example)?),
-            ("prefetch_global", Given::Value(n)) => options.prefetch_global = Some(number(n)?),
-            ("prefetch_local", Given::Value(n)) => options.prefetch_local = Some(number(n)?),
-            ("lds_buffers", Given::Value(n)) => options.lds_buffers = Some(number(n)?),
-            ("read_ahead", Given::Value(n)) => options.read_ahead = Some(number(n)?),
-            ("skew", Given::Value(n)) => options.skew = Some(number(n)?),
-            ("main_loop", Given::Value(value)) => {
+            (OptionName::Target, Given::Value(value)) => targets = target_list(value)?,
+            (OptionName::Tile, Given::Entries(list)) => {
+                options.tile = entries.by_dim(list, number)?
+            }
+            (OptionName::Waves, Given::Entries(list)) => {
+                options.waves = entries.by_dim(list, number)?
+            }
+            (OptionName::Load, Given::Entries(list)) => options.load = entries.by_tensor(list)?,
+            (OptionName::Store, Given::Entries(list)) => options.store = entries.by_tensor(list)?,
+            (OptionName::Mma, Given::Value(value)) => options.mma = Some(shape(value, example)?),
+            (OptionName::PrefetchGlobal, Given::Value(n)) => {
+                options.prefetch_global = Some(number(n)?)
+            }
+            (OptionName::PrefetchLocal, Given::Value(n)) => {
+                options.prefetch_local = Some(number(n)?)
+            }
+            (OptionName::LdsBuffers, Given::Value(n)) => options.lds_buffers = Some(number(n)?),
+            (OptionName::ReadAhead, Given::Value(n)) => options.read_ahead = Some(number(n)?),
+            (OptionName::Skew, Given::Value(n)) => options.skew = Some(number(n)?),
+            (OptionName::MainLoop, Given::Value(value)) => {
                 options.main_loop = Some(choose("kind of loop", value, MainLoop::ALL)?);
             }
-            ("fallback_loop", Given::Value(value)) => {
+            (OptionName::FallbackLoop, Given::Value(value)) => {
                 options.fallback_loop = Some(choose("kind of loop", value, FallbackLoop::ALL)?);
             }
-            ("vector_width", Given::Value(n)) => options.vector_width = Some(number(n)?),
-            ("wave_size", Given::Value(n)) => options.wave_size = Some(number(n)?),
-            ("sizes", Given::Entries(list)) => {
+            (OptionName::VectorWidth, Given::Value(n)) => options.vector_width = Some(number(n)?),
+            (OptionName::WaveSize, Given::Value(n)) => options.wave_size = Some(number(n)?),
+            (OptionName::Sizes, Given::Entries(list)) => {
                 options.sizes = entries.by_dim(list, family::range)?
             }
-            ("invariant", Given::Entries(list)) => options.invariant = family::dims(list, kernel)?,
-            ("split_k", Given::Value(n)) if word(n).is_some_and(|word| word == "auto") => {
+            (OptionName::Invariant, Given::Entries(list)) => {
+                options.invariant = family::dims(list, kernel)?
+            }
+            (OptionName::SplitK, Given::Value(n)) if word(n).is_some_and(|word| word == "auto") => {
                 options.splits_at_launch = true;
             }
-            ("split_k", Given::Value(n)) => options.split_k = Some(number(n)?),
-            ("band", Given::Value(n)) => options.band = Some(number(n)?),
-            ("precision", Given::Value(value)) => {
+            (OptionName::SplitK, Given::Value(n)) => options.split_k = Some(number(n)?),
+            (OptionName::Band, Given::Value(n)) => options.band = Some(number(n)?),
+            (OptionName::Precision, Given::Value(value)) => {
                 options.precision = Some(choose("precision", value, Precision::ALL)?);
             }
-            ("schedule", Given::Value(value)) => {
+            (OptionName::Schedule, Given::Value(value)) => {
                 options.schedule = Some(schedule::parse(value, places)?);
             }
             _ => return fail(argument, format!("`{option}` is written as in `{example}`")),
@@ -168,7 +181,7 @@ pub(crate) fn number(expr: &Expr) -> Result<u32> {
 
 /// Reads the `name = value` entries of one option.
 struct Entries<'a> {
-    option: &'static str,
+    option: OptionName,
     example: &'static str,
     kernel: &'a Kernel,
     places: &'a mut Places,
@@ -194,7 +207,7 @@ impl Entries<'_> {
             let tensor = ParamId(names::position("tensor", name, &params)?);
             match (option, kernel[tensor].kind) {
                 (_, ParamKind::Scalar) => fail(name, format!("`{name}` is a scalar, not a tensor")),
-                ("store", ParamKind::Input) => {
+                (OptionName::Store, ParamKind::Input) => {
                     fail(name, format!("`{name}` is an input, so it belongs in `load(..)`"))
                 }
                 _ => {

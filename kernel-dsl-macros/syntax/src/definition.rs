@@ -2,7 +2,7 @@
 
 use crate::Instance;
 use kernel_dsl_compiler::{
-    Blame, Compiled, Error, Family, Options, Target, compile, ir, try_compile,
+    Blame, Compiled, Error, Family, OptionName, Options, Target, compile, ir, try_compile,
 };
 use serde::{Deserialize, Serialize};
 
@@ -47,7 +47,7 @@ impl Definition {
                 let cause = panic.downcast_ref::<String>().map(String::as_str);
                 let cause = cause.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
                 let message = format!("internal error in kernel-dsl, please report it: {cause}");
-                Error { blame: Blame::Option("target"), message }
+                Error { blame: Blame::Option(OptionName::Target), message }
             }
         };
         if self.targets.len() > 1 && !error.message.contains(target.name()) {

@@ -4,7 +4,7 @@ use crate::attribute::{self, List, number};
 use crate::names::{self, bare, word};
 use crate::place::{Places, fail};
 use kernel_dsl_compiler::ir::{DimId, Kernel};
-use kernel_dsl_compiler::{Blame, Sizes, Variant};
+use kernel_dsl_compiler::{Blame, OptionName, Sizes, Variant};
 use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -39,7 +39,7 @@ pub(crate) fn take_variants(
     if !again.is_empty() {
         return fail(&name, "`variants` is given twice");
     }
-    places.record(Blame::Option("variants"), &name);
+    places.record(Blame::Option(OptionName::Variants), &name);
     Ok((rest, (|input: ParseStream| arms(input, &name, kernel)).parse2(list)?))
 }
 

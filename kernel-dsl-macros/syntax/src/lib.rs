@@ -38,6 +38,7 @@ pub use tokens::parse_tokens;
 pub use unused::{Unused, uncalled_helpers, unused_names};
 
 use kernel_dsl_compiler::Blame;
+use kernel_dsl_compiler::OptionName;
 use place::fail;
 use proc_macro2::{Span, TokenStream};
 use syn::visit::Visit;
@@ -86,7 +87,7 @@ impl KernelFunction<'_> {
         let is_built = |target: &&_| lowered.iter().any(|(own, _)| own.targets.contains(target));
         if let Some(target) = listed.iter().find(|target| !is_built(target)) {
             let message = format!("every instance has a type that {target} lacks");
-            return Err(lowered[0].1.error(Blame::Option("target"), message));
+            return Err(lowered[0].1.error(Blame::Option(OptionName::Target), message));
         }
         Ok(lowered)
     }

@@ -1,6 +1,7 @@
 //! Where in the source each part of a kernel came from.
 
 use kernel_dsl_compiler::Blame;
+use kernel_dsl_compiler::OptionName;
 use proc_macro2::{Ident, Span};
 use quote::{ToTokens, quote};
 use std::fmt::Display;
@@ -119,7 +120,7 @@ impl Places {
             }
             Blame::Dim(option, _) => Blame::Option(option),
             Blame::Tensor(_, tensor) => Blame::Param(tensor),
-            Blame::Group(_) => Blame::Option("schedule"),
+            Blame::Group(_) => Blame::Option(OptionName::Schedule),
             _ => blame,
         };
         self.find(blame).or(self.find(wider)).unwrap_or(self.attribute.into()).error(message)

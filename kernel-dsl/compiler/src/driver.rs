@@ -6,8 +6,8 @@ use crate::ir::Kernel;
 use crate::machine::{Block, Function, Unit};
 use crate::plan::{self, Choices, Plan, Request};
 use crate::{
-    Compiled, Group, LoopReport, Options, Report, Target, allocate, emit, ir, pipeline, place,
-    rewrite, schedule, select, synchronise, verify,
+    Compiled, Group, LoopReport, OptionName, Options, Report, Target, allocate, emit, ir, pipeline,
+    place, rewrite, schedule, select, synchronise, verify,
 };
 
 type Rewrite = fn(&mut Kernel);
@@ -171,7 +171,7 @@ fn run_passes(
         error
     })?;
     let message = "no one matrix instruction size suits all of this kernel's dots".into();
-    let mut refusal = Error { blame: Blame::Option("tile"), message };
+    let mut refusal = Error { blame: Blame::Option(OptionName::Tile), message };
     let mut first_refused = None;
     for choices in plan::search::candidates(request) {
         match generate(request, choices.clone(), written, first_refused.as_ref(), observer) {

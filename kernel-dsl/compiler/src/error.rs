@@ -1,5 +1,6 @@
 //! Refusals, and the part of the source that each one blames.
 
+use crate::OptionName;
 use crate::ir::{DimId, ParamId, ValueId};
 
 /// Why a kernel cannot be compiled as asked.
@@ -14,12 +15,12 @@ pub struct Error {
 /// A part of a kernel's source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blame {
-    /// An option as a whole, by its name in the attribute.
-    Option(&'static str),
+    /// An option as a whole.
+    Option(OptionName),
     /// One dimension's entry in `tile` or `waves`.
-    Dim(&'static str, DimId),
+    Dim(OptionName, DimId),
     /// One tensor's entry in `load` or `store`.
-    Tensor(&'static str, ParamId),
+    Tensor(OptionName, ParamId),
     /// One entry of [`Schedule::Groups`](crate::Schedule::Groups).
     Group(usize),
     /// A parameter of the function.

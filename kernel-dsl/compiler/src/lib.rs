@@ -37,8 +37,8 @@ pub use driver::{compile, compile_observed, dump_after, ir_passes, try_compile};
 pub use error::{Blame, Error};
 pub use family::{Family, significant_tiles};
 pub use options::{
-    ANY_K, Class, FallbackLoop, Group, MAX_GROUPS, MainLoop, Mover, Options, Precision, Preset,
-    Schedule, Sizes, Variant,
+    ANY_K, Class, FallbackLoop, Group, MAX_GROUPS, MainLoop, Mover, OptionName, Options, Precision,
+    Preset, Schedule, Sizes, Variant,
 };
 pub use report::{Compiled, LoopReport, Note, Report};
 pub use resolve::resolve;

@@ -59,6 +59,34 @@ pub struct Options {
 /// The `_` of `mma = (16, 16, _)`: each dot takes the deepest instruction that suits it.
 pub const ANY_K: u32 = u32::MAX;
 
+named_enum! {
+    /// An argument of `#[gemm_kernel]`.
+    OptionName {
+        Target = "target",
+        Tile = "tile",
+        Waves = "waves",
+        Mma = "mma",
+        PrefetchGlobal = "prefetch_global",
+        PrefetchLocal = "prefetch_local",
+        LdsBuffers = "lds_buffers",
+        ReadAhead = "read_ahead",
+        Skew = "skew",
+        MainLoop = "main_loop",
+        FallbackLoop = "fallback_loop",
+        Precision = "precision",
+        Load = "load",
+        Store = "store",
+        Schedule = "schedule",
+        VectorWidth = "vector_width",
+        WaveSize = "wave_size",
+        SplitK = "split_k",
+        Band = "band",
+        Sizes = "sizes",
+        Variants = "variants",
+        Invariant = "invariant",
+    }
+}
+
 /// A range of extents for each of some dimensions.
 pub type Sizes = BTreeMap<DimId, RangeInclusive<u64>>;
 

@@ -3,6 +3,7 @@
 use super::Usage;
 use super::coalesce::{Groups, alignment};
 use super::liveness::Range;
+use crate::OptionName;
 use crate::error::{Blame, Result, refuse};
 use crate::machine::opcode::{ATOMIC, DS_PERMUTE};
 use crate::machine::{AGPR0, Function, Inst, PHYSICAL, SGPR0, Tuple, Unit, VGPR0};
@@ -244,7 +245,7 @@ pub(super) fn assign(
             "this kernel needs {needed} registers in each lane, more once they are aligned, and {limit}"
         ),
     };
-    refuse(Blame::Option("tile"), message)
+    refuse(Blame::Option(OptionName::Tile), message)
 }
 
 struct Placer<'a> {

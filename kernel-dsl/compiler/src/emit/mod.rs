@@ -7,7 +7,7 @@ use crate::allocate::Usage;
 use crate::error::{Blame, Result, refuse};
 use crate::machine::{Detail, Function, Label, Unit};
 use crate::target::Chip;
-use crate::{Abi, Report, Target};
+use crate::{Abi, OptionName, Report, Target};
 use std::fmt::Write;
 
 /// A branch reaches 128 KiB, and no instruction takes more than 12 bytes.
@@ -91,7 +91,7 @@ fn check_branches(chip: &Chip, function: &Function) -> Result<()> {
     };
     match branches.iter().filter_map(distance).max() {
         Some(bytes) if bytes >= BRANCH_REACH => refuse(
-            Blame::Option("tile"),
+            Blame::Option(OptionName::Tile),
             format!(
                 "a loop or a branch has up to {bytes} bytes of code, and a jump reaches {BRANCH_REACH}"
             ),

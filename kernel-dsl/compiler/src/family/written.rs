@@ -10,9 +10,9 @@ use crate::abi::{Formula, MAX_EXTENT};
 use crate::driver::canonical;
 use crate::error::{Blame, Error, Result, refuse};
 use crate::ir::Kernel;
-use crate::{Options, Sizes, Target, Variant};
+use crate::{OptionName, Options, Sizes, Target, Variant};
 
-const BLAME: Blame = Blame::Option("variants");
+const BLAME: Blame = Blame::Option(OptionName::Variants);
 
 pub(super) fn compile(
     kernel: &Kernel,

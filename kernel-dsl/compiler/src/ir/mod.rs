@@ -7,6 +7,7 @@
 
 mod edit;
 mod element;
+mod formula;
 mod number;
 mod op;
 mod print;
@@ -15,6 +16,7 @@ mod statement;
 pub(crate) mod verify;
 
 pub use element::Element;
+pub use formula::{Formula, Operator};
 pub use number::Format;
 pub use op::{Binary, Compare, Op, PartsId, Placed, Reduce, Unary, Watch};
 use serde::{Deserialize, Serialize};

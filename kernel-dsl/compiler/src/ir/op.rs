@@ -1,7 +1,6 @@
 //! The operations that compute values.
 
-use super::{DimId, ParamId, ValueId};
-use crate::abi::Formula;
+use super::{DimId, Formula, ParamId, ValueId};
 use serde::{Deserialize, Serialize};
 
 /// What computes a value. Operands of one operation have the same element type, except as noted.

@@ -15,6 +15,7 @@ mod products;
 mod traffic;
 mod widening;
 
+use crate::OptionName;
 use crate::error::{Blame, Result, refuse};
 use crate::machine::{Builder, Detail, Drain, Inst, Registers, Stream, Unit};
 use crate::plan::{Overlap, Plan};
@@ -61,7 +62,7 @@ fn overlap_trips(
     body.settle();
     if !body.wait_for_previous_trip(registers) || !body.shorten_lifetimes(registers) {
         return refuse(
-            Blame::Option("prefetch_global"),
+            Blame::Option(OptionName::PrefetchGlobal),
             "a trip of this loop needs too much of the one before it for them to overlap",
         );
     }

@@ -6,7 +6,8 @@ use crate::error::{Blame, Result, refuse};
 use crate::ir::{Element, Op, ParamId, ParamKind, Role, Statement, Unary, contains, visit};
 use crate::target::Input;
 use crate::{
-    ANY_K, FallbackLoop, MAX_GROUPS, MainLoop, Mover, Precision, Preset, Schedule, Target,
+    ANY_K, FallbackLoop, MAX_GROUPS, MainLoop, Mover, OptionName, Precision, Preset, Schedule,
+    Target,
 };
 
 const MAX_TILE: u32 = 4096;
@@ -110,7 +111,7 @@ fn check_instructions(request: Request) -> Result<()> {
         };
         if !uses_f32 && precision != Precision::F32 {
             return refuse(
-                Blame::Option("precision"),
+                Blame::Option(OptionName::Precision),
                 format!(
                     "`{precision}` is a way to multiply `f32` matrices, and no dot here has them; leave it out"
                 ),
@@ -123,7 +124,7 @@ fn check_instructions(request: Request) -> Result<()> {
                 "cast the operands to `bf16`"
             };
             return refuse(
-                Blame::Option("precision"),
+                Blame::Option(OptionName::Precision),
                 format!(
                     "{target} lacks `{precision}`, which is on {}; {instead}",
                     targets_with(has)
@@ -133,7 +134,7 @@ fn check_instructions(request: Request) -> Result<()> {
     }
     if options.mma.is_some() && facts.dots.is_empty() {
         return refuse(
-            Blame::Option("mma"),
+            Blame::Option(OptionName::Mma),
             "this kernel has no product of two matrices; leave `mma` out",
         );
     }
@@ -153,7 +154,7 @@ fn check_instructions(request: Request) -> Result<()> {
                 shapes.map(|mma| format!("({0}, {0}, {1})", mma.size, mma.k)).collect();
             let k = if k == ANY_K { String::new() } else { format!("x{k}") };
             return refuse(
-                Blame::Option("mma"),
+                Blame::Option(OptionName::Mma),
                 format!(
                     "{target} has no {m}x{n}{k} instruction for `{input}`; it has {}",
                     shapes.join(", ")
@@ -168,7 +169,7 @@ fn check_instructions(request: Request) -> Result<()> {
             && facts.loops.iter().any(stores_inside)
         {
             return refuse(
-                Blame::Option("precision"),
+                Blame::Option(OptionName::Precision),
                 "`bf16x3` may have to run a loop again, so no loop can store; store after the loop",
             );
         }
@@ -184,13 +185,13 @@ fn check_ranges(request: Request) -> Result<()> {
         let name = &facts.kernel[dim].name;
         if facts.kernel[dim].role == Role::Batch && size != 1 {
             return refuse(
-                Blame::Dim("tile", dim),
+                Blame::Dim(OptionName::Tile, dim),
                 format!("`{name}` is a batch dimension, so its tile is 1, not {size}"),
             );
         }
         if !(1..=MAX_TILE).contains(&size) {
             return refuse(
-                Blame::Dim("tile", dim),
+                Blame::Dim(OptionName::Tile, dim),
                 format!("a tile has 1 to {MAX_TILE} elements along `{name}`, not {size}"),
             );
         }
@@ -200,7 +201,7 @@ fn check_ranges(request: Request) -> Result<()> {
         let name = &facts.kernel[dim].name;
         if !(1..=most).contains(&count) {
             return refuse(
-                Blame::Dim("waves", dim),
+                Blame::Dim(OptionName::Waves, dim),
                 format!(
                     "a workgroup on {target} has 1 to {most} waves, not {count} along `{name}`"
                 ),
@@ -208,7 +209,7 @@ fn check_ranges(request: Request) -> Result<()> {
         }
         if count > 1 && facts.dots.is_empty() {
             return refuse(
-                Blame::Option("waves"),
+                Blame::Option(OptionName::Waves),
                 "`waves` divides the result of a product of two matrices, and this kernel has none; leave it out",
             );
         }
@@ -216,32 +217,32 @@ fn check_ranges(request: Request) -> Result<()> {
             let message = format!(
                 "waves share the dimensions of a dot's result, and `{name}` is not one; to share a contraction, use `split_k`"
             );
-            return refuse(Blame::Dim("waves", dim), message);
+            return refuse(Blame::Dim(OptionName::Waves, dim), message);
         }
     }
     let count = options.waves.values().fold(1u32, |product, &count| product.saturating_mul(count));
     if count > most {
         return refuse(
-            Blame::Option("waves"),
+            Blame::Option(OptionName::Waves),
             format!("a workgroup on {target} has at most {most} waves, and these make {count}"),
         );
     }
     if let Some(size) = options.wave_size.filter(|&size| size != target.wave_size()) {
         let own = target.wave_size();
         return refuse(
-            Blame::Option("wave_size"),
+            Blame::Option(OptionName::WaveSize),
             format!("kernels for {target} have waves of {own} lanes, not {size}"),
         );
     }
     for (name, value, range, powers) in [
-        ("prefetch_global", options.prefetch_global, 0..=2, false),
-        ("prefetch_local", options.prefetch_local, 0..=64, false),
-        ("lds_buffers", options.lds_buffers, 1..=4, false),
-        ("read_ahead", options.read_ahead, 0..=8, false),
-        ("skew", options.skew, 0..=1, false),
-        ("split_k", options.split_k, 1..=MAX_SPLITS, false),
-        ("vector_width", options.vector_width, 1..=16, true),
-        ("band", options.band, 1..=1024, true),
+        (OptionName::PrefetchGlobal, options.prefetch_global, 0..=2, false),
+        (OptionName::PrefetchLocal, options.prefetch_local, 0..=64, false),
+        (OptionName::LdsBuffers, options.lds_buffers, 1..=4, false),
+        (OptionName::ReadAhead, options.read_ahead, 0..=8, false),
+        (OptionName::Skew, options.skew, 0..=1, false),
+        (OptionName::SplitK, options.split_k, 1..=MAX_SPLITS, false),
+        (OptionName::VectorWidth, options.vector_width, 1..=16, true),
+        (OptionName::Band, options.band, 1..=1024, true),
     ] {
         if let Some(value) =
             value.filter(|value| !range.contains(value) || powers && !value.is_power_of_two())
@@ -255,7 +256,7 @@ fn check_ranges(request: Request) -> Result<()> {
     }
     if options.band.is_some_and(|band| band > 1) && request.banded_dims().is_none() {
         return refuse(
-            Blame::Option("band"),
+            Blame::Option(OptionName::Band),
             "`band` orders the tiles of an output that is spread over two dimensions, and this kernel has none",
         );
     }
@@ -268,13 +269,13 @@ fn check_loop_options(request: Request) -> Result<()> {
         && groups.len() > MAX_GROUPS
     {
         return refuse(
-            Blame::Option("schedule"),
+            Blame::Option(OptionName::Schedule),
             format!("a schedule has at most {MAX_GROUPS} groups, not {}", groups.len()),
         );
     }
     if options.skew > Some(0) && (!request.is_chained() || options.prefetch_global == Some(0)) {
         return refuse(
-            Blame::Option("skew"),
+            Blame::Option(OptionName::Skew),
             "`skew` runs a dot a trip ahead of those that need its result, so it needs such dots, and a `prefetch_global` above 0",
         );
     }
@@ -298,18 +299,21 @@ fn check_loop_options(request: Request) -> Result<()> {
 
 impl Request<'_> {
     /// An option that is set, and that only a pipelined loop can honour.
-    pub(super) fn loop_option(&self) -> Option<&'static str> {
+    pub(super) fn loop_option(&self) -> Option<OptionName> {
         let options = self.options;
         let asked = [
-            ("prefetch_global", options.prefetch_global > Some(0)),
-            ("prefetch_local", options.prefetch_local > Some(0)),
-            ("lds_buffers", options.lds_buffers > Some(1)),
-            ("read_ahead", options.read_ahead > Some(0)),
-            ("skew", options.skew > Some(0)),
-            ("main_loop", options.main_loop.is_some_and(|tiles| tiles != MainLoop::None)),
-            ("fallback_loop", options.fallback_loop.is_some_and(|how| how != FallbackLoop::None)),
+            (OptionName::PrefetchGlobal, options.prefetch_global > Some(0)),
+            (OptionName::PrefetchLocal, options.prefetch_local > Some(0)),
+            (OptionName::LdsBuffers, options.lds_buffers > Some(1)),
+            (OptionName::ReadAhead, options.read_ahead > Some(0)),
+            (OptionName::Skew, options.skew > Some(0)),
+            (OptionName::MainLoop, options.main_loop.is_some_and(|tiles| tiles != MainLoop::None)),
             (
-                "schedule",
+                OptionName::FallbackLoop,
+                options.fallback_loop.is_some_and(|how| how != FallbackLoop::None),
+            ),
+            (
+                OptionName::Schedule,
                 options.schedule.iter().any(|schedule| *schedule != Schedule::Preset(Preset::Auto)),
             ),
         ];
@@ -317,12 +321,7 @@ impl Request<'_> {
     }
 }
 
-fn check_mover(
-    request: Request,
-    option: &'static str,
-    tensor: ParamId,
-    mover: Mover,
-) -> Result<()> {
+fn check_mover(request: Request, option: OptionName, tensor: ParamId, mover: Mover) -> Result<()> {
     let (kernel, target) = (request.facts.kernel, request.target);
     let blame = Blame::Tensor(option, tensor);
     if !target.has_mover(mover) {
@@ -339,7 +338,7 @@ fn check_mover(
         facts.live().filter(|&id| matches!(kernel[id].op, Op::Load(own, _) if own == tensor));
     let mut stores = facts.stores.iter().filter(|store| store.0.tensor == tensor);
     let has_rows = match option {
-        "load" => loads.all(|load| facts.is_copyable(load, mover != Mover::DirectToLds)),
+        OptionName::Load => loads.all(|load| facts.is_copyable(load, mover != Mover::DirectToLds)),
         _ => stores.all(|(store, access)| {
             let dims = &kernel[store.value].dims;
             let is_box = dims.iter().all(|&dim| access.own(dim).is_some_and(|own| own.1 == 1));
@@ -360,9 +359,9 @@ fn check_mover(
 }
 
 fn check_load(request: Request, tensor: ParamId, mover: Mover) -> Result<()> {
-    check_mover(request, "load", tensor, mover)?;
+    check_mover(request, OptionName::Load, tensor, mover)?;
     let (facts, name) = (request.facts, &request.facts.kernel[tensor].name);
-    let blame = Blame::Tensor("load", tensor);
+    let blame = Blame::Tensor(OptionName::Load, tensor);
     let feeds_dot = facts.dots.iter().any(|dot| {
         dot.loads.iter().chain(&dot.sparse_loads).flatten().any(|load| load.1 == tensor)
     });
@@ -386,7 +385,7 @@ fn check_load(request: Request, tensor: ParamId, mover: Mover) -> Result<()> {
             let message = format!(
                 "`direct_to_lds` loads of `{name}` land at any time, so one LDS buffer leaves them no room to overlap"
             );
-            refuse(Blame::Option("lds_buffers"), message)
+            refuse(Blame::Option(OptionName::LdsBuffers), message)
         }
         _ => Ok(()),
     }
@@ -396,17 +395,17 @@ fn check_store(request: Request, tensor: ParamId, mover: Mover) -> Result<()> {
     let param = &request.facts.kernel[tensor];
     if param.kind != ParamKind::Output {
         return refuse(
-            Blame::Tensor("store", tensor),
+            Blame::Tensor(OptionName::Store, tensor),
             format!("`{}` is not an output", param.name),
         );
     }
     if matches!(mover, Mover::DirectToLds | Mover::DirectToRegisters) {
         return refuse(
-            Blame::Tensor("store", tensor),
+            Blame::Tensor(OptionName::Store, tensor),
             format!("`{mover}` is a way to load; stores are `staged`, `async_copy` or `tdm`"),
         );
     }
-    check_mover(request, "store", tensor, mover)
+    check_mover(request, OptionName::Store, tensor, mover)
 }
 
 fn check_split(request: Request) -> Result<()> {
@@ -414,7 +413,7 @@ fn check_split(request: Request) -> Result<()> {
     if request.splits() == 1 {
         return Ok(());
     }
-    let refused = |why: &str| refuse(Blame::Option("split_k"), format!("`split_k` {why}"));
+    let refused = |why: &str| refuse(Blame::Option(OptionName::SplitK), format!("`split_k` {why}"));
     let [walk] = facts.loops[..] else { return refused("needs a kernel with exactly one loop") };
     if walk.merge.is_none()
         && walk.carried.iter().any(|carried| facts.combination(carried).is_none())

@@ -3,6 +3,7 @@
 use super::estimate::Needs;
 use super::route::TDM_BYTES;
 use super::{Choices, Request};
+use crate::OptionName;
 use crate::error::{Blame, Result, refuse};
 use crate::ir::ParamId;
 use crate::target::Mma;
@@ -25,7 +26,10 @@ pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&
                     waves * size,
                     if waves == 1 { "" } else { "s" }
                 );
-                return refuse(Blame::Dim(if given { "tile" } else { "waves" }, dim), message);
+                return refuse(
+                    Blame::Dim(if given { OptionName::Tile } else { OptionName::Waves }, dim),
+                    message,
+                );
             }
         }
     }
@@ -38,14 +42,14 @@ pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&
                 "a tile of {tile} along `{}` is not a multiple of {block}, {what}",
                 kernel[dim].name
             );
-            return refuse(Blame::Dim("tile", dim), message);
+            return refuse(Blame::Dim(OptionName::Tile, dim), message);
         }
     }
     let instructions = instructions(request, choices)?;
     if let Some(width) = request.options.vector_width {
         let Some((dim, _, dot)) = request.stored_dim() else {
             return refuse(
-                Blame::Option("vector_width"),
+                Blame::Option(OptionName::VectorWidth),
                 "`vector_width` needs an output whose rows come from a dot; leave it out",
             );
         };
@@ -54,7 +58,7 @@ pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&
             let message = format!(
                 "`vector_width = {width}` does not divide a wave's {fragments} instruction tiles along `{name}`"
             );
-            return refuse(Blame::Option("vector_width"), message);
+            return refuse(Blame::Option(OptionName::VectorWidth), message);
         }
     }
     let depths = request
@@ -69,7 +73,7 @@ pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&
             choices.prefetch_local,
             if depth == 1 { "" } else { "s" }
         );
-        return refuse(Blame::Option("prefetch_local"), message);
+        return refuse(Blame::Option(OptionName::PrefetchLocal), message);
     }
     for (&tensor, &mover) in request.options.load.iter().chain(&request.options.store) {
         if let Some(dim) = request.facts.contiguous(tensor)
@@ -80,7 +84,7 @@ pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&
             let message = format!(
                 "`{mover}` moves rows of a multiple of 16 bytes, below 32 KiB, and those of `{name}` have {bytes}"
             );
-            return refuse(Blame::Dim("tile", dim), message);
+            return refuse(Blame::Dim(OptionName::Tile, dim), message);
         }
     }
     Ok(instructions)
@@ -102,7 +106,7 @@ pub(super) fn instructions(request: Request, choices: &Choices) -> Result<Vec<&'
                 "a tile of {tile} along `{}` is not a multiple of {depth}, the K of the matrix instruction",
                 kernel[dot.dim].name
             );
-            return refuse(Blame::Dim("tile", dot.dim), message);
+            return refuse(Blame::Dim(OptionName::Tile, dot.dim), message);
         };
         instructions.push(mma);
     }
@@ -119,14 +123,14 @@ pub(super) fn check_size(request: Request, choices: &Choices, needs: &Needs) -> 
             needs.accumulators,
             request.target.register_limit(choices.wave_count)
         );
-        return refuse(Blame::Option("tile"), message);
+        return refuse(Blame::Option(OptionName::Tile), message);
     }
     if needs.lds_bytes > chip.lds_bytes {
         return request.too_much_lds(choices, needs.lds_bytes);
     }
     if needs.mfmas > MAX_MFMAS {
         return refuse(
-            Blame::Option("tile"),
+            Blame::Option(OptionName::Tile),
             format!(
                 "one trip needs {} matrix instructions in each wave, and the limit is {MAX_MFMAS}",
                 needs.mfmas
@@ -135,7 +139,7 @@ pub(super) fn check_size(request: Request, choices: &Choices, needs: &Needs) -> 
     }
     if needs.elements > MAX_ELEMENTS {
         return refuse(
-            Blame::Option("tile"),
+            Blame::Option(OptionName::Tile),
             format!(
                 "a tile has {} elements in each lane, and the limit is {MAX_ELEMENTS}",
                 needs.elements
@@ -166,6 +170,9 @@ impl Request<'_> {
         let for_buffers = self.options.lds_buffers > Some(1) && bytes / buffers <= has;
         let with = if buffers > 1 { format!(" in {buffers} buffers") } else { String::new() };
         let message = format!("the tiles need {bytes} bytes of LDS{with}, and {target} has {has}");
-        refuse(Blame::Option(if for_buffers { "lds_buffers" } else { "tile" }), message)
+        refuse(
+            Blame::Option(if for_buffers { OptionName::LdsBuffers } else { OptionName::Tile }),
+            message,
+        )
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::error::{Blame, Error};
 use crate::ir::{DimId, Kernel, Role};
-use crate::{Mover, Options};
+use crate::{Mover, OptionName, Options};
 
 /// The most alternatives that are compiled for one refusal.
 const TRIES: usize = 24;
@@ -50,29 +50,37 @@ fn alternatives(blame: Blame, kernel: &Kernel, options: &Options) -> Vec<Options
             nearest(value, candidates.iter().copied()).into_iter().map(with).collect()
         };
     match blame {
-        Blame::Dim("tile", dim) => {
+        Blame::Dim(OptionName::Tile, dim) => {
             [resized(options, dim, kernel[dim].role == Role::Whole), shrunk(kernel, options)]
                 .concat()
         }
-        Blame::Dim("waves", _) | Blame::Option("waves") => fewer_waves(options),
-        Blame::Option("tile") => shrunk(kernel, options),
-        Blame::Option("lds_buffers") => {
+        Blame::Dim(OptionName::Waves, _) | Blame::Option(OptionName::Waves) => fewer_waves(options),
+        Blame::Option(OptionName::Tile) => shrunk(kernel, options),
+        Blame::Option(OptionName::LdsBuffers) => {
             [number(|options| &mut options.lds_buffers, &[1, 2, 3, 4]), shrunk(kernel, options)]
                 .concat()
         }
-        Blame::Option("prefetch_global") => {
+        Blame::Option(OptionName::PrefetchGlobal) => {
             number(|options| &mut options.prefetch_global, &[0, 1, 2])
         }
-        Blame::Option("prefetch_local") => {
+        Blame::Option(OptionName::PrefetchLocal) => {
             number(|options| &mut options.prefetch_local, &[0, 1, 2])
         }
-        Blame::Option("read_ahead") => number(|options| &mut options.read_ahead, &[0, 1, 8]),
-        Blame::Option("skew") => number(|options| &mut options.skew, &[0, 1]),
-        Blame::Option("vector_width") => number(|options| &mut options.vector_width, &[1, 2, 4, 8]),
-        Blame::Option("wave_size") => number(|options| &mut options.wave_size, &[32, 64]),
-        Blame::Option("band") => number(|options| &mut options.band, &[1, 2, 4, 8, 16, 1024]),
-        Blame::Option("split_k") => number(|options| &mut options.split_k, &[1, 256]),
-        Blame::Tensor("load", tensor) if options.load[&tensor] == Mover::DirectToRegisters => {
+        Blame::Option(OptionName::ReadAhead) => {
+            number(|options| &mut options.read_ahead, &[0, 1, 8])
+        }
+        Blame::Option(OptionName::Skew) => number(|options| &mut options.skew, &[0, 1]),
+        Blame::Option(OptionName::VectorWidth) => {
+            number(|options| &mut options.vector_width, &[1, 2, 4, 8])
+        }
+        Blame::Option(OptionName::WaveSize) => number(|options| &mut options.wave_size, &[32, 64]),
+        Blame::Option(OptionName::Band) => {
+            number(|options| &mut options.band, &[1, 2, 4, 8, 16, 1024])
+        }
+        Blame::Option(OptionName::SplitK) => number(|options| &mut options.split_k, &[1, 256]),
+        Blame::Tensor(OptionName::Load, tensor)
+            if options.load[&tensor] == Mover::DirectToRegisters =>
+        {
             vec![changed(options, |options| _ = options.load.insert(tensor, Mover::Staged))]
         }
         _ => Vec::new(),

@@ -1,6 +1,7 @@
 //! Decides how each dimension is covered. The language's manual gives the rule in words.
 
 use super::variation::{Dims, Variation};
+use crate::OptionName;
 use crate::Options;
 use crate::error::{Blame, Result, refuse};
 use crate::ir::rebuild::controls;
@@ -50,7 +51,7 @@ impl Body<'_> {
                 let message = format!(
                     "`{name}` has a loop over `tiles()` and one over `each()`; use one kind"
                 );
-                return refuse(Blame::Dim("tile", dim), message);
+                return refuse(Blame::Dim(OptionName::Tile, dim), message);
             }
             (true, false) => Some(Role::Walked),
             (false, true) => Some(Role::Stepped),
