@@ -115,7 +115,9 @@ impl<'a> Builder<'a, '_> {
             if view.bound[axis].is_none() {
                 view.bound[axis] = match self.kernel[own].per {
                     _ if self.dim_type(own) == named => Some(position),
-                    Some(per) if Type::Dim(per.of) == named => Some(self.entry(per, index)?),
+                    Some(per) if Type::Dim(per.of) == named => {
+                        Some(self.entry(per, position, index.place)?)
+                    }
                     _ => None,
                 };
             }
@@ -141,8 +143,11 @@ impl<'a> Builder<'a, '_> {
     }
 
     /// The entry of a `Per` for a position, or -1 if that is out of range.
-    fn entry(&mut self, per: Per, index: Operand) -> Result<ValueId> {
-        let place = index.place;
+    fn entry(&mut self, per: Per, position: ValueId, place: Place) -> Result<ValueId> {
+        if self.kernel[position].op == Op::Index(per.of) {
+            return Ok(self.own_entry(per, place));
+        }
+        let index = Operand::value(position, place);
         let [zero, none, block] =
             [0.0, -1.0, per.block.into()].map(|n| Operand::value(self.integer(n, place), place));
         let extent = self.derived(Op::Extent(per.of), Element::I32, place);
@@ -156,6 +161,12 @@ impl<'a> Builder<'a, '_> {
         );
         let entry = self.select(is_inside, entry, none, place)?;
         self.settled(entry)
+    }
+
+    /// The entry of a `Per` for each element's own position. Past the extent, nothing uses it.
+    fn own_entry(&mut self, per: Per, place: Place) -> ValueId {
+        let op = Op::Binary(Binary::Div, self.index(per.of, place), self.integer(per.block, place));
+        self.derive(op, Element::I32, place)
     }
 
     fn tensor_shape(&self, tensor: ParamId) -> String {
@@ -222,14 +233,7 @@ impl<'a> Builder<'a, '_> {
             |(&dim, bound): (&DimId, &Option<ValueId>)| match (bound, self.kernel[dim].per) {
                 (Some(index), _) => *index,
                 (None, None) => self.index(dim, place),
-                (None, Some(per)) => {
-                    let op = Op::Binary(
-                        Binary::Div,
-                        self.index(per.of, place),
-                        self.integer(per.block, place),
-                    );
-                    self.derive(op, Element::I32, place)
-                }
+                (None, Some(per)) => self.own_entry(per, place),
             };
         Ok(dims.iter().zip(&view.bound).map(position).collect())
     }

@@ -2,6 +2,7 @@
 
 mod access;
 mod affine;
+mod arms;
 mod dots;
 mod loops;
 mod nans;
@@ -32,6 +33,8 @@ pub(crate) struct Facts<'k> {
     pub anchor_level: Vec<Option<usize>>,
     /// Loads of outputs, which must happen where they are written.
     pub pinned: Vec<bool>,
+    /// The value is in the smaller arm of a branch.
+    pub in_lesser_arm: Vec<bool>,
     /// The value's NaNs have nothing in their low 16 bits, so rounding to bf16 cannot carry out of them.
     pub short_nans: Vec<bool>,
     /// The value is one thread's part of a reduction.
@@ -86,6 +89,7 @@ impl<'k> Facts<'k> {
             level: vec![0; count],
             anchor_level: vec![None; count],
             pinned: Vec::new(),
+            in_lesser_arm: arms::in_lesser_arm(kernel),
             short_nans: Vec::new(),
             parts: Vec::new(),
             runs: kernel.dim_ids().map(|dim| constant_runs(kernel, dim)).collect(),

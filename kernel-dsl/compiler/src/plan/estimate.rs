@@ -84,7 +84,8 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
     let mut seen: Vec<(ValueId, DimId)> = Vec::new();
     let mut fragments_at_level = [0; 4];
     let levels = 1 + facts.dots.iter().map(|dot| dot.level).max().unwrap_or(0);
-    for (dot, mma) in facts.dots.iter().zip(instructions) {
+    let counts = |id: ValueId| !facts.in_lesser_arm[id.0];
+    for (dot, mma) in facts.dots.iter().zip(instructions).filter(|(dot, _)| counts(dot.id)) {
         let fragments = request.fragments(choices, dot);
         let (parts, passes) = if request.is_emulated(dot) { (2, 3) } else { (1, 1) };
         let contraction = request.contraction(dot, mma, tile(dot.dim));
@@ -179,7 +180,7 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
         }
     }
     needs.registers += needs.accumulators + fragments_at_level.iter().max().unwrap_or(&0);
-    for id in facts.live() {
+    for id in facts.live().filter(|&id| counts(id)) {
         let value = &facts.kernel[id];
         let shaped =
             facts.dots.iter().any(|dot| value.dims.iter().any(|dim| dot.free.contains(dim)));

@@ -56,10 +56,11 @@ fn inline_arms(
             Statement::If(mut branch) if let Some(side) = taken(&branch) => {
                 inline_arms(kernel, &mut branch.arms[side], taken);
                 body.append(&mut branch.arms[side]);
-                branch
-                    .merges
-                    .iter()
-                    .for_each(|merge| kernel.replace(merge.result, merge.arms[side]));
+                for merge in branch.merges {
+                    kernel.replace(merge.result, merge.arms[side]);
+                    // A later copy of the loop renews only the values that its statements define.
+                    body.push(Statement::Let(merge.result));
+                }
             }
             other => body.push(other),
         }
@@ -163,6 +164,13 @@ mod tests {
             after(unswitch, "if i > 0 { acc += dot::<K>(a, b); } else { acc -= dot::<K>(a, b); }");
         assert_eq!(text.matches("\n    for tiles<K>").count(), 2, "{text}");
         assert_eq!(text.matches("if ").count(), 1, "{text}");
+    }
+
+    #[test]
+    fn two_invariant_branches_make_four_loops() {
+        let trip = "if i > 0 { acc += dot::<K>(a, b); } else { acc -= dot::<K>(a, b); }
+            if s > 0.0 { acc *= s; }";
+        assert_eq!(after(unswitch, trip).matches("for ").count(), 4);
     }
 
     #[test]

@@ -169,7 +169,10 @@ impl Folder<'_> {
         if let (Some(x), Some(y)) = (self.kernel().constant(x), self.kernel().constant(y)) {
             return Some(self.number(f64::from(how.holds(x, y)), Element::Bool));
         }
-        let turned = matches!(how, Compare::Gt | Compare::Ge);
+        let turned = match how {
+            Compare::Eq | Compare::Ne => self.kernel().constant(x).is_some(),
+            _ => matches!(how, Compare::Gt | Compare::Ge),
+        };
         turned.then(|| self.op(Op::Compare(how.mirrored(), y, x), Element::Bool))
     }
 
@@ -253,6 +256,7 @@ mod tests {
         for [first, second] in [
             ["x + -y", "x - y"],
             ["s * x", "x * s"],
+            ["select(0.0 == x, x, y)", "select(x == 0.0, x, y)"],
             ["x / 4.0", "x * 0.25"],
             ["select(!(x < y), x, y)", "select(y > x, y, x)"],
             ["(-(x - y)).exp()", "(y - x).exp()"],
