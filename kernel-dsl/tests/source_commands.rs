@@ -87,7 +87,7 @@ fn refusals_name_their_cause() {
         ("build k.rs", "name one: product, fill"),
         ("build k.rs --kernel sum", "no kernel `sum`"),
         ("build bad.rs --kernel product", "bad.rs:6:13: unknown name `ac`; did you mean `acc`?"),
-        ("build k.rs --kernel fill --target gfx803", "the targets are"),
+        ("build k.rs --kernel fill --target gfx803", "the choices are"),
         ("build k.rs --kernel fill --set tiles(N=4)", "did you mean `tile`?"),
         ("check k.rs --kernel product --size M=1,N=1", "`K` is missing"),
         ("check k.rs --kernel product --size M=100000,N=1,K=100000", "too large"),

@@ -1,6 +1,6 @@
 //! Enums whose variants users spell out.
 
-/// Declares a field-less enum with `ALL`, `name`, `from_name` and `Display`.
+/// Declares a field-less enum with `ALL`, `name`, `from_name`, `FromStr` and `Display`.
 macro_rules! named_enum {
     ($(#[$doc:meta])* $enum:ident { $($(#[$variant_doc:meta])* $variant:ident = $name:literal),* $(,)? }) => {
         $(#[$doc])*
@@ -23,6 +23,16 @@ macro_rules! named_enum {
             /// The variant with this spelling.
             pub fn from_name(name: &str) -> Option<Self> {
                 Self::ALL.iter().copied().find(|variant| variant.name() == name)
+            }
+        }
+
+        impl std::str::FromStr for $enum {
+            type Err = String;
+
+            /// Ignores case, and spaces at the ends.
+            fn from_str(text: &str) -> std::result::Result<Self, String> {
+                Self::from_name(&text.trim().to_lowercase())
+                    .ok_or_else(|| format!("the choices are {}", [$($name),*].join(", ")))
             }
         }
 

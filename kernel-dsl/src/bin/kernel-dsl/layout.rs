@@ -16,7 +16,7 @@ const MAX_REPEAT: u32 = 32;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The chip
-    #[arg(long, value_parser = crate::source::target)]
+    #[arg(long)]
     target: Target,
     /// A mnemonic, or a shape and an input type such as 16x16x16_bf16
     instruction: Option<String>,

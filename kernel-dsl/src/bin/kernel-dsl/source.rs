@@ -20,7 +20,7 @@ pub struct Selection {
     #[arg(long, value_name = "NAME=VALUE")]
     instance: Vec<String>,
     /// The chips, in place of those in the attribute
-    #[arg(long, value_delimiter = ',', value_parser = target)]
+    #[arg(long, value_delimiter = ',')]
     pub target: Vec<Target>,
     /// Options that replace those in the attribute, such as 'tile(M = 128), lds_buffers = 2'
     #[arg(long, value_name = "OPTIONS")]
@@ -28,12 +28,6 @@ pub struct Selection {
     /// Drop the attribute's options, other than those that change the result or bound an extent
     #[arg(long)]
     fresh: bool,
-}
-
-pub fn target(name: &str) -> Result<Target, String> {
-    let known = || Target::ALL.iter().map(|target| target.name()).collect::<Vec<_>>().join(", ");
-    Target::from_name(&name.trim().to_lowercase())
-        .ok_or_else(|| format!("the targets are {}", known()))
 }
 
 impl SourceArguments {
