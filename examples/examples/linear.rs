@@ -1,8 +1,11 @@
 //! A linear layer with bias and GELU, on every target.
 
+#[path = "../src/linear.rs"]
+mod kernels;
+
 use kernel_dsl::prelude::*;
-use kernel_dsl_examples::linear::linear_gelu;
 use kernel_dsl_examples::support::{Matrix, compare, random, summarise};
+use kernels::linear_gelu;
 
 fn gelu(x: f64) -> f64 {
     x / 2.0 * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
@@ -16,7 +19,9 @@ fn main() -> kernel_dsl::Result<()> {
         linear_gelu::launch(&gpu, &x, &w, &bias, &mut y)?;
 
         let (x, w, bias) = (Matrix::of(&x)?, Matrix::of(&w)?, bias.values()?);
-        compare(&gpu, &y, 3e-3, |i| (0..n).map(|j| gelu(x.dot(i, &w, j) + bias[j])).collect())?;
+        compare("linear_gelu", &gpu, &y, 3e-3, |i| {
+            (0..n).map(|j| gelu(x.dot(i, &w, j) + bias[j])).collect()
+        })?;
         summarise(linear_gelu::kernel(), target, "M=4096,N=4096,K=4096")?;
     }
     Ok(())

@@ -1,8 +1,11 @@
 //! A GEMM, compiled when this was built, run on the simulator, checked and summarised.
 
+#[path = "../src/matmul.rs"]
+mod kernels;
+
 use kernel_dsl::prelude::*;
-use kernel_dsl_examples::matmul::matmul;
 use kernel_dsl_examples::support::{Matrix, compare, random, summarise};
+use kernels::matmul;
 
 fn main() -> kernel_dsl::Result<()> {
     let gpu = Device::simulator(Target::Gfx942);
@@ -13,6 +16,6 @@ fn main() -> kernel_dsl::Result<()> {
     matmul::launch(&gpu, &a, &b, &mut d)?;
 
     let (a, b) = (Matrix::of(&a)?, Matrix::of(&b)?);
-    compare(&gpu, &d, 3e-3, |i| (0..n).map(|j| a.dot(i, &b, j)).collect())?;
+    compare("matmul", &gpu, &d, 3e-3, |i| a.times(i, &b))?;
     summarise(matmul::kernel(), gpu.target(), "M=8192,N=8192,K=8192")
 }

@@ -1,8 +1,11 @@
 //! A hand-written schedule beside the compiler's own. The results agree to the bit.
 
+#[path = "../src/scheduled.rs"]
+mod kernels;
+
 use kernel_dsl::prelude::*;
-use kernel_dsl_examples::scheduled::matmul_scheduled;
 use kernel_dsl_examples::support::{Matrix, compare, random, summarise};
+use kernels::matmul_scheduled;
 
 fn main() -> kernel_dsl::Result<()> {
     let (gpu, (m, n, k)) = (Device::simulator(Target::Gfx942), (130, 100, 500));
@@ -14,7 +17,7 @@ fn main() -> kernel_dsl::Result<()> {
     assert_eq!(d.to_vec()?, again.to_vec()?);
 
     let (a, b) = (Matrix::of(&a)?, Matrix::of(&b)?);
-    compare(&gpu, &d, 3e-3, |i| (0..n).map(|j| a.dot(i, &b, j)).collect())?;
+    compare("matmul_scheduled", &gpu, &d, 3e-3, |i| a.times(i, &b))?;
     for (name, kernel) in [("by hand", matmul_scheduled::kernel()), ("auto", &automatic)] {
         println!("{name}:");
         summarise(kernel, gpu.target(), "M=4096,N=4096,K=4096")?;

@@ -1,8 +1,11 @@
 //! SwiGLU, compiled again at run time for every target.
 
+#[path = "../src/fused.rs"]
+mod kernels;
+
 use kernel_dsl::prelude::*;
-use kernel_dsl_examples::fused::swiglu;
 use kernel_dsl_examples::support::{Matrix, compare, random, summarise};
+use kernels::swiglu;
 
 fn main() -> kernel_dsl::Result<()> {
     for &target in Target::ALL {
@@ -20,7 +23,7 @@ fn main() -> kernel_dsl::Result<()> {
             (Matrix::of(&x)?, Matrix::of(&gate)?, Matrix::of(&up)?, bias.values()?);
         let silu = |x: f64| x / (1.0 + (-x).exp());
         let element = |i, j| silu(x.dot(i, &gate, j)) * (x.dot(i, &up, j) + bias[j]);
-        compare(&gpu, &y, 4e-3, |i| (0..n).map(|j| element(i, j)).collect())?;
+        compare("swiglu", &gpu, &y, 4e-3, |i| (0..n).map(|j| element(i, j)).collect())?;
         summarise(&kernel, target, "M=4096,N=4096,K=4096")?;
     }
     Ok(())

@@ -1,12 +1,10 @@
-//! The kernels of the example programs, and what those programs share.
+//! What the example programs share.
+//!
+//! The other files in this folder hold their kernels. Each program includes its own with `#[path]`,
+//! so that building one does not compile the kernels of all.
 
-pub mod attention;
-pub mod causal;
-pub mod data_movers;
-pub mod fused;
-pub mod linear;
-pub mod matmul;
-pub mod scaled_fp8;
-pub mod scheduled;
-pub mod sub_iterations;
 pub mod support;
+
+/// No program launches these, but they must build.
+#[cfg(test)]
+mod data_movers;

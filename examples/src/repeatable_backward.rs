@@ -1,7 +1,7 @@
 use kernel_dsl::prelude::*;
 
 /// Attention backward in two kernels and seven products. With no atomics, its bits repeat.
-/// The parameters are those of [`attention_backward`](crate::backward::attention_backward).
+/// The parameters are those of `attention_backward` in backward.rs.
 #[kernels]
 pub mod repeatable_backward {
     /// The softmax's weights, computed again from the saved log-sum.

@@ -27,7 +27,7 @@ pub fn count<S, X>(choices: &Tensor<i32, (S,)>, counts: &mut Tensor<i32, (X,)>) 
 }
 
 /// Sorts the choices by expert into `G` blocks of `M` slots, keeping their order, as
-/// [`experts_up`](crate::serving::serving::experts_up) takes them. One workgroup places each
+/// `experts_up` in serving.rs takes them. One workgroup places each
 /// expert's choices. `slots` starts as `S` throughout, and `experts` as -1.
 #[gemm_kernel(target = [gfx942, gfx950])]
 pub fn sort<S, X, G, M>(

@@ -3,6 +3,9 @@
 use kernel_dsl::prelude::*;
 use kernel_dsl::{AnyBuffer, Error, Kernel, Result};
 
+/// The chips that most of the examples' kernels are built for.
+pub const CDNA: [Target; 2] = [Target::Gfx942, Target::Gfx950];
+
 /// A matrix on the host, in f64.
 pub struct Matrix {
     /// The length of a row.
@@ -26,6 +29,28 @@ impl Matrix {
     pub fn dot(&self, row: usize, other: &Self, other_row: usize) -> f64 {
         self.row(row).iter().zip(other.row(other_row)).map(|(x, y)| x * y).sum()
     }
+
+    /// The sum of some rows, each times its weight.
+    pub fn mix(&self, rows: impl IntoIterator<Item = (usize, f64)>) -> Vec<f64> {
+        let mut sum = vec![0.0; self.columns];
+        for (row, weight) in rows {
+            sum.iter_mut().zip(self.row(row)).for_each(|(sum, x)| *sum += weight * x);
+        }
+        sum
+    }
+
+    /// Each element times the scale of its block of `rows` by `columns`.
+    pub fn scaled(mut self, scales: &Self, [rows, columns]: [usize; 2]) -> Self {
+        for (at, x) in self.values.iter_mut().enumerate() {
+            *x *= scales.row(at / self.columns / rows)[at % self.columns / columns];
+        }
+        self
+    }
+
+    /// A row of this times the transpose of another.
+    pub fn times(&self, row: usize, other: &Self) -> Vec<f64> {
+        (0..other.values.len() / other.columns).map(|its| self.dot(row, other, its)).collect()
+    }
 }
 
 /// A buffer of roughly normal numbers, the same on every run.
@@ -36,18 +61,16 @@ pub fn random<T: Number>(gpu: &Device, seed: u64, shape: &[usize]) -> Result<Buf
     gpu.upload(&data, shape)
 }
 
-/// Row `query` of softmax(q · kᵀ / √d) · v over the rows `keys`, by the textbook.
-pub fn attend([q, k, v]: &[Matrix; 3], query: usize, keys: std::ops::Range<usize>) -> Vec<f64> {
-    let weight = |key| (q.dot(query, k, key) / (q.columns as f64).sqrt()).exp();
-    let weights: Vec<f64> = keys.clone().map(weight).collect();
-    let total: f64 = weights.iter().sum();
-    let mix =
-        |column| keys.clone().zip(&weights).map(|(key, w)| w * v.row(key)[column]).sum::<f64>();
-    (0..v.columns).map(|column| mix(column) / total).collect()
+/// The softmax of some scores, by the textbook.
+pub fn softmax(scores: impl IntoIterator<Item = f64>) -> Vec<f64> {
+    let powers: Vec<f64> = scores.into_iter().map(f64::exp).collect();
+    let total: f64 = powers.iter().sum();
+    powers.into_iter().map(|power| power / total).collect()
 }
 
 /// Fails unless every row of `got` is within `tolerance` of the reference's, relative to its norm.
 pub fn compare(
+    name: &str,
     gpu: &Device,
     got: &AnyBuffer,
     tolerance: f64,
@@ -57,15 +80,19 @@ pub fn compare(
     for row in 0..got.len() / matrix.columns {
         let want = reference(row);
         let miss: f64 = matrix.row(row).iter().zip(&want).map(|(x, y)| (x - y).powi(2)).sum();
-        let error = (miss / want.iter().map(|y| y * y).sum::<f64>()).sqrt();
-        if error.is_nan() || error > tolerance {
+        let size: f64 = want.iter().map(|y| y * y).sum();
+        let error = if miss == 0.0 { 0.0 } else { (miss / size).sqrt() };
+        if want.len() != matrix.columns || error.is_nan() || error > tolerance {
             return Err(Error::WrongResult(format!(
-                "row {row} has a relative error of {error:.1e}"
+                "{name} on {gpu:?}: row {row} has a relative error of {error:.1e}"
             )));
         }
         worst = worst.max(error);
     }
-    println!("{gpu:?}: {:?} matches the f64 reference; relative error {worst:.1e}", got.shape());
+    println!(
+        "{name} on {gpu:?}: {:?} matches the f64 reference; relative error {worst:.1e}",
+        got.shape()
+    );
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 pub mod foreign;
 pub mod judge;
+mod manual;
 pub mod mutation;
 
 use kernel_dsl::{Agreement, Buffer, Device, Inputs, Kernel, Number, Result, Source, Target};
@@ -139,18 +140,9 @@ pub fn example(file: &str, kernel: &str) -> Source {
     Source::read(root().join(format!("examples/src/{file}.rs")), Some(kernel)).unwrap()
 }
 
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/tutorial.md")]
-struct Tutorial;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/gpu.md")]
-struct Gpu;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-struct Readme;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/families.md")]
-struct Families;
+/// One of several kernels in some text.
+pub fn kernel_in(text: &str, kernel: &str) -> Source {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    Source::read(&file, Some(kernel)).unwrap_or_else(|error| panic!("{error}\n{text}"))
+}

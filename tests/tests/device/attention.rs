@@ -1,8 +1,8 @@
 //! Attention at its edges.
 
 use crate::{NAN, assert_values, compile, small};
+use kernel_dsl::Kernel;
 use kernel_dsl::prelude::*;
-use kernel_dsl::{Kernel, Source};
 use kernel_dsl_tests::{devices, example, filled};
 
 /// 5 queries over `keys` keys, which `junk` follows in memory.
@@ -32,9 +32,9 @@ fn no_keys_give_zeros_and_junk_past_the_keys_is_ignored() {
 #[test]
 fn a_query_with_every_key_masked_gives_zeros() {
     let strict = include_str!("../../../examples/src/causal.rs").replace("<= index", "< index");
+    let source = kernel_dsl_tests::kernel_in(&strict, "causal_attention");
     for device in devices() {
-        let o =
-            attend(&device, &compile(&device, &Source::parse(&strict).unwrap(), ""), 13, f64::NAN);
+        let o = attend(&device, &compile(&device, &source, ""), 13, f64::NAN);
         assert_values(&device, &o.view(0, [128], [1]).unwrap(), |_| 0.0);
         // The second query sees only the first key.
         assert_values(&device, &o.view(128, [128], [1]).unwrap(), |index| small(index + 2));

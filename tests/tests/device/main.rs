@@ -2,16 +2,22 @@
 
 mod arithmetic;
 mod attention;
+mod backward;
 mod formats;
 mod language;
+mod positions;
 mod programs;
+mod quantised;
 mod refusals;
 mod reuse;
+mod runner;
+mod serving;
 mod shapes;
 mod speed;
 
 use kernel_dsl::{AnyBuffer, Device, Kernel, Source};
 use kernel_dsl_tests::gemm_source;
+use runner::Runner;
 
 const NAN: fn(usize) -> f64 = |_| f64::NAN;
 

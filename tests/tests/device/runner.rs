@@ -15,10 +15,14 @@ impl Runner {
 
     /// The first instance that the device has, of a kernel in one of the examples' files.
     pub fn example(device: &Device, file: &str, kernel: &str) -> Self {
+        Self::example_with(device, file, kernel, "")
+    }
+
+    pub fn example_with(device: &Device, file: &str, kernel: &str, options: &str) -> Self {
         let instances =
             Instances::read(root().join(format!("examples/src/{file}.rs")), Some(kernel));
         let source: Source = instances.unwrap().first_for(device.target()).unwrap();
-        Self { device: device.clone(), kernel: crate::compile(device, &source, "") }
+        Self { device: device.clone(), kernel: crate::compile(device, &source, options) }
     }
 
     /// Launches it, and compares it with the interpreter.
