@@ -79,6 +79,7 @@ impl Executor<'_> {
         wave: &Wave,
         lanes: &Lanes,
         old: &mut Data,
+        is_packed: bool,
         run: impl Fn(usize, u64) -> u64,
     ) {
         let (mut writer, mut stray) = (self.setup.memory.writer(), 0);
@@ -92,7 +93,14 @@ impl Executor<'_> {
                 old.set(lane, stored);
                 stored.copy_from_slice(&run(lane, old.word(lane, length as u32)).to_le_bytes()[..length]);
             });
-            stray |= u64::from(!is_inside) << lane;
+            // There is no atomic for one 16-bit float, so a buffer's last takes a half that adds -0.
+            let is_harmless = |half: u64| {
+                let add = |old: u16| (run(lane, u64::from(old) << (16 * half)) >> (16 * half)) as u16;
+                writer.update(address + 2 * half, 2, |stored, _| {
+                    stored.copy_from_slice(&add(u16::from_le_bytes([stored[0], stored[1]])).to_le_bytes());
+                }) || add(0x8000) == 0x8000
+            };
+            stray |= u64::from(!(is_inside || is_packed && (0..2).all(is_harmless))) << lane;
         });
         self.account(wave, lanes, stray, Touch::Atomic);
     }

@@ -149,7 +149,7 @@ impl Executor<'_> {
         } else {
             self.require_defined_data(wave, &lanes, &data);
             self.require_defined_data(wave, &lanes, &expected);
-            self.update_global(wave, &lanes, &mut old, run);
+            self.update_global(wave, &lanes, &mut old, atomic.op.is_packed, run);
         }
         if let Some(registers) = atomic.returns {
             old.to_registers(wave, registers, Field::WHOLE, Field::WHOLE, false);
@@ -179,7 +179,7 @@ impl Executor<'_> {
                     addresses: lanes.addresses,
                     ..Lanes::new(length as u32, lanes.active & 1)
                 };
-                self.update_global(wave, &lanes, &mut data, |_, old| {
+                self.update_global(wave, &lanes, &mut data, false, |_, old| {
                     (op.run)(old, wave.scalar(access.data), 0)
                 });
                 if returns {

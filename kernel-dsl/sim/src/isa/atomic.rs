@@ -6,6 +6,8 @@ use super::float::{double, flush, from_bf16, from_f16, single, to_bf16, to_f16};
 pub(crate) struct AtomicOp {
     pub dwords: u16,
     pub is_integer: bool,
+    /// It adds two 16-bit floats.
+    pub is_packed: bool,
     pub compares: bool,
     /// Whether the new value is independent of the old.
     pub exchanges: bool,
@@ -63,6 +65,7 @@ pub fn lookup(name: &str) -> Option<AtomicOp> {
     Some(AtomicOp {
         dwords: if ty.ends_with("64") { 2 } else { 1 },
         is_integer,
+        is_packed: stem == "pk_add",
         compares,
         exchanges,
         run,
