@@ -1,8 +1,8 @@
 //! Miscompiles, and places where the compiler disagreed with LLVM about the hardware.
 
 use crate::{assert_right, case};
-use kernel_dsl::{Source, Target};
-use kernel_dsl_tests::{ONE_MEMBER, gemm_source, judge};
+use kernel_dsl::{Device, Source, Target};
+use kernel_dsl_tests::{ONE_MEMBER, gemm_source, judge, root};
 
 fn assembly(source: &Source, target: Target) -> String {
     source
@@ -104,4 +104,32 @@ fn the_largest_f32_stays_finite_in_tf32() {
     kernel.launch(&device, &[(&a).into(), (&b).into(), (&mut d).into()]).unwrap();
     let d = d.to_vec().unwrap();
     assert!((d[0] / 3.4e35 - 1.0).abs() < 2e-3 && d[1] == -d[0] && d[2] == f32::INFINITY, "{d:?}");
+}
+
+#[test]
+fn a_store_under_a_branch_that_differs_between_workgroups_is_refused() {
+    let file = root().join("tests/tests/cases/kernels/flag.rs");
+    let refusal = Source::read(file, None).and_then(|source| source.compile()).unwrap_err();
+    assert!(refusal.to_string().contains("differs along `B`"), "{refusal}");
+}
+
+#[test]
+fn the_greatest_of_a_scaled_row_cancels_exactly() {
+    assert_right(&case("exp_scaled"), Target::Gfx942, "", "M=32,N=32,c=300000");
+}
+
+#[test]
+fn twelve_tensors_fit_the_scalar_registers() {
+    for target in [Target::Gfx942, Target::Gfx1100] {
+        assert_right(&case("twelve_tensors"), target, "", "M=40,N=40,K=70");
+    }
+}
+
+#[test]
+fn the_last_of_an_odd_number_of_halves_can_be_added_to() {
+    let text = "#[gemm_kernel(target = gfx942)]
+        fn f<M, N>(x: &Tensor<f16, (M, N)>, y: &mut Tensor<f16, (M, N)>) { y.store_add(x.load()); }";
+    for target in [Target::Gfx942, Target::Gfx1201] {
+        assert_right(&Source::parse(text).unwrap(), target, "", "M=3,N=5");
+    }
 }
