@@ -49,8 +49,7 @@ fn has_scaled_instruction(
         .map(|scale| (kernel[scale].element, constant_run(kernel, scale, dim).unwrap_or(0)));
     chip.scaled_instructions(sides.map(|side| kernel[side.0].element), scales).any(|mma| {
         // A tile of 16 along any other dimension would rule out the larger shape.
-        let is_allowed =
-            options.mma.map_or(mma.size == 16, |shape| shape == [mma.size, mma.size, mma.k]);
+        let is_allowed = options.mma.map_or(mma.size == 16, |shape| mma.has_shape(shape));
         is_allowed && options.tile.get(&dim).is_none_or(|tile| tile.is_multiple_of(mma.k))
     })
 }

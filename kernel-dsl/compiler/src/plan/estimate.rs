@@ -66,7 +66,7 @@ struct Work {
     lds: u32,
     /// Issuing LDS writes.
     staging: u32,
-    /// For each 4-bit code that a lane widens, one instruction. Each wave that shares a code does so again.
+    /// What narrow operands add between products: widening codes, and loading an instruction's scales.
     widening: u32,
     /// While a lone buffer can be written.
     window: u32,
@@ -218,6 +218,11 @@ fn add_scales(
 ) {
     let (facts, chip, mma) = (request.facts, request.target.chip(), contraction.mma);
     let (tile, fragments) = (|dim: DimId| choices.tile[dim.0], request.fragments(choices, dot));
+    if contraction.scaling == Scaling::InInstruction && mma.cycles <= 16 {
+        // Such an instruction takes two slots to issue, which leaves too few for the loads.
+        work.widening += fragments[0] * fragments[1] * contraction.per_lane() / contraction.each()
+            * chip.costs.issue;
+    }
     if let Scaling::OfSums(block) = contraction.scaling {
         let accumulators = fragments[0] * fragments[1] * mma.rows_per_lane();
         let by_row = |side: usize| {

@@ -197,7 +197,10 @@ impl Plan<'_> {
         // A block that one lane has all of is reduced once, and without the help of others.
         let reduced =
             self.request.whole_blocks(columns).map(|block| power_of_two_in(block.0)).max();
-        let (block, bytes) = match reduced.map_or(1, |block| block.min(64 / bytes)) {
+        let share =
+            self.tile(rows) * self.tile(columns) / (self.chip.lanes * self.choices.wave_count);
+        let longest = (64 / bytes).min(1 << share.max(1).ilog2());
+        let (block, bytes) = match reduced.map_or(1, |block| block.min(longest)) {
             run if run * bytes > 16 * pair => (run, 16),
             _ => (pair, bytes),
         };

@@ -140,6 +140,8 @@ fn plain_sizes(request: Request, dim: DimId) -> &'static [u32] {
     match rows.first().filter(|&&row| rows.len() == 1 && is_open(row) && facts.dots.is_empty()) {
         Some(&row) if row == dim && request.dims().filter(tiled).count() == 1 => &[2048, 256, 64],
         Some(&row) if row == dim => &[256, 64, 16],
+        // A lane takes a whole block, so more rows are needed to give all lanes one.
+        Some(&row) if request.whole_blocks(row).any(|block| block.0 >= 32) => &[32, 16, 4, 1],
         Some(_) => &[16, 4, 1],
         None => &[64, 16, 4, 1],
     }
