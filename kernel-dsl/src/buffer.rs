@@ -35,7 +35,8 @@ pub struct AnyBuffer {
     pub(crate) allocation: Arc<Allocation>,
     pub(crate) address: u64,
     pub(crate) element: Element,
-    pub(crate) layout: Layout,
+    /// Shared, so that a launch need not copy it.
+    pub(crate) layout: Arc<Layout>,
 }
 
 impl Device {
@@ -204,7 +205,12 @@ impl<T> std::ops::Deref for Buffer<T> {
 
 impl AnyBuffer {
     pub(crate) fn new(allocation: Allocation, element: Element, layout: Layout) -> Self {
-        Self { address: allocation.address, allocation: Arc::new(allocation), element, layout }
+        Self {
+            address: allocation.address,
+            allocation: Arc::new(allocation),
+            element,
+            layout: layout.into(),
+        }
     }
 
     /// The type of its elements.
@@ -257,7 +263,12 @@ impl AnyBuffer {
             ));
         }
         let address = self.address + bytes_for(self.element, offset) as u64;
-        Ok(Self { allocation: self.allocation.clone(), address, element: self.element, layout })
+        Ok(Self {
+            allocation: self.allocation.clone(),
+            address,
+            element: self.element,
+            layout: layout.into(),
+        })
     }
 
     /// The value of each element, last dimension fastest.

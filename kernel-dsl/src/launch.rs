@@ -9,6 +9,7 @@ use crate::number::{bits_at, encode};
 use crate::strides::Layout;
 use crate::{AnyBuffer, Buffer, Device, Error, Kernel, Number, Result};
 use kernel_dsl_sim::Launch;
+use std::sync::Arc;
 
 /// What fills a workspace that need not be zeroed. Four of them are an f32 NaN.
 pub(crate) const GARBAGE: u8 = 0xff;
@@ -56,7 +57,7 @@ impl<'a, T> From<&'a mut Buffer<T>> for Argument<'a> {
 pub(crate) enum Shaped {
     Scalar(f64),
     Integer(i64),
-    Tensor { layout: Layout, address: u64 },
+    Tensor { layout: Arc<Layout>, address: u64 },
 }
 
 /// A kernel, and arguments that it accepts.
@@ -99,7 +100,7 @@ impl Kernel {
         };
         for (output, written) in tensors().filter(|(param, _)| param.kind == ParamKind::Output) {
             if written.layout.may_overlap_itself() {
-                let Layout { shape, strides } = &written.layout;
+                let Layout { shape, strides } = &*written.layout;
                 let reason =
                     format!("overlaps itself: it has shape {shape:?} and strides {strides:?}");
                 return Err(unfit(ir, output, reason));

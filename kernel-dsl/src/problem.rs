@@ -154,7 +154,10 @@ impl Problem {
             if param.kind == ParamKind::Extent {
                 return Ok(Shaped::Integer(shape[0].try_into().unwrap_or(i64::MAX)));
             }
-            Ok(Shaped::Tensor { layout: Layout::of(param.element, &shape, padding)?, address: 0 })
+            Ok(Shaped::Tensor {
+                layout: Layout::of(param.element, &shape, padding)?.into(),
+                address: 0,
+            })
         };
         kernel.params.iter().map(argument).collect()
     }

@@ -84,7 +84,7 @@ impl Layout {
     }
 
     /// The extent and stride of each dimension that has more than one position.
-    fn steps(&self) -> impl Iterator<Item = (usize, usize)> {
+    fn steps(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
         self.shape.iter().copied().zip(self.strides.iter().copied()).filter(|step| step.0 > 1)
     }
 
@@ -116,11 +116,15 @@ impl Layout {
 
     /// False only if every element has a place of its own.
     pub fn may_overlap_itself(&self) -> bool {
-        let mut steps: Vec<_> = self.steps().collect();
-        steps.sort_by_key(|&(_, stride)| stride);
         let nested =
             |span, (n, stride): (usize, usize)| (stride >= span).then(|| span + stride * (n - 1));
-        self.len() > 0 && steps.into_iter().try_fold(1, nested).is_none()
+        // Each launch asks this, and the usual order needs no sorting.
+        if self.len() == 0 || self.steps().rev().try_fold(1, nested).is_some() {
+            return false;
+        }
+        let mut steps: Vec<_> = self.steps().collect();
+        steps.sort_by_key(|&(_, stride)| stride);
+        steps.into_iter().try_fold(1, nested).is_none()
     }
 }
 

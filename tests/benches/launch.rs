@@ -1,41 +1,56 @@
 //! What a launch costs the host, beyond HIP's own call: `cargo bench -p kernel-dsl-tests --bench launch`.
 //!
-//! The runtime is the stand-in, whose launches return at once.
+//! The runtime is the stand-in, whose launches return at once. Each launch has another size than the last.
 
-use criterion::Criterion;
 use kernel_dsl::prelude::*;
-use kernel_dsl::{Argument, Kernel};
+use kernel_dsl::{Argument, Result};
 use kernel_dsl_tests::{example, fake_rocm};
-use std::process::{Command, ExitCode};
+use std::process::Command;
+use std::time::Instant;
 
-fn compiled(file: &str, name: &str, gpu: &Device) -> Kernel {
-    example(file, name).on(gpu.target()).compile().unwrap()
-}
+const RUNS: usize = 1001;
+const LAUNCHES: usize = 100;
 
-fn launches(criterion: &mut Criterion) {
-    let gpu = Device::hip(0).unwrap();
-    let zeros = |shape: &[usize]| gpu.zeros::<bf16>(shape).unwrap();
-    let mut bench = |name: &str, kernel: &Kernel, arguments: &[Argument]| {
-        criterion.bench_function(name, |bencher| {
-            bencher.iter(|| kernel.launch(&gpu, arguments).unwrap())
-        });
+/// Prints the median time of a launch. The tensors of each problem are `bf16`.
+fn bench(
+    gpu: &Device,
+    name: &str,
+    scalar_at: Option<usize>,
+    problems: &[Vec<Vec<usize>>],
+) -> Result<()> {
+    let kernel = example(name, name).on(gpu.target()).compile()?;
+    let buffers =
+        problems.iter().map(|shapes| shapes.iter().map(|shape| gpu.zeros(shape)).collect());
+    let buffers: Vec<Vec<Buffer<bf16>>> = buffers.collect::<Result<_>>()?;
+    let mut calls: Vec<Vec<Argument>> =
+        buffers.iter().map(|buffers| buffers.iter().map(Argument::from).collect()).collect();
+    if let Some(index) = scalar_at {
+        calls.iter_mut().for_each(|arguments| arguments.insert(index, 1.0_f32.into()));
+    }
+    let run = |_| {
+        let start = Instant::now();
+        calls
+            .iter()
+            .cycle()
+            .take(LAUNCHES)
+            .try_for_each(|arguments| kernel.launch(gpu, arguments))?;
+        Ok(start.elapsed() / LAUNCHES as u32)
     };
-    let matmul = compiled("matmul", "matmul", &gpu);
-    for (name, [m, n, k]) in [("matmul", [4096; 3]), ("split matmul", [16, 1024, 8192])] {
-        let (a, b, d) = (zeros(&[m, k]), zeros(&[n, k]), zeros(&[m, n]));
-        bench(name, &matmul, &[(&a).into(), (&b).into(), (&d).into()]);
-    }
-    let [q, k, v, o] = [(); 4].map(|()| zeros(&[32, 1024, 128]));
-    let arguments = [(&q).into(), (&k).into(), (&v).into(), 1.0_f32.into(), (&o).into()];
-    bench("attention", &compiled("attention", "attention", &gpu), &arguments);
+    let mut times = (0..RUNS).map(run).collect::<Result<Vec<_>>>()?;
+    times.sort();
+    println!("{name}, {} members: {:?}", kernel.members(gpu.target())?.len(), times[RUNS / 2]);
+    Ok(())
 }
 
-fn main() -> std::io::Result<ExitCode> {
-    if std::env::var_os("FAKE_HIP_IDLE").is_some() {
-        launches(&mut Criterion::default().configure_from_args());
-        return Ok(ExitCode::SUCCESS);
+fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
+    if std::env::var_os("FAKE_HIP_IDLE").is_none() {
+        let (mut again, rocm) = (Command::new(std::env::current_exe()?), fake_rocm());
+        let status = again.env("ROCM_PATH", rocm.path()).env("FAKE_HIP_IDLE", "1").status()?;
+        return if status.success() { Ok(()) } else { Err(status.to_string().into()) };
     }
-    let (mut again, rocm) = (Command::new(std::env::current_exe()?), fake_rocm());
-    again.args(std::env::args_os().skip(1)).env("ROCM_PATH", rocm.path()).env("FAKE_HIP_IDLE", "1");
-    Ok(if again.status()?.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let gpu = Device::hip(0)?;
+    let products = [1, 48, 500, 4096].map(|m| vec![vec![m, 8192], vec![1024, 8192], vec![m, 1024]]);
+    bench(&gpu, "matmul", None, &products)?;
+    let heads = [128, 1000, 4096].map(|length| vec![vec![32, length, 128]; 4]);
+    Ok(bench(&gpu, "attention", Some(3), &heads)?)
 }

@@ -150,18 +150,29 @@ pub(crate) fn canonical(kernel: &Kernel, options: &Options) -> Result<Kernel> {
     rewritten(kernel, options, &mut |_, _| ())
 }
 
+/// A rewritten kernel in the types that the target moves and multiplies, as the planner takes it.
+pub(crate) fn with_target_types(
+    mut kernel: Kernel,
+    options: &Options,
+    target: Target,
+    observer: Observer,
+) -> Result<Kernel> {
+    rewrite::check_packed_stores(&kernel)?;
+    run_pass("nibbles", &mut kernel, observer, rewrite::pack_nibbles)?;
+    run_pass("operands", &mut kernel, observer, |kernel| {
+        place::widen_operands(kernel, options, target)
+    })?;
+    Ok(kernel)
+}
+
 fn run_passes(
     kernel: &Kernel,
     options: &Options,
     target: Target,
     observer: Observer,
 ) -> Result<Compiled> {
-    let (written, mut kernel) = (kernel, rewritten(kernel, options, observer)?);
-    rewrite::check_packed_stores(&kernel)?;
-    run_pass("nibbles", &mut kernel, observer, rewrite::pack_nibbles)?;
-    run_pass("operands", &mut kernel, observer, |kernel| {
-        place::widen_operands(kernel, options, target)
-    })?;
+    let (written, kernel) = (kernel, rewritten(kernel, options, observer)?);
+    let kernel = with_target_types(kernel, options, target, observer)?;
     observer("plan", None);
     let request = Request { facts: &Facts::new(&kernel), options, target };
     plan::check_request(request).map_err(|mut error| {

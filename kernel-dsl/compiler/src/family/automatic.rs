@@ -1,8 +1,8 @@
 //! Chooses a family for any kernel.
 //!
-//! It lists the tiles that the options leave open, estimates each on a sample of problems, and
-//! compiles the few that cover the sample best. The planner fills in the rest of each member's
-//! options. A member's cost then comes from what it really needs of a CU.
+//! It lists the tiles that the options leave open, and estimates each on a sample of problems. The
+//! planner sketches the rest of the options for the likeliest, and the few of those that cover the
+//! sample best are compiled. A member's cost then comes from what it really needs of a CU.
 
 use super::cost::Cost;
 use super::cover::{self, Regrets};
@@ -10,16 +10,18 @@ use super::machine::Machine;
 use super::shapes::{self, Shape};
 use super::work::Work;
 use super::{BackEnd, Family, extents, problems, significant_tiles};
-use crate::driver::canonical;
+use crate::analysis::Facts;
+use crate::driver::{canonical, with_target_types};
 use crate::error::Result;
 use crate::ir::{DimId, Kernel, Role};
+use crate::plan::{self, Request};
 use crate::{Compiled, Options, Target, try_compile};
 use std::collections::BTreeSet;
 use std::thread;
 
 const MAX_MEMBERS: usize = 8;
-/// Stands for a problem that a shape cannot take.
-const REFUSED: u64 = 1 << 20;
+/// The most tiles that the planner is asked about.
+const SHORTLIST: usize = 48;
 /// The planner's tile along a dimension that must fit in one, at most.
 const USUAL_WHOLE: u64 = 128;
 
@@ -46,7 +48,8 @@ pub(super) fn compile(
     let view = Options { sizes, invariant, ..common };
     let search = Search::new(kernel, &work, &machine, view, &large);
     let mut members = vec![large];
-    members.extend(search.others(&significant_tiles(&resolved)));
+    let planned = with_target_types(canonical.clone(), options, target, &mut |_, _| ())?;
+    members.extend(search.others(&Facts::new(&planned), &significant_tiles(&resolved)));
     let extents = extents(&resolved, &search.options);
     let priced = members.into_iter().map(|member| {
         let cost = search.cost_of(&member);
@@ -113,36 +116,42 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// The members besides the one for large problems.
-    fn others(&self, significant: &BTreeSet<DimId>) -> Vec<Compiled> {
-        let shapes =
-            shapes::candidates(self.work, &self.options, significant, &self.large, self.machine);
-        if self.options.split_k.is_none() && self.work.phases.len() > 1 {
-            // If the kernel cannot be split, these are all refused at once.
-            let split = shapes.iter().map(|shape| Shape { splits: None, ..shape.clone() });
-            let members = self.best_of(split.collect());
-            if !members.is_empty() {
-                return members;
-            }
-        }
-        self.best_of(shapes)
+    fn estimate(&self, shape: &Shape) -> Vec<u64> {
+        self.cycles(&Cost::new(self.work, self.machine, shape.clone()))
     }
 
-    fn best_of(&self, mut shapes: Vec<Shape>) -> Vec<Compiled> {
+    /// The members besides the one for large problems.
+    fn others(&self, facts: &Facts, significant: &BTreeSet<DimId>) -> Vec<Compiled> {
+        let target = self.machine.target;
+        let mut shapes =
+            shapes::candidates(self.work, &self.options, significant, &self.large, self.machine);
+        let options = &Options { splits_at_launch: true, ..self.options.common() };
+        if self.options.split_k.is_none()
+            && plan::check_request(Request { facts, options, target }).is_ok()
+        {
+            shapes.iter_mut().for_each(|shape| shape.splits = None);
+        }
         shapes.retain(|shape| (&shape.tile, shape.splits) != (&self.large.tile, self.large.splits));
-        let estimate =
-            |shape: &Shape| self.cycles(&Cost::new(self.work, self.machine, shape.clone()));
+        if self.work.multiplies() {
+            let guesses: Vec<_> = shapes.iter().map(|shape| self.estimate(shape)).collect();
+            let sketched = |index: usize| {
+                let options = &self.options_for(&shapes[index]);
+                let sketch = plan::search::sketch(Request { facts, options, target })?;
+                Some(Shape::sketched(&sketch, self.kernel.dims.len(), self.machine))
+            };
+            shapes =
+                cover::shortlist(&guesses, SHORTLIST).into_iter().filter_map(sketched).collect();
+        }
+        self.best_of(&shapes)
+    }
+
+    fn best_of(&self, shapes: &[Shape]) -> Vec<Compiled> {
         let (large, estimates): (_, Vec<_>) =
-            (estimate(&self.large), shapes.iter().map(estimate).collect());
+            (self.estimate(&self.large), shapes.iter().map(|shape| self.estimate(shape)).collect());
         let least: Vec<u64> = (0..large.len())
             .map(|index| estimates.iter().map(|cycles| cycles[index]).fold(large[index], u64::min))
             .collect();
-        let regrets = |cycles: &Vec<u64>| -> Regrets {
-            let ratio = |(&own, &least): (&u64, &u64)| {
-                (u128::from(own) * 1024 / u128::from(least)).min(REFUSED.into()) as u64
-            };
-            cycles.iter().zip(&least).map(ratio).collect()
-        };
+        let regrets = |cycles: &Vec<u64>| cover::regrets(cycles, &least);
         let (given, mut table): (_, Vec<Regrets>) =
             (regrets(&large), estimates.iter().map(regrets).collect());
         // A second round replaces those that were refused, or that turned out worse than they looked.
@@ -156,12 +165,9 @@ impl<'a> Search<'a> {
                 match &member {
                     Some(member) if self.is_as_guessed(member, &shapes[index]) => {}
                     Some(member) => table[index] = regrets(&self.cycles(&self.cost_of(member))),
-                    None => table[index].fill(REFUSED),
+                    None => table[index] = given.clone(),
                 }
                 built[index] = member;
-            }
-            if built.iter().all(Option::is_none) {
-                break;
             }
         }
         let mut built: Vec<Compiled> = built.into_iter().flatten().collect();
@@ -174,7 +180,8 @@ impl<'a> Search<'a> {
 
     /// Small surprises would only trade one guess for another, at the price of a build.
     fn is_as_guessed(&self, member: &Compiled, guess: &Shape) -> bool {
-        (self.cost_of(member).shape.ahead == 0) == (guess.ahead == 0)
+        let real = self.cost_of(member).shape;
+        (real.ahead == 0, real.resident == 1) == (guess.ahead == 0, guess.resident == 1)
     }
 
     /// On a thread each, as Cargo builds a macro without optimisation and runs it on one core.

@@ -7,30 +7,26 @@ use super::count::Count;
 use super::machine::Machine;
 use super::shapes::Shape;
 use super::trip::Trip;
-use super::work::Work;
+use super::work::{Access, Phase, Work};
 use crate::abi::Operator;
 use crate::ir::DimId;
 
 /// Cycles from a launch to its first instruction, and from its last to the next launch.
-const LAUNCH: u64 = 5499;
+const LAUNCH: u64 = 5434;
 /// Cycles between one workgroup's end and the start of the next in its place.
-const DISPATCH: u64 = 4319;
+const DISPATCH: u64 = 3746;
 /// The percentage of the lesser of a CU's time and memory's that shows beside the greater.
-const SHOWS_BESIDE_MEMORY: u64 = 18;
-/// The same for the lesser of a CU's work and one workgroup's stalls.
-const SHOWS_BESIDE_STALLS: u64 = 1;
+const SHOWS_BESIDE_MEMORY: u64 = 20;
 /// Bytes that a CU gets from L2 in a cycle when all ask, and bytes that hold up its other work for one.
-const L2_RATE: u64 = 80;
-const L2_CONTENTION_RATE: u64 = 324;
+const L2_RATE: u64 = 72;
+const L2_CONTENTION_RATE: u64 = 332;
 /// Cycles for splits to meet, and bytes of partial results that the last one reads in a cycle.
-const MEETING: u64 = 2817;
-const PARTIALS_RATE: u64 = 25;
+const MEETING: u64 = 2829;
+const PARTIALS_RATE: u64 = 33;
 /// Cycles for each split's turn in a meeting, however little it brings.
-const TURN: u64 = 189;
+const TURN: u64 = 183;
 /// Bytes of partial results that a workgroup writes in a cycle.
-const SHARE_RATE: u64 = 8;
-/// A split's share of the walk takes at least this many cycles.
-const LEAST_SHARE: u64 = 2500;
+const SHARE_RATE: u64 = 7;
 /// The most workgroups on a CU that splitting aims for.
 const CROWD: u64 = 4;
 const MAX_SPLITS: u64 = 256;
@@ -81,8 +77,15 @@ impl<'a> Cost<'a> {
         let root = |tangent: u64| {
             trips.clone().scaled(16).over(N::of(ratio(tangent))).plus(N::of(tangent / 2))
         };
-        let shares = trips.clone().over(N::of(LEAST_SHARE.div_ceil(trip.alone.max(1))));
-        room.least(root(4)).least(root(24)).least(shares).least(N::of(MAX_SPLITS)).most(N::of(1))
+        // A short walk is over before its splits could have met.
+        let fewest = (MEETING + self.share() + 3 * self.partials) * 3 / 2 / trip.alone.max(1);
+        let allowed = trips.clone().beyond(N::of(fewest)).scaled(MAX_SPLITS).least(trips.clone());
+        room.least(root(4)).least(root(24)).least(allowed).least(N::of(MAX_SPLITS)).most(N::of(1))
+    }
+
+    /// Cycles to write one split's partial results.
+    fn share(&self) -> u64 {
+        self.shape.variable_bytes(self.work) / SHARE_RATE
     }
 
     /// The cycles that it takes to read and write each tensor once. It is the same for every shape.
@@ -93,22 +96,19 @@ impl<'a> Cost<'a> {
         bits.fold(N::of(0), N::plus).over(N::of(8 * self.machine.memory_rate))
     }
 
-    /// The bytes that the loops load, for each CU. Rows past an extent cost none.
-    fn streamed<N: Count>(&self, extents: &[N]) -> N {
-        let (kernel, mut bits) = (self.work.kernel, N::of(0));
-        for phase in &self.work.phases[1..] {
-            for load in &phase.loads {
-                let repeats = kernel.dim_ids().filter(|dim| {
-                    (kernel[*dim].role.is_in_grid() || phase.walks.contains(dim))
-                        && !load.dims.contains(dim)
-                });
-                let each = N::of(load.bits * phase.half_trips / 2);
-                let once =
-                    load.dims.iter().fold(each, |all, dim| all.times(extents[dim.0].clone()));
-                bits = bits.plus(once.times(self.tiles(repeats, extents)));
-            }
-        }
-        bits.over(N::of(8 * self.machine.units))
+    /// The bits that some of a phase's accesses move in the whole launch. Rows past an extent move none.
+    fn moved<N: Count>(&self, phase: &Phase, accesses: &[Access], extents: &[N]) -> N {
+        let kernel = self.work.kernel;
+        let bits = accesses.iter().map(|access| {
+            let is_covered =
+                |dim: &DimId| kernel[*dim].role.is_in_grid() || phase.walks.contains(dim);
+            let repeats =
+                kernel.dim_ids().filter(|dim| is_covered(dim) && !access.dims.contains(dim));
+            let each = N::of(access.bits.saturating_mul(phase.half_trips) / 2);
+            let once = access.dims.iter().fold(each, |all, dim| all.times(extents[dim.0].clone()));
+            once.times(self.tiles(repeats, extents))
+        });
+        bits.fold(N::of(0), N::plus)
     }
 
     pub fn cycles<N: Count>(&self, extents: &[N], memory: N) -> N {
@@ -116,22 +116,25 @@ impl<'a> Cost<'a> {
         let is_split = splits.clone().beyond(N::of(1)).least(N::of(1));
         let [busy, alone, longest, power] = self.workgroup(extents, &splits, &is_split);
         let workgroups = self.output_tiles(extents).times(splits.clone());
-        let streamed = self.streamed(extents);
-        let memory = memory.most(streamed.clone().over(N::of(L2_RATE)));
+        let phases = &self.work.phases;
+        let loaded = phases[1..].iter().map(|phase| self.moved(phase, &phase.loads, extents));
+        let added = phases.iter().map(|phase| self.moved(phase, &phase.adds, extents));
+        let streamed = loaded.fold(N::of(0), N::plus).over(N::of(8 * units));
+        let atomics = added.fold(N::of(0), N::plus).over(N::of(8 * self.machine.atomic_rate));
+        let memory = memory.most(streamed.clone().over(N::of(L2_RATE))).most(atomics);
         // All rounds of workgroups but the last fill the chip. Each part gets its share of memory's time.
         let (resident, slots) = (self.shape.resident, self.shape.resident * units);
         let full_rounds = workgroups.clone().beyond(N::of(1)).over(N::of(slots));
         let left = workgroups.clone().combine(Operator::Sub, full_rounds.clone().scaled(slots));
         let last_memory =
             memory.clone().times(left.clone()).over(workgroups.clone().most(N::of(1)));
-        let round =
-            |company: N| blend(company.times(busy.clone()), alone.clone(), SHOWS_BESIDE_STALLS);
+        let round = |company: N| company.times(busy.clone()).most(alone.clone());
         let earlier = round(N::of(resident)).plus(N::of(DISPATCH / resident)).times(full_rounds);
         let parts = [
             (earlier, memory.combine(Operator::Sub, last_memory.clone())),
             (round(left.parts(units)), last_memory),
         ];
-        let [earlier, last] = parts.map(|(own, memory)| blend(own, memory, SHOWS_BESIDE_MEMORY));
+        let [earlier, last] = parts.map(|(own, memory)| overlapped(own, memory));
         let meeting = splits.scaled(self.partials).plus(N::of(MEETING)).times(is_split);
         let power = workgroups
             .times(power)
@@ -143,7 +146,7 @@ impl<'a> Cost<'a> {
     /// One workgroup's average `busy` and `alone`, the longest one's `alone` if they differ, and `power`.
     fn workgroup<N: Count>(&self, extents: &[N], splits: &N, is_split: &N) -> [N; 4] {
         let outside = self.trips[0];
-        let share = is_split.clone().scaled(self.shape.variable_bytes(self.work) / SHARE_RATE);
+        let share = is_split.clone().scaled(self.share());
         let [mut busy, mut alone] =
             [outside.busy, outside.alone].map(|own| share.clone().plus(N::of(own)));
         let (mut power, mut excess) = (N::of(outside.power), None);
@@ -169,7 +172,7 @@ impl<'a> Cost<'a> {
     }
 }
 
-/// The greater of two times, and a percentage of the lesser.
-fn blend<N: Count>(x: N, y: N, shows: u64) -> N {
-    x.clone().most(y.clone()).plus(x.least(y).over(N::of(100 / shows)))
+/// The time of a CU's work beside memory's.
+fn overlapped<N: Count>(x: N, y: N) -> N {
+    x.clone().most(y.clone()).plus(x.least(y).over(N::of(100 / SHOWS_BESIDE_MEMORY)))
 }

@@ -1,10 +1,43 @@
 //! Picks the few candidates that, between them, are nearest the best on every problem.
 
+use std::collections::BTreeSet;
+
 /// A candidate's cost on each problem, in 1024ths of the least that any candidate has there.
 pub(super) type Regrets = Vec<u64>;
 
-/// A member must lower the mean regret by this much, about 0.6%, to be worth its build time.
-const LEAST_GAIN: u64 = 6;
+/// A member must lower the mean regret by this much, about 0.3%, to be worth its build time.
+const LEAST_GAIN: u64 = 3;
+/// Stands for a problem that a candidate cannot take.
+const REFUSED: u64 = 1 << 20;
+/// Each loss beyond this one, 10%, counts three times, as a few large ones are worse than many small.
+const TOLERABLE: u64 = 1126;
+
+pub(super) fn regrets(cycles: &[u64], least: &[u64]) -> Regrets {
+    let regret = |(&own, &least): (&u64, &u64)| {
+        let ratio = (u128::from(own) * 1024 / u128::from(least)).min(REFUSED.into()) as u64;
+        ratio + 2 * ratio.saturating_sub(TOLERABLE)
+    };
+    cycles.iter().zip(least).map(regret).collect()
+}
+
+/// The indices of up to `count` candidates, taken in turn from each problem's best.
+pub(super) fn shortlist(cycles: &[Vec<u64>], count: usize) -> BTreeSet<usize> {
+    let ranking = |problem: usize| {
+        let mut order: Vec<usize> = (0..cycles.len()).collect();
+        order.sort_by_key(|&index| cycles[index][problem]);
+        order
+    };
+    let rankings: Vec<Vec<usize>> = (0..cycles.first().map_or(0, Vec::len)).map(ranking).collect();
+    let mut chosen = BTreeSet::new();
+    for index in (0..cycles.len()).flat_map(|place| rankings.iter().map(move |order| order[place]))
+    {
+        if chosen.len() == count {
+            break;
+        }
+        chosen.insert(index);
+    }
+    chosen
+}
 
 /// The total regret if each problem takes the best of `floor` and `more`.
 fn total(floor: &[u64], more: &[u64]) -> u64 {
@@ -61,7 +94,14 @@ mod tests {
     }
 
     #[test]
+    fn a_shortlist_has_every_winner_before_any_runner_up() {
+        let cycles = [vec![2, 2], vec![1, 9], vec![9, 1], vec![3, 3]];
+        assert_eq!(shortlist(&cycles, 2), [1, 2].into());
+        assert_eq!(shortlist(&cycles, 3), [0, 1, 2].into());
+    }
+
+    #[test]
     fn a_slight_gain_is_not_worth_a_member() {
-        assert_eq!(pick(&[1028, 1024], &[vec![1024, 1024]], 7), []);
+        assert_eq!(pick(&[1026, 1024], &[vec![1024, 1024]], 7), []);
     }
 }

@@ -9,6 +9,8 @@ pub(super) struct Machine {
     pub units: u64,
     /// Bytes that the whole chip reads from memory.
     pub memory_rate: u64,
+    /// Bytes that the whole chip adds to memory atomically.
+    pub atomic_rate: u64,
     /// The power that busy matrix pipes would draw at the boost clock, over what they can get.
     pub power_demand: u64,
     pub lanes: u64,
@@ -41,6 +43,8 @@ impl Machine {
             target,
             units,
             memory_rate,
+            // As measured on the MI300X and the MI355X, whose memories differ more.
+            atomic_rate: (memory_rate / 2).min(600),
             power_demand,
             lanes: chip.lanes.into(),
             registers: chip.register_file.into(),

@@ -3,6 +3,7 @@
 use super::machine::{Machine, SIMDS};
 use super::work::Work;
 use crate::ir::{DimId, Kernel, Op, Role};
+use crate::plan::search::Sketch;
 use crate::{Compiled, Mover, Options};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,10 +12,10 @@ const SIDES: [u64; 7] = [16, 32, 64, 96, 128, 192, 256];
 const ODD_SIDES: [u64; 3] = [48, 160, 224];
 /// Without matrices: tiles along rows, and across them.
 const ALONG_ROWS: [u64; 9] = [16, 32, 64, 128, 256, 512, 1024, 2048, 4096];
-const ACROSS_ROWS: [u64; 5] = [1, 4, 16, 64, 256];
+const ACROSS_ROWS: [u64; 6] = [1, 4, 16, 64, 256, 512];
 const ELEMENTS: std::ops::RangeInclusive<u64> = 512..=16384;
-/// The most bytes of operands in one trip of a deepened tile, and in a row of it.
-const TRIP_BYTES: u64 = 48 << 10;
+/// The most bytes of operands in one trip of a deepened tile, and in a row of the narrowest.
+const TRIP_BYTES: u64 = 64 << 10;
 const ROW_BYTES: u64 = 512;
 const LEAST_CHAIN_DEPTH: u64 = 32;
 /// Tiles along the dimensions that are like a head of attention.
@@ -42,11 +43,18 @@ pub(super) struct Shape {
 
 impl Shape {
     pub fn of(compiled: &Compiled, dims: usize, machine: &Machine) -> Self {
-        let Compiled { options, report, abi, .. } = compiled;
+        let Compiled { options, report, abi, target, .. } = compiled;
+        let (waves, registers) = (abi.block / target.wave_size(), report.vgprs + report.agprs);
+        let sketch =
+            Sketch { options: options.clone(), waves, registers, lds_bytes: report.lds_bytes };
+        Self::sketched(&sketch, dims, machine)
+    }
+
+    pub fn sketched(sketch: &Sketch, dims: usize, machine: &Machine) -> Self {
+        let (options, wave_count) = (&sketch.options, sketch.waves.into());
         let by_dim = |map: &BTreeMap<DimId, u32>| {
             (0..dims).map(|dim| map.get(&DimId(dim)).map_or(1, |&n| n.into())).collect()
         };
-        let wave_count = u64::from(abi.block) / machine.lanes;
         let copies = options
             .load
             .values()
@@ -56,12 +64,16 @@ impl Shape {
             Some(2) if copies => options.lds_buffers.unwrap_or(1).max(2) - 1,
             Some(_) => 1,
         };
-        let (registers, lds_bytes) = (report.vgprs + report.agprs, report.lds_bytes.into());
         Self {
             tile: by_dim(&options.tile),
             waves: by_dim(&options.waves),
             wave_count,
-            resident: resident(machine, wave_count, registers.into(), lds_bytes),
+            resident: resident(
+                machine,
+                wave_count,
+                sketch.registers.into(),
+                sketch.lds_bytes.into(),
+            ),
             ahead: ahead.into(),
             copies,
             skips_lds: !options.load.is_empty()
@@ -70,7 +82,7 @@ impl Shape {
         }
     }
 
-    /// What the planner will probably make of another tile.
+    /// What the planner will probably make of another tile. It is far quicker than asking.
     fn guessed(&self, tile: Vec<u64>, work: &Work, machine: &Machine) -> Self {
         let mut shape = Self { waves: vec![1; tile.len()], tile, ..self.clone() };
         if let Some(first) = work.products().next() {
@@ -119,6 +131,19 @@ impl Shape {
 
     pub fn volume(&self, dims: &[DimId]) -> u64 {
         dims.iter().map(|dim| self.tile[dim.0]).product()
+    }
+
+    /// How many waves compute each element of a product's result. Waves that differ only along another
+    /// dimension divide it too, unless a later product contracts the dimension that they would divide.
+    pub fn repeats(&self, free: [DimId; 2], work: &Work) -> u64 {
+        let spare = self.wave_count / free.iter().map(|dim| self.waves[dim.0]).product::<u64>();
+        let is_divisible = |dim: &DimId| {
+            self.waves[dim.0] == 1
+                && work.products().all(|later| !later.is_chained || later.depth != *dim)
+        };
+        let fragments =
+            free.into_iter().filter(is_divisible).map(|dim| self.tile[dim.0] / 16).max();
+        (spare / fragments.unwrap_or(1).max(1)).max(1)
     }
 
     /// The bytes of the variables that pass from trip to trip.
@@ -229,7 +254,7 @@ fn sides(work: &Work, options: &Options, dim: DimId, usual: u64) -> Vec<u64> {
 }
 
 /// A thin tile keeps memory busy only if it is deep, but a shallow one leaves room for more
-/// workgroups. This gives the two deepest that fit.
+/// workgroups. This gives each depth that fits.
 fn depths(
     mut tile: Vec<u64>,
     walked: &[DimId],
@@ -244,14 +269,14 @@ fn depths(
     while !walked.is_empty() && shapes.len() < 4 {
         walked.iter().for_each(|dim| tile[dim.0] *= 2);
         let deeper = shape(tile.clone());
-        let row_bits = work
-            .products()
-            .flat_map(|product| product.lds_bits.map(|bits| bits * tile[product.depth.0]));
-        let shortest = row_bits.filter(|&bits| bits > 0).min();
-        if deeper.staged_bytes(work) > TRIP_BYTES || shortest > Some(8 * ROW_BYTES) {
+        let streamed = work.products().filter(|product| walked.contains(&product.depth));
+        let row_bits =
+            streamed.flat_map(|product| product.lds_bits.map(|bits| bits * tile[product.depth.0]));
+        let narrowest = row_bits.filter(|&bits| bits > 0).min();
+        if deeper.staged_bytes(work) > TRIP_BYTES || narrowest > Some(8 * ROW_BYTES) {
             break;
         }
         shapes.push(deeper);
     }
-    shapes.split_off(shapes.len().saturating_sub(2))
+    shapes
 }

@@ -5,39 +5,36 @@ use super::shapes::Shape;
 use super::work::{Access, Phase, Work};
 
 /// Cycles for a load that nothing hides.
-const LATENCY: u64 = 1008;
+const LATENCY: u64 = 1069;
 /// The least cycles for a trip whose loads were issued a trip earlier.
-const PREFETCHED_LATENCY: u64 = 1182;
+const PREFETCHED_LATENCY: u64 = 1150;
 /// Cycles for each further load of a wave that does not issue them together.
-const SERIAL_LOAD: u64 = 165;
-const SHOWS_SERIAL: u64 = 100;
+const SERIAL_LOAD: u64 = 203;
 /// Bytes that a CU loads or stores in a cycle.
-const LOAD_RATE: u64 = 53;
-const STORE_RATE: u64 = 35;
+const ACCESS_RATE: u64 = 53;
+/// The same for atomic additions.
+const ADD_RATE: u64 = 4;
 /// The same for loads in the layout of a matrix operand, which use parts of many cache lines.
-const FRAGMENT_LOAD_RATE: u64 = 34;
-/// Bytes that a CU writes to LDS in a cycle.
-const LDS_WRITE_RATE: u64 = 4508;
+const FRAGMENT_LOAD_RATE: u64 = 29;
 /// Issue cycles of a wave's setup, and of each trip's bookkeeping.
-const SETUP: u64 = 407;
-const TRIP: u64 = 2;
+const SETUP: u64 = 389;
+const TRIP: u64 = 27;
 /// Cycles for which a workgroup stands still in each trip, and for each reduction.
-const TRIP_STALL: u64 = 1;
-const REDUCTION_STALL: u64 = 527;
+const TRIP_STALL: u64 = 7;
+const REDUCTION_STALL: u64 = 339;
 /// How far the lesser demands on a CU show beside the greatest, from 0 for not at all to 100 for as
-/// in a root of squares: with other workgroups to hide them, and without.
-const SHOWS_IN_COMPANY: u64 = 55;
-const SHOWS_ALONE: u64 = 53;
+/// in a root of squares.
+const SHOWS_BESIDE_GREATEST: u64 = 27;
 /// Cycles for which a wave cannot issue while 16 bytes a lane go to LDS: through its registers, or past them.
-const STAGING: u64 = 99;
-const COPYING: u64 = 1;
+const STAGING: u64 = 101;
+const COPYING: u64 = 34;
 /// Cycles for each of a wave's loads in a last, partial tile, which is not pipelined.
-const TAIL_LOAD: u64 = 15;
+const TAIL_LOAD: u64 = 125;
 /// The percentage of the loads in flight that a pipeline's start waits for.
-const FILL: u64 = 47;
+const FILL: u64 = 60;
 /// Power limits the clock, so work costs time wherever it runs: this percentage of a matrix cycle on a
 /// chip whose demand is 1.
-const MATRIX_POWER: u64 = 15;
+const MATRIX_POWER: u64 = 20;
 /// A row of a tile costs at least this many bytes.
 const LEAST_ROW: u64 = 64;
 
@@ -64,30 +61,35 @@ fn traffic(accesses: &[Access], shape: &Shape) -> u64 {
 }
 
 /// The time of several demands on different units, which never overlap perfectly.
-fn combined(demands: [u64; 4], shows: u64) -> u64 {
+fn combined(demands: [u64; 4]) -> u64 {
     let greatest = demands.into_iter().max().unwrap_or(0);
     let root = demands.iter().map(|demand| demand * demand).sum::<u64>().isqrt();
-    greatest + (root - greatest) * shows / 100
+    greatest + (root - greatest) * SHOWS_BESIDE_GREATEST / 100
 }
 
 impl Trip {
     pub fn of(work: &Work, phase: &Phase, is_loop: bool, shape: &Shape, machine: &Machine) -> Self {
         let (mut matrix, mut lds) = (0, 0);
         for product in &phase.products {
-            matrix +=
-                shape.volume(&[product.free[0], product.free[1], product.depth]) / product.rate;
+            let (terms, repeats) = (
+                [product.free[0], product.free[1], product.depth],
+                shape.repeats(product.free, work),
+            );
+            matrix += shape.volume(&terms) * repeats / product.rate;
             for side in (0..2).filter(|_| !shape.skips_lds) {
                 let bytes =
                     shape.volume(&[product.free[side], product.depth]) * product.lds_bits[side] / 8;
-                let readers = shape.waves[product.free[1 - side].0];
-                lds += bytes * readers / machine.lds_read_rate + bytes / LDS_WRITE_RATE;
+                let readers = shape.waves[product.free[1 - side].0] * repeats;
+                lds += bytes * readers / machine.lds_read_rate;
             }
         }
         let threads = shape.wave_count * machine.lanes;
-        let each = phase
-            .arithmetic
-            .iter()
-            .map(|(dims, cycles)| shape.volume(dims).div_ceil(threads) * cycles);
+        let each = phase.arithmetic.iter().map(|(dims, cycles)| {
+            let shaped =
+                work.products().find(|product| product.free.iter().all(|dim| dims.contains(dim)));
+            let repeats = shaped.map_or(1, |product| shape.repeats(product.free, work));
+            (shape.volume(dims) * repeats).div_ceil(threads) * cycles
+        });
         let overhead = if is_loop { TRIP } else { SETUP } * machine.issue[0] / 4;
         let (loaded, stored) = (traffic(&phase.loads, shape), traffic(&phase.stores, shape));
         let loads = loaded.div_ceil(16 * threads);
@@ -98,9 +100,10 @@ impl Trip {
         };
         let issue =
             (each.sum::<u64>() + overhead + staging) * shape.wave_count / SIMDS + matrix / 4;
-        let memory = loaded / if shape.skips_lds { FRAGMENT_LOAD_RATE } else { LOAD_RATE }
-            + stored / STORE_RATE;
-        let busy = combined([matrix, issue, lds, memory], SHOWS_IN_COMPANY);
+        let memory = loaded / if shape.skips_lds { FRAGMENT_LOAD_RATE } else { ACCESS_RATE }
+            + stored / ACCESS_RATE
+            + traffic(&phase.adds, shape) / ADD_RATE;
+        let busy = combined([matrix, issue, lds, memory]);
         // A small workgroup leaves SIMDs idle, and a large one hides its own stalls.
         let narrow = |cycles: u64| cycles * SIMDS / shape.wave_count.min(SIMDS);
         let demands = [narrow(matrix), narrow(issue), lds, memory];
@@ -111,12 +114,11 @@ impl Trip {
             true if shape.wave_count > SIMDS => {
                 (busy + stalls / 2).max(PREFETCHED_LATENCY / shape.ahead)
             }
-            true => (combined(demands, SHOWS_ALONE) + stalls + serial * SHOWS_SERIAL / 100)
-                .max(PREFETCHED_LATENCY / shape.ahead),
+            true => (combined(demands) + stalls + serial).max(PREFETCHED_LATENCY / shape.ahead),
             false if is_loop => demands.iter().sum::<u64>() + stalls + LATENCY + serial,
             false => {
                 let first = work.phases.get(1).map_or(0, |walk| traffic(&walk.loads, shape));
-                let fill = first * shape.ahead / LOAD_RATE * FILL / 100;
+                let fill = first * shape.ahead / ACCESS_RATE * FILL / 100;
                 demands.iter().sum::<u64>() + stalls + 2 * LATENCY + serial + fill
             }
         };

@@ -35,6 +35,8 @@ pub(super) struct Phase {
     pub products: Vec<Product>,
     pub loads: Vec<Access>,
     pub stores: Vec<Access>,
+    /// The stores that add atomically.
+    pub adds: Vec<Access>,
     /// The dimensions of each other operation, and its cycles for one wave.
     pub arithmetic: Vec<(Vec<DimId>, u64)>,
     pub reductions: u64,
@@ -136,7 +138,8 @@ impl<'k> Work<'k> {
                 Statement::Loop(walk) => work.enter(walk, phase(loops.len()), &origins),
                 Statement::Store(store) => {
                     let access = work.access(store.tensor, &store.at, store.value, &origins);
-                    work.phases[phase(loops.len())].stores.push(access);
+                    let Phase { stores, adds, .. } = &mut work.phases[phase(loops.len())];
+                    if store.adds { adds } else { stores }.push(access);
                 }
                 &Statement::Let(id) => {
                     let depth = origins.depth(id, &loops);
@@ -245,7 +248,9 @@ impl<'k> Work<'k> {
     }
 
     pub fn accesses(&self) -> impl Iterator<Item = &Access> {
-        self.phases.iter().flat_map(|phase| phase.loads.iter().chain(&phase.stores))
+        self.phases
+            .iter()
+            .flat_map(|phase| phase.loads.iter().chain(&phase.stores).chain(&phase.adds))
     }
 
     pub fn multiplies(&self) -> bool {

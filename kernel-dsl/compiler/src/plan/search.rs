@@ -3,13 +3,12 @@
 use super::check::MAX_THREADS;
 use super::estimate::{MARGIN, Needs, needs};
 use super::fit::check_choices;
-
-use super::{Choices, Request};
+use super::{Choices, Plan, Request};
 use crate::analysis::{Access, Dot, gcd};
 use crate::ir::{DimId, ParamId, Role};
 use crate::layout::blocked::LINE_BYTES;
 use crate::target::{Chip, Mma};
-use crate::{FallbackLoop, MainLoop, Mover};
+use crate::{FallbackLoop, MainLoop, Mover, Options};
 use std::collections::BTreeSet;
 
 /// How much is given up in order to fit.
@@ -35,6 +34,14 @@ const SHORT_STEP: u32 = 96;
 
 /// The most instruction tiles in a result whose operands are loaded straight into registers.
 const FEW_FRAGMENTS: u32 = 2;
+
+/// A kernel's options and resources: as compiled, or as estimated before that.
+pub(crate) struct Sketch {
+    pub options: Options,
+    pub waves: u32,
+    pub registers: u32,
+    pub lds_bytes: u32,
+}
 
 /// Sets of choices to try in turn. The last one is the least demanding, so its error is the one
 /// to report.
@@ -71,6 +78,22 @@ pub(crate) fn candidates(request: Request<'_>) -> impl Iterator<Item = Choices> 
             offered.push(choices.clone());
             fresh
         })
+}
+
+/// What would be tried first for a request whose tile is given, unless by the estimate nothing fits
+/// whose trips overlap.
+pub(crate) fn sketch(request: Request) -> Option<Sketch> {
+    let tile = &output_tiles(request)[0];
+    let mut efforts = [Effort::Full, Effort::Lean, Effort::Shallow].into_iter();
+    let choices =
+        efforts.find_map(|effort| ranked(request, tile, effort, true).into_iter().next())?;
+    let needs = needs(request, &choices, &check_choices(request, &choices).ok()?);
+    Some(Sketch {
+        waves: choices.wave_count,
+        registers: needs.registers + MARGIN,
+        lds_bytes: needs.lds_bytes,
+        options: Plan::new(request, choices).ok()?.options(),
+    })
 }
 
 /// The loops beside the steady one may be all that does not fit: one stages what the steady one
