@@ -55,9 +55,9 @@ impl<'a> Space<'a> {
             let split_k = (!ir.loops().is_empty()).then(|| call.splits());
             seeds.push(Options { tile: chosen.tile.clone(), split_k, ..Options::default() });
             seeds.extend(chosen.splits_at_launch.then(|| Options {
-                split_k,
-                splits_at_launch: false,
-                ..chosen.clone()
+                tile: chosen.tile.clone(),
+                splits_at_launch: true,
+                ..Options::default()
             }));
         }
         for member in self.untuned.members(target)? {
@@ -99,6 +99,9 @@ impl<'a> Space<'a> {
         if let Some(splits) = asked.split_k {
             let others = [splits / 2, splits * 3 / 4, (splits * 4).div_ceil(3), splits * 2];
             others.into_iter().filter(|&n| n > 0).for_each(|n| vary(&|o| o.split_k = Some(n)));
+        }
+        if asked.splits_at_launch {
+            vary(&|o| (o.split_k, o.splits_at_launch) = (Some(1), false));
         }
         if chosen.prefetch_global.is_some() {
             beside(&[1, 2, 3, 4], chosen.lds_buffers)

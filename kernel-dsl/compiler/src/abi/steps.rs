@@ -52,18 +52,33 @@ impl Builder {
     }
 }
 
+/// An order in which neighbours mostly have the same operator, and do not wait for each other.
+fn in_runs(steps: &[(Operator, Slot, Slot)]) -> Vec<usize> {
+    let mut depths: Vec<u32> = Vec::with_capacity(steps.len());
+    for &(_, x, y) in steps {
+        let depth = |(list, index): Slot| if list == 2 { depths[index as usize] + 1 } else { 0 };
+        depths.push(depth(x).max(depth(y)));
+    }
+    let mut order = Vec::from_iter(0..steps.len());
+    order.sort_by_key(|&step| (depths[step], steps[step].0 as u8));
+    order
+}
+
 impl<'a> FromIterator<&'a Formula> for Steps {
     fn from_iter<I: IntoIterator<Item = &'a Formula>>(formulas: I) -> Self {
         let mut builder = Builder::default();
         let results: Vec<Slot> = formulas.into_iter().map(|formula| builder.add(formula)).collect();
         let Builder { leaves, steps, .. } = builder;
         let starts = [0, leaves.constants.len(), leaves.constants.len() + leaves.inputs.len()];
-        let number = |(list, index): Slot| starts[list] as u32 + index;
+        let order = in_runs(&steps);
+        let mut places = vec![0; steps.len()];
+        (0..).zip(&order).for_each(|(place, &step)| places[step] = place);
+        let number = |(list, index): Slot| {
+            starts[list] as u32 + if list == 2 { places[index as usize] } else { index }
+        };
+        let renumbered = |(operator, x, y)| (operator, number(x), number(y));
         Self {
-            steps: steps
-                .into_iter()
-                .map(|(operator, x, y)| (operator, number(x), number(y)))
-                .collect(),
+            steps: order.iter().map(|&step| renumbered(steps[step])).collect(),
             results: results.into_iter().map(number).collect(),
             ..leaves
         }
@@ -79,14 +94,43 @@ impl Steps {
         slots.extend_from_slice(&self.constants);
         slots.extend(self.inputs.iter().map(|input| input.evaluate(extents, stride)));
         slots.resize(end, 0);
-        for (at, &(operator, x, y)) in (first..end).zip(&self.steps) {
-            slots[at] = operator.on(slots[x as usize], slots[y as usize]);
+        let mut run = Run { slots: &mut slots, at: first, steps: &self.steps };
+        while let Some(&(operator, ..)) = run.steps.first() {
+            match operator {
+                Operator::Add => run.advance(Operator::Add),
+                Operator::Sub => run.advance(Operator::Sub),
+                Operator::Mul => run.advance(Operator::Mul),
+                Operator::Div => run.advance(Operator::Div),
+                Operator::Min => run.advance(Operator::Min),
+                Operator::Max => run.advance(Operator::Max),
+            }
         }
         for &result in &self.results {
             slots.push(slots[result as usize]);
         }
         slots.drain(..end);
         slots
+    }
+}
+
+/// The steps that are left, and the slot of the first.
+struct Run<'a> {
+    slots: &'a mut [u64],
+    at: usize,
+    steps: &'a [(Operator, u32, u32)],
+}
+
+impl Run<'_> {
+    /// Does the next steps that have this operator. Each launch does hundreds, and a loop for each
+    /// operator spares them a jump each.
+    #[inline(always)]
+    fn advance(&mut self, operator: Operator) {
+        while let [(own, x, y), rest @ ..] = self.steps
+            && *own == operator
+        {
+            self.slots[self.at] = operator.on(self.slots[*x as usize], self.slots[*y as usize]);
+            (self.at, self.steps) = (self.at + 1, rest);
+        }
     }
 }
 

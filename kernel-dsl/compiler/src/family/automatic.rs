@@ -43,7 +43,7 @@ pub(super) fn compile(
     }
     let large = back_end(kernel, &common, target)?;
     let canonical = canonical(kernel, options)?;
-    let work = Work::of(&canonical, options.precision, &machine);
+    let work = Work::of(&canonical, options, &machine);
     let Options { sizes, invariant, .. } = options.clone();
     let view = Options { sizes, invariant, ..common };
     let search = Search::new(kernel, &work, &machine, view, &large);
@@ -53,7 +53,7 @@ pub(super) fn compile(
     let extents = extents(&resolved, &search.options);
     let priced = members.into_iter().map(|member| {
         let cost = search.cost_of(&member);
-        (member, cost.cycles(&extents, cost.memory(&extents)), cost.splits(&extents))
+        (member, cost.cycles(&extents, cost.memory(&extents)), cost.sharing(&extents))
     });
     Ok(Family::new(priced.collect()))
 }

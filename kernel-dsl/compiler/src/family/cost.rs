@@ -13,13 +13,12 @@ use crate::ir::DimId;
 
 /// Cycles from a launch to its first instruction, and from its last to the next launch.
 const LAUNCH: u64 = 5434;
-/// Cycles between one workgroup's end and the start of the next in its place.
-const DISPATCH: u64 = 3746;
 /// The percentage of the lesser of a CU's time and memory's that shows beside the greater.
 const SHOWS_BESIDE_MEMORY: u64 = 20;
-/// Bytes that a CU gets from L2 in a cycle when all ask, and bytes that hold up its other work for one.
-const L2_RATE: u64 = 72;
-const L2_CONTENTION_RATE: u64 = 332;
+/// Bytes that a CU gets from L2 in a cycle when all ask.
+const L2_RATE: u64 = 64;
+/// Requests to L2 queue behind each other. The time doubles where the square of a CU's bytes in a cycle is this.
+const L2_CONTENTION: u64 = 6700;
 /// Cycles for splits to meet, and bytes of partial results that the last one reads in a cycle.
 const MEETING: u64 = 2829;
 const PARTIALS_RATE: u64 = 33;
@@ -30,6 +29,15 @@ const SHARE_RATE: u64 = 7;
 /// The most workgroups on a CU that splitting aims for.
 const CROWD: u64 = 4;
 const MAX_SPLITS: u64 = 256;
+
+/// How a launch shares its output tiles among workgroups.
+pub(super) struct Sharing<N> {
+    /// The first tiles, which have one workgroup each.
+    pub whole: N,
+    /// The others, and the workgroups that share each one's walk.
+    pub rest: N,
+    pub splits: N,
+}
 
 /// The cost of one shape.
 pub(super) struct Cost<'a> {
@@ -63,23 +71,49 @@ impl<'a> Cost<'a> {
         self.tiles(kernel.dim_ids().filter(|&dim| kernel[dim].role.is_in_grid()), extents)
     }
 
-    /// The number of splits: enough to fill the chip, while reading their results stays worthwhile.
-    pub fn splits<N: Count>(&self, extents: &[N]) -> N {
-        let (Some(phase), None) = (self.work.phases.get(1), self.shape.splits) else {
-            return N::of(self.shape.splits.unwrap_or(1));
+    /// How many workgroups a CU needs to be busy, as far as it has room.
+    fn company(&self) -> u64 {
+        let trip = self.trips[self.trips.len() - 1];
+        (trip.alone / trip.busy.max(1)).clamp(1, self.shape.resident.min(CROWD))
+    }
+
+    /// Rounds that fill the chip need no splitting, so only the last round's tiles are split.
+    pub fn sharing<N: Count>(&self, extents: &[N]) -> Sharing<N> {
+        let (tiles, round) = (self.output_tiles(extents), self.machine.units * self.company());
+        let whole = match self.shape.splits {
+            None if !self.work.has_invariants => {
+                tiles.clone().beyond(N::of(1)).over(N::of(round)).scaled(round)
+            }
+            _ => N::of(0),
         };
-        let (trips, trip) = (self.tiles(phase.walks.iter().copied(), extents), self.trips[1]);
-        let company = (trip.alone / trip.busy.max(1)).clamp(1, self.shape.resident.min(CROWD));
-        let room =
-            N::of(self.machine.units * company).over(self.output_tiles(extents).most(N::of(1)));
+        let rest = tiles.combine(Operator::Sub, whole.clone());
+        let splits = match (self.work.phases.get(1), self.shape.splits) {
+            (Some(phase), None) => self.splits(phase, rest.clone(), extents),
+            (_, fixed) => N::of(fixed.unwrap_or(1)),
+        };
+        Sharing { whole, rest, splits }
+    }
+
+    /// Enough splits of some tiles to fill the chip, while reading their results stays worthwhile.
+    fn splits<N: Count>(&self, phase: &Phase, tiles: N, extents: &[N]) -> N {
+        let (trips, alone) =
+            (self.tiles(phase.walks.iter().copied(), extents), self.trips[1].alone.max(1));
+        // A short walk is over before its splits could have met.
+        let fewest = (MEETING + self.share() + 3 * self.partials) * 3 / 2 / alone;
+        let allowed = trips.clone().beyond(N::of(fewest)).scaled(MAX_SPLITS).least(trips.clone());
+        // Tiles that fill up to two thirds of a round are done in two rounds of thirds.
+        let round = self.machine.units * self.company();
+        let halves = N::of(2 * round).over(tiles.most(N::of(1)));
+        let thirds = halves
+            .clone()
+            .least(trips.clone().scaled(3).over(N::of(2 * fewest + 1)))
+            .over(N::of(3));
+        let room = halves.over(N::of(2)).most(thirds.least(N::of(1)).scaled(3));
         // The best number is the root of this ratio. Two tangents stand in for the root.
-        let ratio = |tangent: u64| (2 * tangent * self.partials * 16 / trip.alone.max(1)).max(1);
+        let ratio = |tangent: u64| (2 * tangent * self.partials * 16 / alone).max(1);
         let root = |tangent: u64| {
             trips.clone().scaled(16).over(N::of(ratio(tangent))).plus(N::of(tangent / 2))
         };
-        // A short walk is over before its splits could have met.
-        let fewest = (MEETING + self.share() + 3 * self.partials) * 3 / 2 / trip.alone.max(1);
-        let allowed = trips.clone().beyond(N::of(fewest)).scaled(MAX_SPLITS).least(trips.clone());
         room.least(root(4)).least(root(24)).least(allowed).least(N::of(MAX_SPLITS)).most(N::of(1))
     }
 
@@ -112,63 +146,64 @@ impl<'a> Cost<'a> {
     }
 
     pub fn cycles<N: Count>(&self, extents: &[N], memory: N) -> N {
-        let (splits, units) = (self.splits(extents), self.machine.units);
-        let is_split = splits.clone().beyond(N::of(1)).least(N::of(1));
-        let [busy, alone, longest, power] = self.workgroup(extents, &splits, &is_split);
-        let workgroups = self.output_tiles(extents).times(splits.clone());
+        let (Sharing { whole, rest, splits }, units) = (self.sharing(extents), self.machine.units);
+        let (unsplit, is_split) = (N::of(1), splits.clone().beyond(N::of(1)).least(N::of(1)));
+        let earlier =
+            whole
+                .clone()
+                .over(N::of(units))
+                .times(self.workgroup(extents, &unsplit, |trip| trip.steady));
+        let workgroups = rest.times(splits.clone());
+        let steady = self.workgroup(extents, &splits, |trip| trip.steady);
+        let alone = self.workgroup(extents, &splits, |trip| trip.alone);
+        let share = is_split.clone().scaled(self.share());
+        let crowded = workgroups.clone().parts(units).times(steady.plus(share.clone()));
+        let longest = if self.work.phases.iter().any(|phase| phase.is_uneven) {
+            alone.scaled(2)
+        } else {
+            alone
+        };
+        let own = earlier.plus(crowded.most(longest.plus(share).plus(self.tails(extents))));
+
         let phases = &self.work.phases;
         let loaded = phases[1..].iter().map(|phase| self.moved(phase, &phase.loads, extents));
         let added = phases.iter().map(|phase| self.moved(phase, &phase.adds, extents));
-        let streamed = loaded.fold(N::of(0), N::plus).over(N::of(8 * units));
+        let in_use = whole.plus(workgroups).least(N::of(units)).most(N::of(1));
+        let streamed = loaded.fold(N::of(0), N::plus).over(in_use.scaled(8));
         let atomics = added.fold(N::of(0), N::plus).over(N::of(8 * self.machine.atomic_rate));
         let memory = memory.most(streamed.clone().over(N::of(L2_RATE))).most(atomics);
-        // All rounds of workgroups but the last fill the chip. Each part gets its share of memory's time.
-        let (resident, slots) = (self.shape.resident, self.shape.resident * units);
-        let full_rounds = workgroups.clone().beyond(N::of(1)).over(N::of(slots));
-        let left = workgroups.clone().combine(Operator::Sub, full_rounds.clone().scaled(slots));
-        let last_memory =
-            memory.clone().times(left.clone()).over(workgroups.clone().most(N::of(1)));
-        let round = |company: N| company.times(busy.clone()).most(alone.clone());
-        let earlier = round(N::of(resident)).plus(N::of(DISPATCH / resident)).times(full_rounds);
-        let parts = [
-            (earlier, memory.combine(Operator::Sub, last_memory.clone())),
-            (round(left.parts(units)), last_memory),
-        ];
-        let [earlier, last] = parts.map(|(own, memory)| overlapped(own, memory));
+        let working = overlapped(own, memory);
+        let contention = streamed
+            .clone()
+            .times(streamed)
+            .over(working.clone().scaled(L2_CONTENTION).most(N::of(1)));
+
         let meeting = splits.scaled(self.partials).plus(N::of(MEETING)).times(is_split);
-        let power = workgroups
-            .times(power)
-            .over(N::of(units))
-            .plus(streamed.over(N::of(L2_CONTENTION_RATE)));
-        earlier.plus(last).most(longest).plus(meeting).plus(power).plus(N::of(LAUNCH))
+        let power =
+            self.output_tiles(extents).times(self.workgroup(extents, &unsplit, |trip| trip.power));
+        working.plus(contention).plus(meeting).plus(power.over(N::of(units))).plus(N::of(LAUNCH))
     }
 
-    /// One workgroup's average `busy` and `alone`, the longest one's `alone` if they differ, and `power`.
-    fn workgroup<N: Count>(&self, extents: &[N], splits: &N, is_split: &N) -> [N; 4] {
-        let outside = self.trips[0];
-        let share = is_split.clone().scaled(self.share());
-        let [mut busy, mut alone] =
-            [outside.busy, outside.alone].map(|own| share.clone().plus(N::of(own)));
-        let (mut power, mut excess) = (N::of(outside.power), None);
-        for (phase, trip) in self.work.phases.iter().zip(&self.trips).skip(1) {
+    /// One figure of a trip, summed over all that the average workgroup does.
+    fn workgroup<N: Count>(&self, extents: &[N], splits: &N, figure: fn(&Trip) -> u64) -> N {
+        let loops = self.work.phases.iter().zip(&self.trips).skip(1).map(|(phase, trip)| {
             let all = self.tiles(phase.walks.iter().copied(), extents);
             let own = all.plus(splits.clone().beyond(N::of(1))).over(splits.clone());
-            if let Some(dim) = phase.walks.last().filter(|_| trip.tail > 0) {
-                let (extent, tile) = (extents[dim.0].clone(), self.shape.tile[dim.0]);
-                let is_ragged =
-                    extent.clone().parts(tile).combine(Operator::Sub, extent.over(N::of(tile)));
-                alone = alone.plus(is_ragged.scaled(trip.tail));
-            }
-            let total = |each: u64| own.clone().scaled(each.saturating_mul(phase.half_trips) / 2);
-            busy = busy.plus(total(trip.busy));
-            alone = alone.plus(total(trip.alone));
-            power = power.plus(total(trip.power));
-            if phase.is_uneven {
-                excess = Some(excess.unwrap_or(N::of(0)).plus(total(trip.alone)));
-            }
-        }
-        let longest = excess.map_or(N::of(0), |excess| alone.clone().plus(excess));
-        [busy, alone, longest, power]
+            own.scaled(figure(trip).saturating_mul(phase.half_trips) / 2)
+        });
+        loops.fold(N::of(figure(&self.trips[0])), N::plus)
+    }
+
+    /// What the partial tiles at the ends of walks add.
+    fn tails<N: Count>(&self, extents: &[N]) -> N {
+        let tails = self.work.phases.iter().zip(&self.trips).filter_map(|(phase, trip)| {
+            let dim = phase.walks.last()?;
+            let (extent, tile) = (extents[dim.0].clone(), self.shape.tile[dim.0]);
+            let is_ragged =
+                extent.clone().parts(tile).combine(Operator::Sub, extent.over(N::of(tile)));
+            Some(is_ragged.scaled(trip.tail))
+        });
+        tails.fold(N::of(0), N::plus)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Picks the few candidates that, between them, are nearest the best on every problem.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
 
 /// A candidate's cost on each problem, in 1024ths of the least that any candidate has there.
 pub(super) type Regrets = Vec<u64>;
@@ -20,23 +20,18 @@ pub(super) fn regrets(cycles: &[u64], least: &[u64]) -> Regrets {
     cycles.iter().zip(least).map(regret).collect()
 }
 
-/// The indices of up to `count` candidates, taken in turn from each problem's best.
-pub(super) fn shortlist(cycles: &[Vec<u64>], count: usize) -> BTreeSet<usize> {
-    let ranking = |problem: usize| {
-        let mut order: Vec<usize> = (0..cycles.len()).collect();
-        order.sort_by_key(|&index| cycles[index][problem]);
-        order
-    };
-    let rankings: Vec<Vec<usize>> = (0..cycles.first().map_or(0, Vec::len)).map(ranking).collect();
-    let mut chosen = BTreeSet::new();
-    for index in (0..cycles.len()).flat_map(|place| rankings.iter().map(move |order| order[place]))
-    {
-        if chosen.len() == count {
-            break;
-        }
-        chosen.insert(index);
+/// The indices of the `count` candidates that are most often among a problem's best few.
+pub(super) fn shortlist(cycles: &[Vec<u64>], count: usize) -> Vec<usize> {
+    const POINTS: [u32; 5] = [16, 8, 4, 2, 1];
+    let (mut points, mut order) = (vec![0; cycles.len()], Vec::from_iter(0..cycles.len()));
+    for problem in 0..cycles.first().map_or(0, Vec::len) {
+        order.sort_unstable_by_key(|&index| (cycles[index][problem], index));
+        order.iter().zip(POINTS).for_each(|(&index, won)| points[index] += won);
     }
-    chosen
+    order.sort_unstable_by_key(|&index| (Reverse(points[index]), index));
+    order.truncate(count);
+    order.sort_unstable();
+    order
 }
 
 /// The total regret if each problem takes the best of `floor` and `more`.
@@ -94,10 +89,10 @@ mod tests {
     }
 
     #[test]
-    fn a_shortlist_has_every_winner_before_any_runner_up() {
+    fn a_shortlist_prefers_winners_to_a_steady_runner_up() {
         let cycles = [vec![2, 2], vec![1, 9], vec![9, 1], vec![3, 3]];
-        assert_eq!(shortlist(&cycles, 2), [1, 2].into());
-        assert_eq!(shortlist(&cycles, 3), [0, 1, 2].into());
+        assert_eq!(shortlist(&cycles, 2), [1, 2]);
+        assert_eq!(shortlist(&cycles, 3), [0, 1, 2]);
     }
 
     #[test]

@@ -22,7 +22,8 @@ use crate::driver::canonical;
 use crate::error::Result;
 use crate::ir::{DimId, Kernel};
 use crate::{Compiled, Options, Target};
-use cost::Cost;
+use cost::{Cost, Sharing};
+use count::Count;
 use machine::Machine;
 use serde::{Deserialize, Serialize};
 use shapes::Shape;
@@ -56,23 +57,24 @@ impl Family {
         compile(kernel, options, target, back_end)
     }
 
-    /// From each member, its cost and its number of splits.
-    fn new(mut priced: Vec<(Compiled, Formula, Formula)>) -> Self {
+    /// From each member, its cost and how it shares tiles among workgroups.
+    fn new(mut priced: Vec<(Compiled, Formula, Sharing<Formula>)>) -> Self {
         if let [(_, cost, _)] = &mut priced[..] {
             *cost = Formula::Number(0);
         }
-        for (member, _, splits) in &mut priced {
+        for (member, _, Sharing { whole, splits, .. }) in &mut priced {
+            let whole = whole.clone().times(splits.clone().beyond(1.into()).least(1.into()));
             member.abi.formulas_mut().for_each(|formula| {
                 formula.substitute(&|leaf| match leaf {
                     Formula::Splits => Some(splits.clone()),
-                    Formula::WholeTiles => Some(0.into()),
+                    Formula::WholeTiles => Some(whole.clone()),
                     _ => None,
                 })
             });
         }
         Self {
             costs: priced.iter().map(|each| &each.1).collect(),
-            splits: priced.iter().map(|each| &each.2).collect(),
+            splits: priced.iter().map(|each| &each.2.splits).collect(),
             members: priced.into_iter().map(|each| each.0).collect(),
         }
     }
@@ -88,7 +90,7 @@ impl Family {
     ) -> Vec<Options> {
         let machine = Machine::of(large.target);
         let Ok(canonical) = canonical(kernel, options) else { return Vec::new() };
-        let work = Work::of(&canonical, options.precision, &machine);
+        let work = Work::of(&canonical, options, &machine);
         let large = Shape::of(large, kernel.dims.len(), &machine);
         let sizes = problems
             .iter()
@@ -105,11 +107,20 @@ impl Family {
                         .iter()
                         .map(|extents| cost.cycles(extents, cost.memory(extents)))
                         .fold(0, u64::saturating_add);
-                    let splits = problems.iter().map(|extents| cost.splits(extents) as u32).min();
-                    let split_k = splits.filter(|_| work.phases.len() > 1);
+                    let sharings = || problems.iter().map(|extents| cost.sharing(extents));
+                    // No fixed number splits only the last round.
+                    let splits_at_launch =
+                        sharings().any(|sharing| sharing.whole > 0 && sharing.splits > 1);
+                    let splits = sharings().map(|sharing| sharing.splits as u32).min();
+                    let split_k = splits.filter(|_| work.phases.len() > 1 && !splits_at_launch);
                     (
                         total,
-                        Options { tile: cost.shape.tiles(kernel), split_k, ..Options::default() },
+                        Options {
+                            tile: cost.shape.tiles(kernel),
+                            split_k,
+                            splits_at_launch,
+                            ..Options::default()
+                        },
                     )
                 });
         let mut priced: Vec<_> = priced.collect();

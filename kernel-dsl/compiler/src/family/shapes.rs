@@ -4,7 +4,7 @@ use super::machine::{Machine, SIMDS};
 use super::work::Work;
 use crate::ir::{DimId, Kernel, Op, Role};
 use crate::plan::search::Sketch;
-use crate::{Compiled, Mover, Options};
+use crate::{Compiled, FallbackLoop, Mover, Options};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Sides of a matrix tile. With `sizes` the extents are known, so odder ones can fit them.
@@ -17,7 +17,7 @@ const ELEMENTS: std::ops::RangeInclusive<u64> = 512..=16384;
 /// The most bytes of operands in one trip of a deepened tile, and in a row of the narrowest.
 const TRIP_BYTES: u64 = 64 << 10;
 const ROW_BYTES: u64 = 512;
-const LEAST_CHAIN_DEPTH: u64 = 32;
+const LEAST_CHAIN_DEPTH: u64 = 16;
 /// Tiles along the dimensions that are like a head of attention.
 const HEADS: [u64; 3] = [64, 128, 256];
 const MAX_TILE: u64 = 4096;
@@ -37,6 +37,8 @@ pub(super) struct Shape {
     /// Operands go from memory to LDS without passing through registers; or never pass through LDS.
     pub copies: bool,
     pub skips_lds: bool,
+    /// How many ways of overlapping work the planner gave up, to fit in the registers.
+    pub shortcuts: u64,
     /// `None` if each launch chooses.
     pub splits: Option<u64>,
 }
@@ -64,6 +66,11 @@ impl Shape {
             Some(2) if copies => options.lds_buffers.unwrap_or(1).max(2) - 1,
             Some(_) => 1,
         };
+        let shortcuts = [
+            options.skew == Some(0),
+            options.prefetch_local == Some(0),
+            options.fallback_loop == Some(FallbackLoop::None),
+        ];
         Self {
             tile: by_dim(&options.tile),
             waves: by_dim(&options.waves),
@@ -76,6 +83,7 @@ impl Shape {
             ),
             ahead: ahead.into(),
             copies,
+            shortcuts: shortcuts.into_iter().map(u64::from).sum(),
             skips_lds: !options.load.is_empty()
                 && options.load.values().all(|&mover| mover == Mover::DirectToRegisters),
             splits: (!options.splits_at_launch).then_some(options.split_k.unwrap_or(1).into()),
@@ -84,7 +92,7 @@ impl Shape {
 
     /// What the planner will probably make of another tile. It is far quicker than asking.
     fn guessed(&self, tile: Vec<u64>, work: &Work, machine: &Machine) -> Self {
-        let mut shape = Self { waves: vec![1; tile.len()], tile, ..self.clone() };
+        let mut shape = Self { waves: vec![1; tile.len()], tile, shortcuts: 0, ..self.clone() };
         if let Some(first) = work.products().next() {
             let is_contracted = |dim: &DimId| work.products().any(|product| product.depth == *dim);
             for _ in 0..SIMDS.ilog2() {

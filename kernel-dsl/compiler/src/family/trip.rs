@@ -35,15 +35,20 @@ const FILL: u64 = 60;
 /// Power limits the clock, so work costs time wherever it runs: this percentage of a matrix cycle on a
 /// chip whose demand is 1.
 const MATRIX_POWER: u64 = 20;
+/// Cycles between one workgroup's end and the start of the next in its place.
+const DISPATCH: u64 = 2000;
+/// The percentage that each of a shape's shortcuts costs.
+const SHORTCUT: u64 = 8;
 /// A row of a tile costs at least this many bytes.
 const LEAST_ROW: u64 = 64;
 
 /// In cycles.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Trip {
-    /// With enough other workgroups to fill its stalls.
+    /// With enough other workgroups to fill its stalls, with none, and with those that fit on the CU.
     pub busy: u64,
     pub alone: u64,
+    pub steady: u64,
     pub power: u64,
     /// What a partial tile adds.
     pub tail: u64,
@@ -124,6 +129,9 @@ impl Trip {
         };
         let power = matrix * MATRIX_POWER * machine.power_demand / 100;
         let tail = if matrix == 0 { 0 } else { loads * TAIL_LOAD };
-        Self { busy, alone: alone.max(busy), power, tail }
+        let handicap = if is_loop && matrix > 0 { 100 + shape.shortcuts * SHORTCUT } else { 100 };
+        let [busy, alone] = [busy, alone.max(busy)].map(|cycles| cycles * handicap / 100);
+        let dispatch = if is_loop { 0 } else { DISPATCH / shape.resident.pow(2) };
+        Self { busy, alone, steady: busy.max(alone / shape.resident) + dispatch, power, tail }
     }
 }

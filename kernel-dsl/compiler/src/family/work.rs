@@ -5,7 +5,7 @@ use crate::analysis::constant_runs;
 use crate::ir::{
     self, DimId, Element, Kernel, Loop, Op, Over, ParamId, Role, Statement, Unary, ValueId,
 };
-use crate::{Input, Precision};
+use crate::{Input, Options, Precision};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What a row of scales costs in each trip: a cache line in every few.
@@ -19,6 +19,8 @@ pub(super) struct Work<'k> {
     pub phases: Vec<Phase>,
     /// For each tensor, the dimensions along which its accesses differ, and its element's bits.
     pub footprints: BTreeMap<ParamId, (BTreeSet<DimId>, u64)>,
+    /// A result's bits must not depend on where its tile is, nor on how many there are.
+    pub has_invariants: bool,
 }
 
 /// One trip of a loop, without the loops inside it.
@@ -117,10 +119,12 @@ impl Origins {
 }
 
 impl<'k> Work<'k> {
-    pub fn of(kernel: &'k Kernel, precision: Option<Precision>, machine: &Machine) -> Self {
+    pub fn of(kernel: &'k Kernel, options: &Options, machine: &Machine) -> Self {
+        let (precision, has_invariants) = (options.precision, !options.invariant.is_empty());
         let (origins, all_loops) = (Origins::of(kernel), kernel.loops());
         let outside = Phase { half_trips: 2, ..Phase::default() };
-        let mut work = Self { kernel, phases: vec![outside], footprints: BTreeMap::new() };
+        let mut work =
+            Self { kernel, phases: vec![outside], footprints: BTreeMap::new(), has_invariants };
         ir::visit(&kernel.body, &mut |statement, around| {
             let loops: Vec<&Loop> = around
                 .iter()

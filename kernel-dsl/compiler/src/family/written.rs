@@ -61,10 +61,10 @@ pub(super) fn compile(
             Blame::Param(_) | Blame::Value(_) => error,
             _ => Error { blame: BLAME, message: format!("{place}, {}", error.message) },
         })?;
-        let work = Work::of(&resolved, own.precision, &machine);
+        let work = Work::of(&resolved, &options.overlaid(&own), &machine);
         let cost = Cost::new(&work, &machine, Shape::of(&member, kernel.dims.len(), &machine));
         let rank = misses(&arm.when).scaled(arms.len() as u64).plus(Formula::of(index as u64));
-        priced.push((member, rank, cost.splits(&extents(kernel, options))));
+        priced.push((member, rank, cost.sharing(&extents(kernel, options))));
     }
     let is_for_large = |arm: &Variant| arm.when.values().all(|range| range.contains(&MAX_EXTENT));
     let large = arms.iter().position(is_for_large).unwrap_or(0);
