@@ -12,20 +12,20 @@ use crate::abi::Operator;
 use crate::ir::DimId;
 
 /// Cycles from a launch to its first instruction, and from its last to the next launch.
-const LAUNCH: u64 = 5434;
+const LAUNCH: u64 = 4746;
 /// The percentage of the lesser of a CU's time and memory's that shows beside the greater.
-const SHOWS_BESIDE_MEMORY: u64 = 20;
+const SHOWS_BESIDE_MEMORY: u64 = 17;
 /// Bytes that a CU gets from L2 in a cycle when all ask.
-const L2_RATE: u64 = 64;
+const L2_RATE: u64 = 56;
 /// Requests to L2 queue behind each other. The time doubles where the square of a CU's bytes in a cycle is this.
 const L2_CONTENTION: u64 = 6700;
 /// Cycles for splits to meet, and bytes of partial results that the last one reads in a cycle.
-const MEETING: u64 = 2829;
-const PARTIALS_RATE: u64 = 33;
+const MEETING: u64 = 2711;
+const PARTIALS_RATE: u64 = 39;
 /// Cycles for each split's turn in a meeting, however little it brings.
-const TURN: u64 = 183;
+const TURN: u64 = 188;
 /// Bytes of partial results that a workgroup writes in a cycle.
-const SHARE_RATE: u64 = 7;
+const SHARE_RATE: u64 = 6;
 /// The most workgroups on a CU that splitting aims for.
 const CROWD: u64 = 4;
 const MAX_SPLITS: u64 = 256;

@@ -1,7 +1,7 @@
 //! The tiles that are worth considering, and what each would need of a CU.
 
 use super::machine::{Machine, SIMDS};
-use super::work::Work;
+use super::work::{Phase, Work};
 use crate::ir::{DimId, Kernel, Op, Role};
 use crate::plan::search::Sketch;
 use crate::{Compiled, FallbackLoop, Mover, Options};
@@ -156,8 +156,10 @@ impl Shape {
 
     /// The bytes of the variables that pass from trip to trip.
     pub fn variable_bytes(&self, work: &Work) -> u64 {
-        let variables = work.phases.iter().flat_map(|phase| &phase.variables);
-        variables.map(|(dims, bits)| self.volume(dims) * bits / 8).sum()
+        let bytes = |phase: &Phase| {
+            phase.variables.iter().map(|(dims, bits)| self.volume(dims) * bits / 8).sum()
+        };
+        work.phases.iter().map(bytes).max().unwrap_or(0)
     }
 
     /// The bytes that a trip puts in LDS.
@@ -227,7 +229,7 @@ pub(super) fn candidates(
         tiles.iter().flat_map(|tile| HEADS.map(|usual| with_heads(tile, usual))).collect();
     let walked: Vec<DimId> = open().filter(|&dim| kernel[dim].role == Role::Walked).collect();
     let shapes = tiles.into_iter().flat_map(|tile| depths(tile, &walked, work, &shape));
-    let room = large.variable_bytes(work).max(machine.registers * machine.lanes * SIMDS);
+    let room = (large.variable_bytes(work) * 3 / 2).max(machine.registers * machine.lanes * SIMDS);
     shapes.filter(|shape| shape.variable_bytes(work) <= room).collect()
 }
 

@@ -5,38 +5,38 @@ use super::shapes::Shape;
 use super::work::{Access, Phase, Work};
 
 /// Cycles for a load that nothing hides.
-const LATENCY: u64 = 1069;
+const LATENCY: u64 = 1419;
 /// The least cycles for a trip whose loads were issued a trip earlier.
-const PREFETCHED_LATENCY: u64 = 1150;
+const PREFETCHED_LATENCY: u64 = 1128;
 /// Cycles for each further load of a wave that does not issue them together.
-const SERIAL_LOAD: u64 = 203;
+const SERIAL_LOAD: u64 = 190;
 /// Bytes that a CU loads or stores in a cycle.
-const ACCESS_RATE: u64 = 53;
+const ACCESS_RATE: u64 = 56;
 /// The same for atomic additions.
 const ADD_RATE: u64 = 4;
 /// The same for loads in the layout of a matrix operand, which use parts of many cache lines.
 const FRAGMENT_LOAD_RATE: u64 = 29;
 /// Issue cycles of a wave's setup, and of each trip's bookkeeping.
-const SETUP: u64 = 389;
-const TRIP: u64 = 27;
+const SETUP: u64 = 413;
+const TRIP: u64 = 101;
 /// Cycles for which a workgroup stands still in each trip, and for each reduction.
-const TRIP_STALL: u64 = 7;
-const REDUCTION_STALL: u64 = 339;
+const TRIP_STALL: u64 = 17;
+const REDUCTION_STALL: u64 = 293;
 /// How far the lesser demands on a CU show beside the greatest, from 0 for not at all to 100 for as
 /// in a root of squares.
-const SHOWS_BESIDE_GREATEST: u64 = 27;
+const SHOWS_BESIDE_GREATEST: u64 = 14;
 /// Cycles for which a wave cannot issue while 16 bytes a lane go to LDS: through its registers, or past them.
-const STAGING: u64 = 101;
-const COPYING: u64 = 34;
+const STAGING: u64 = 92;
+const COPYING: u64 = 30;
 /// Cycles for each of a wave's loads in a last, partial tile, which is not pipelined.
-const TAIL_LOAD: u64 = 125;
+const TAIL_LOAD: u64 = 118;
 /// The percentage of the loads in flight that a pipeline's start waits for.
-const FILL: u64 = 60;
+const FILL: u64 = 72;
 /// Power limits the clock, so work costs time wherever it runs: this percentage of a matrix cycle on a
 /// chip whose demand is 1.
 const MATRIX_POWER: u64 = 20;
 /// Cycles between one workgroup's end and the start of the next in its place.
-const DISPATCH: u64 = 2000;
+const DISPATCH: u64 = 729;
 /// The percentage that each of a shape's shortcuts costs.
 const SHORTCUT: u64 = 8;
 /// A row of a tile costs at least this many bytes.

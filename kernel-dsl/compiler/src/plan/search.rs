@@ -32,6 +32,8 @@ const SHORT_TRIP: u32 = 1536;
 /// Fewer cycles than this in a step do not hide an LDS read.
 const SHORT_STEP: u32 = 96;
 
+/// How far the estimate of registers can be too high, in sixty-fourths.
+const DOUBT: u32 = 6;
 /// The most instruction tiles in a result whose operands are loaded straight into registers.
 const FEW_FRAGMENTS: u32 = 2;
 
@@ -49,18 +51,23 @@ pub(crate) fn candidates(request: Request<'_>) -> impl Iterator<Item = Choices> 
     let efforts = [Effort::Full, Effort::Lean, Effort::Shallow, Effort::Serial];
     let tiles = output_tiles(request);
     let smallest = tiles[tiles.len() - 1].clone();
+    let best_with = |efforts: &[Effort]| {
+        let pairs =
+            tiles.iter().flat_map(|tile| efforts.iter().map(|&effort| (tile.clone(), effort)));
+        let best = move |(tile, effort): (Vec<u32>, Effort)| {
+            ranked(request, &tile, effort, true).into_iter().take(2)
+        };
+        Vec::from_iter(pairs).into_iter().flat_map(best).take(2 * TRIES)
+    };
+    // The estimate misses some of what a deep tile needs, such as scalar registers for its masks.
+    let shallower = tiles.clone().into_iter().filter_map(move |tile| {
+        let mut all = ranked(request, &tile, Effort::Full, true).into_iter();
+        let best = all.next()?;
+        all.find(|other| other.tile < best.tile)
+    });
     // A smaller tile is better than a loop that does not overlap its loads.
     let promising =
-        [&efforts[..2], &efforts[2..]].map(<[_]>::to_vec).into_iter().flat_map(move |efforts| {
-            let pairs: Vec<_> = tiles
-                .iter()
-                .flat_map(|tile| efforts.iter().map(move |&effort| (tile.clone(), effort)))
-                .collect();
-            let best = move |(tile, effort): (Vec<u32>, Effort)| {
-                ranked(request, &tile, effort, true).into_iter().take(2)
-            };
-            pairs.into_iter().flat_map(best).take(2 * TRIES)
-        });
+        best_with(&efforts[..2]).chain(shallower.take(TRIES)).chain(best_with(&efforts[2..]));
     // Options that shape a pipelined loop are honoured or refused.
     let last_resort = request.loop_option().is_none()
         && request.has_steady_loop()
@@ -80,14 +87,15 @@ pub(crate) fn candidates(request: Request<'_>) -> impl Iterator<Item = Choices> 
         })
 }
 
-/// What would be tried first for a request whose tile is given, unless by the estimate nothing fits
-/// whose trips overlap.
+/// What would be tried first for a request whose tile is given, unless it is clearly too large.
 pub(crate) fn sketch(request: Request) -> Option<Sketch> {
     let tile = &output_tiles(request)[0];
     let mut efforts = [Effort::Full, Effort::Lean, Effort::Shallow].into_iter();
+    let fitting = efforts.find_map(|effort| ranked(request, tile, effort, true).into_iter().next());
     let choices =
-        efforts.find_map(|effort| ranked(request, tile, effort, true).into_iter().next())?;
+        fitting.or_else(|| ranked(request, tile, Effort::Full, false).into_iter().next())?;
     let needs = needs(request, &choices, &check_choices(request, &choices).ok()?);
+    (excess(request.target.chip(), &choices, &needs) <= DOUBT).then_some(())?;
     Some(Sketch {
         waves: choices.wave_count,
         registers: needs.registers + MARGIN,
