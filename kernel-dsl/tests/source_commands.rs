@@ -101,3 +101,56 @@ fn refusals_name_their_cause() {
         assert!(message.contains(cause), "{arguments}: {message}");
     }
 }
+
+/// A NumPy file of version 1.0.
+fn npy(descr: &str, is_fortran: bool, shape: &str, data: &[u8]) -> Vec<u8> {
+    let order = if is_fortran { "True" } else { "False" };
+    let header = format!("{{'descr': '{descr}', 'fortran_order': {order}, 'shape': {shape}, }}");
+    [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes(), data].concat()
+}
+
+#[test]
+fn integer_tensors_that_steer_are_given_or_asked_for() {
+    let folder = folder();
+    let kernel = "#[gemm_kernel(target = gfx942, tile(N = 64), split_k = 1)]
+        fn f<A, B, N>(x: &Tensor<f32, (A, B, N)>, len: &Tensor<i32, (A, B)>, y: &mut Tensor<f32, (A, B)>) {
+            let mut sum = 0.0;
+            for n in N::tiles().until(len.load()) { sum += x.load(n).sum_over::<N>(); }
+            y.store(sum);
+        }";
+    let words = |values: [i32; 6]| values.map(i32::to_be_bytes).concat();
+    let files = [
+        ("f.rs", kernel.as_bytes().to_vec()),
+        ("rows.npy", npy(">i4", false, "(2, 3)", &words([1, 2, 3, 4, 5, 6400]))),
+        ("columns.npy", npy(">i4", true, "(2, 3)", &words([1, 4, 2, 5, 3, 6400]))),
+        ("flat.npy", npy(">i4", false, "(6,)", &words([0; 6]))),
+        ("floats.npy", npy("<f4", false, "(2, 3)", &words([0; 6]))),
+        ("cut.npy", npy("<i8", false, "(2, 3)", &words([0; 6]))),
+    ];
+    files.iter().for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
+    let size = "f.rs --size A=2,B=3,N=6400";
+    let time = |given: &str| {
+        let [json, _] = run(&folder, &format!("model --json {size}{given}"), 0);
+        serde_json::from_str::<serde_json::Value>(&json).unwrap()[0]["cycles"].as_f64().unwrap()
+    };
+    assert!(time(" --data len=rows.npy") > 5.0 * time(",len=64"));
+    let saved = |file: &str| {
+        run(&folder, &format!("check {size} --data len={file}.npy --capture {file}"), 0);
+        std::fs::read(folder.path().join(file).join("1-len.bin")).unwrap()
+    };
+    let expected = [1, 2, 3, 4, 5, 6400].map(i32::to_le_bytes).concat();
+    assert_eq!([saved("rows"), saved("columns")], [expected.clone(), expected]);
+    for (command, given, cause) in [
+        ("model", "", "the contents of `len`"),
+        ("tune", "", "the contents of `len`"),
+        ("model", ",len=0.5", "cannot hold 0.5"),
+        ("model", " --data len=flat.npy", "`len` has shape [2, 3], but its data has [6]"),
+        ("model", " --data len=floats.npy", "not integers"),
+        ("model", " --data len=cut.npy", "cut short"),
+        ("model", " --data len=f.rs", "not a NumPy file"),
+        ("model", " --data x=rows.npy", "no integer tensor `x`"),
+    ] {
+        let [_, message] = run(&folder, &format!("{command} {size}{given}"), 2);
+        assert!(message.contains(cause), "{given}: {message}");
+    }
+}

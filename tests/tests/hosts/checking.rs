@@ -1,7 +1,7 @@
 //! `check` passes right results, and can fail.
 
 use kernel_dsl::sim::{Capture, Options};
-use kernel_dsl::{Device, Inputs, Kernel, Source, Target};
+use kernel_dsl::{Device, Inputs, Kernel, Source, Target, e8m0, u4};
 use kernel_dsl_tests::{check, example};
 
 #[test]
@@ -74,4 +74,19 @@ fn an_open_tile_that_changes_the_result_is_named() {
     assert_eq!(named(parsed(&maxima)), "K");
     assert_eq!(named(parsed(include_str!("kernels/argmax.rs"))), "");
     assert_eq!(named(example("causal", "causal_attention")), "");
+}
+
+#[test]
+fn a_scale_of_the_wrong_shape_is_named() {
+    let kernel = Source::parse(include_str!("kernels/lookup.rs")).unwrap().compile().unwrap();
+    let gpu = Device::simulator(Target::Gfx942);
+    let (codes, scales) = (gpu.zeros::<u4>([4, 66]).unwrap(), gpu.zeros::<e8m0>([4, 2]).unwrap());
+    let (rows, y) = (gpu.zeros::<i32>([1]).unwrap(), gpu.zeros::<f32>([1, 66]).unwrap());
+    let arguments =
+        [(&codes).into(), (&scales).into(), (&rows).into(), 1_usize.into(), (&y).into()];
+    assert_eq!(
+        kernel.launch(&gpu, &arguments).unwrap_err().to_string(),
+        "cannot launch `lookup`: argument `scales` has shape [4, 2] for (P, Per<K, 32>), \
+         but `codes` makes K = 66, for which `Per<K, 32>` is 3, not 2"
+    );
 }

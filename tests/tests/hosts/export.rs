@@ -1,7 +1,7 @@
 //! The example hosts in C++ and Python launch exported files, through the stand-in for HIP.
 
 use crate::{fused, matmul::matmul};
-use kernel_dsl::Target;
+use kernel_dsl::{Kernel, Source, Target};
 use kernel_dsl_tests::{fake_rocm, output_of, real_rocm, root};
 use std::path::Path;
 use std::process::Command;
@@ -99,4 +99,49 @@ fn a_header_with_scalars_and_workspaces_is_plain_c() {
     ];
     output_of(Command::new("gcc").args(flags).arg(&header));
     assert!(std::fs::read_to_string(header).unwrap().contains("uint64_t workspace0_bytes;"));
+}
+
+fn lookup() -> Kernel {
+    Source::parse(include_str!("kernels/lookup.rs")).unwrap().compile().unwrap()
+}
+
+const ODD_STRIDE: &str = "the stride of `codes` along `P`, modulo 2, is over 0; `u4` has two elements in a byte, and each row starts on one";
+
+#[test]
+fn python_takes_packed_codes_blocks_and_extents() {
+    let folder = tempfile::tempdir().unwrap();
+    lookup().export(Target::Gfx942, &folder).unwrap();
+    let printed = python("tests/tests/hosts/lookup.py", &folder.path().join("lookup.gfx942.json"));
+    assert_eq!(printed, format!("5.0 24.0 40.0 0.0\n{ODD_STRIDE}\nK_per_32 is 1, but K is 64\n"));
+}
+
+#[test]
+fn c_packs_the_same_launch_as_rust_and_refuses_the_same_mistakes() {
+    let (folder, kernel) = (tempfile::tempdir().unwrap(), lookup());
+    kernel.export(Target::Gfx942, &folder).unwrap();
+    let program = r#"#include "lookup.gfx942.h"
+        #include <stdio.h>
+        int main(void) {
+            lookup_gfx942_problem p = {.P_extent = 9, .M_extent = 300, .R_extent = 3, .K_extent = 70,
+                .K_per_32_extent = 3, .codes_stride_P = 70, .scales_stride_P = 3, .y_stride_M = 70};
+            lookup_gfx942_launch launch;
+            if (lookup_gfx942_prepare_member(lookup_gfx942_choose(&p), &p, &launch)) return 1;
+            printf("%u ", launch.grid[0]);
+            for (size_t at = 0; at < sizeof launch.kernarg; at++) printf("%02x", launch.kernarg[at]);
+            p.codes_stride_P = 71;
+            printf("\n%s\n", lookup_gfx942_prepare(&p, &launch));
+            p.K_per_32_extent = 2;
+            puts(lookup_gfx942_prepare(&p, &launch));
+        }"#;
+    std::fs::write(folder.path().join("main.c"), program).unwrap();
+    output_of(Command::new("gcc").args(["-Wall", "-Werror", "main.c"]).current_dir(&folder));
+    let printed = output_of(&mut Command::new(folder.path().join("a.out")));
+    let lines: Vec<&str> = printed.lines().collect();
+
+    let launch =
+        kernel.outline(Target::Gfx942, &"P=9,M=300,R=3,K=70".parse().unwrap()).unwrap().0.launch;
+    let kernarg: String = launch.kernarg.iter().map(|byte| format!("{byte:02x}")).collect();
+    assert!(lines[0].starts_with(&format!("{} {kernarg}", launch.grid[0])), "{printed}");
+    assert_eq!(lines[1], ODD_STRIDE);
+    assert!(lines[2].ends_with("it must be that of `K` over 32, rounded up"), "{printed}");
 }

@@ -2,8 +2,8 @@
 
 use crate::matmul::matmul;
 use kernel_dsl::prelude::*;
-use kernel_dsl::{Inputs, Kernel, Problem, Source};
-use kernel_dsl_tests::{example, filled};
+use kernel_dsl::{Inputs, Instances, Kernel, Problem, Source};
+use kernel_dsl_tests::{ONE_MEMBER, example, filled, root};
 
 const TARGET: Target = Target::Gfx942;
 
@@ -175,4 +175,39 @@ fn an_invariant_row_does_not_depend_on_its_batch() {
         )
     };
     assert_eq!(workgroups(1), workgroups(30000));
+}
+
+#[test]
+fn only_the_last_round_of_tiles_is_split() {
+    // An RX 9070 XT holds the fewest workgroups, so a second round is small enough to simulate.
+    let options = "target = gfx1201, tile(M = 16, N = 16, K = 32), split_k = auto";
+    let kernel = matmul::kernel().source().with(options).unwrap().compile().unwrap();
+    let problem = |tiles: u32| size(&format!("M=16,N={},K=1024", 16 * tiles - 3));
+    let workgroups =
+        |tiles| kernel.outline(Target::Gfx1201, &problem(tiles)).unwrap().0.launch.grid[0];
+    let round = [128, 96, 64, 32].into_iter().find(|&tiles| workgroups(tiles) == tiles).unwrap();
+    let (last, both) = (workgroups(3), workgroups(round + 3));
+    assert!(last > 3 && both == round + last, "{round}, {last}, {both}");
+    kernel
+        .check(&Device::simulator(Target::Gfx1201), &problem(round + 3), &Inputs::default())
+        .unwrap();
+}
+
+#[test]
+fn large_heads_get_no_tiny_tile() {
+    let fp8 =
+        Instances::read(root().join("examples/src/causal.rs"), Some("fp8_attention")).unwrap();
+    let attention = example("attention", "attention");
+    let cases = [
+        (attention.on(TARGET).with("tile(D = 576, E = 512)").unwrap(), "M", 64),
+        (example("serving", "latent_decode").on(Target::Gfx950), "H", 64),
+        (fp8.first_for(Target::Gfx950).unwrap(), "M", 64),
+    ];
+    for (source, name, least) in cases {
+        let kernel = source.with(ONE_MEMBER).unwrap().compile().unwrap();
+        let large = kernel.compiled(source.targets[0]).unwrap();
+        let rows = source.kernel.dim_ids().find(|&dim| source.kernel[dim].name == name).unwrap();
+        let options = &large.options;
+        assert!(options.tile[&rows] >= least && options.prefetch_global == Some(2), "{options:?}");
+    }
 }

@@ -18,7 +18,7 @@ const SHOWS_BESIDE_MEMORY: u64 = 17;
 /// Bytes that a CU gets from L2 in a cycle when all ask.
 const L2_RATE: u64 = 56;
 /// Requests to L2 queue behind each other. The time doubles where the square of a CU's bytes in a cycle is this.
-const L2_CONTENTION: u64 = 6700;
+const L2_CONTENTION: u64 = 6400;
 /// Cycles for splits to meet, and bytes of partial results that the last one reads in a cycle.
 const MEETING: u64 = 2711;
 const PARTIALS_RATE: u64 = 39;
