@@ -30,18 +30,29 @@ def main() -> None:
 
     mx.disable_compile()
     folder = Path(arguments.model)
-    model, _ = load_model(folder if folder.is_dir() else hf_repo_to_path(arguments.model))
+    model, _ = load_model(
+        folder if folder.is_dir() else hf_repo_to_path(arguments.model)
+    )
     if arguments.mxfp4:
         model.update(tree_map_with_path(through_mxfp4, model.parameters()))
     model.set_dtype(mx.float32)
 
+    steps = [json.loads(line) for line in arguments.logits.read_text().splitlines()]
+    # One pass over a sequence gives the logits after each of its prefixes.
+    after: dict[tuple[int, ...], Any] = {}
+    for tokens in (tuple(step["tokens"]) for step in reversed(steps)):
+        if tokens not in after:
+            rows = model(mx.array([tokens]))[0]
+            after.update({tokens[: end + 1]: rows[end] for end in range(len(tokens))})
+
     print("relative largest ours theirs")
-    for line in arguments.logits.read_text().splitlines():
-        step = json.loads(line)
-        ours, theirs = mx.array(step["logits"]), model(mx.array([step["tokens"]]))[0, -1]
+    for step in steps:
+        ours, theirs = mx.array(step["logits"]), after[tuple(step["tokens"])]
         relative = mx.linalg.norm(ours - theirs) / mx.linalg.norm(theirs)
         largest = mx.abs(ours - theirs).max()
-        print(f"{relative:.5f} {largest:.4f} {ours.argmax().item()} {theirs.argmax().item()}")
+        print(
+            f"{relative:.5f} {largest:.4f} {ours.argmax().item()} {theirs.argmax().item()}"
+        )
 
 
 if __name__ == "__main__":

@@ -14,13 +14,15 @@ type Rewrite = fn(&mut Kernel);
 type Placement = fn(&mut Kernel, &Plan);
 
 /// The passes that need no plan. The IR is simplified and verified after each.
-const REWRITES: [(&str, Rewrite); 7] = [
+const REWRITES: [(&str, Rewrite); 9] = [
     ("debug", rewrite::drop_debug),
     ("vector_dots", rewrite::dots_to_sums),
     ("scales", rewrite::simplify_scales),
     ("zero_points", rewrite::fuse_zero_points),
     ("unswitch", rewrite::unswitch),
+    ("unswitch_nests", rewrite::unswitch_nests),
     ("selects", rewrite::branches_to_selects),
+    ("idle_bounds", rewrite::drop_idle_bounds),
     ("accumulate", rewrite::accumulate),
 ];
 

@@ -3,12 +3,14 @@
 //! `KERNEL_DSL_SEEDS=100..2000` tries other seeds. A failure prints the source and the sizes.
 
 mod gathering;
+mod identities;
 mod options;
 mod positions;
 mod programs;
 mod quantised;
 mod sharing;
 mod softmax;
+mod spellings;
 
 use fastrand::Rng;
 use kernel_dsl::sim::{Program, llvm};

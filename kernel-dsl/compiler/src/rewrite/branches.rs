@@ -16,15 +16,58 @@ pub(crate) fn unswitch(kernel: &mut Kernel) {
 
 fn unswitch_loop(kernel: &mut Kernel, statement: &mut Statement, copies_left: &mut u32) {
     let Statement::Loop(inner) = &*statement else { return };
-    let own = inner.definitions();
-    let invariant = inner.body.iter().find_map(|inner| match inner {
-        Statement::If(branch) if !own.contains(&branch.condition) => Some(branch.condition),
-        _ => None,
-    });
     // A loop around other loops is not pipelined anyway.
-    let is_innermost = !contains(&inner.body, |inner| matches!(inner, Statement::Loop(_)));
-    let Some(condition) = invariant.filter(|_| is_innermost && *copies_left > 0) else { return };
+    let branch = invariant_branch(inner).filter(|_| !has_loop(&inner.body) && *copies_left > 0);
+    let Some(&If { condition, .. }) = branch else { return };
     *copies_left -= 1;
+    *statement = switched(kernel, inner, condition, |kernel, mut copy| {
+        drop_unchanged_variables(kernel, &mut copy);
+        let mut arm = Statement::Loop(copy);
+        unswitch_loop(kernel, &mut arm, copies_left);
+        arm
+    });
+}
+
+/// Moves a branch that holds all the inner loops of a loop around that too. No inner loop is copied,
+/// and each arm is a nest with no branch in it, which can be flattened.
+pub(crate) fn unswitch_nests(kernel: &mut Kernel) {
+    let mut body = std::mem::take(&mut kernel.body);
+    visit_mut(&mut body, &mut |statement| unswitch_nest(kernel, statement));
+    kernel.body = body;
+}
+
+fn unswitch_nest(kernel: &mut Kernel, statement: &mut Statement) {
+    let Statement::Loop(outer) = &*statement else { return };
+    let Some(branch) = invariant_branch(outer) else { return };
+    let others = outer.body.iter().filter(|inner| !matches!(inner, Statement::Let(_)));
+    if others.count() == 1 && branch.arms.iter().all(|arm| has_loop(arm)) {
+        *statement = switched(kernel, outer, branch.condition, |kernel, copy| {
+            let mut arm = Statement::Loop(copy);
+            unswitch_nest(kernel, &mut arm);
+            arm
+        });
+    }
+}
+
+fn has_loop(body: &[Statement]) -> bool {
+    contains(body, |inner| matches!(inner, Statement::Loop(_)))
+}
+
+fn invariant_branch(inner: &Loop) -> Option<&If> {
+    let own = inner.definitions();
+    inner.body.iter().find_map(|statement| match statement {
+        Statement::If(branch) if !own.contains(&branch.condition) => Some(branch),
+        _ => None,
+    })
+}
+
+/// A branch between two copies of a loop, in which the condition is known. `finish` makes each an arm.
+fn switched(
+    kernel: &mut Kernel,
+    inner: &Loop,
+    condition: ValueId,
+    mut finish: impl FnMut(&mut Kernel, Loop) -> Statement,
+) -> Statement {
     let copies = [0, 1].map(|side| {
         let mut copy = kernel.copy_of_loop(inner);
         let taken = |branch: &If| (branch.condition == condition).then_some(side);
@@ -36,13 +79,8 @@ fn unswitch_loop(kernel: &mut Kernel, statement: &mut Statement, copies_left: &m
         result: inner.carried[index].result,
     };
     let merges = (0..inner.carried.len()).map(merge).collect();
-    let arms = copies.map(|mut copy| {
-        drop_unchanged_variables(kernel, &mut copy);
-        let mut arm = Statement::Loop(copy);
-        unswitch_loop(kernel, &mut arm, copies_left);
-        vec![arm]
-    });
-    *statement = Statement::If(If { condition, arms, merges });
+    let arms = copies.map(|copy| vec![finish(kernel, copy)]);
+    Statement::If(If { condition, arms, merges })
 }
 
 /// Replaces each branch of a body for which the arm that is taken is known by that arm.
@@ -171,6 +209,17 @@ mod tests {
         let trip = "if i > 0 { acc += dot::<K>(a, b); } else { acc -= dot::<K>(a, b); }
             if s > 0.0 { acc *= s; }";
         assert_eq!(after(unswitch, trip).matches("for ").count(), 4);
+    }
+
+    #[test]
+    fn a_branch_between_inner_loops_goes_around_the_nest() {
+        let inner = |sign| format!("for t in 0..i {{ acc {sign}= dot::<K>(a, b); }}");
+        let text = after(
+            unswitch_nests,
+            &format!("if i > 0 {{ {} }} else {{ {} }}", inner('+'), inner('-')),
+        );
+        assert_eq!(text.matches("\n    for tiles<K>").count(), 2, "{text}");
+        assert_eq!(text.matches("for ").count(), 4, "{text}");
     }
 
     #[test]

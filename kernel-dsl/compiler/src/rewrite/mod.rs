@@ -4,6 +4,7 @@
 //! taken in any order, and the sign of a zero sum is not fixed.
 
 mod accumulate;
+mod bounds;
 mod branches;
 mod integers;
 mod nibbles;
@@ -12,7 +13,8 @@ mod simplify;
 mod vector_dots;
 
 pub(crate) use accumulate::accumulate;
-pub(crate) use branches::{branches_to_selects, unswitch};
+pub(crate) use bounds::drop_idle_bounds;
+pub(crate) use branches::{branches_to_selects, unswitch, unswitch_nests};
 pub(crate) use integers::sum_of;
 pub(crate) use nibbles::{check_packed_stores, count_nibbles, pack_nibbles};
 pub(crate) use scales::{fuse_zero_points, simplify_scales};
