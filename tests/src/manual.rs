@@ -20,7 +20,7 @@ macro_rules! pages {
     };
 }
 
-pages!(dma families fast gallery gpu tutorial);
+pages!(architecture dma families fast gallery gpu tutorial);
 
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
