@@ -151,7 +151,8 @@ def basic_blocks(assembly: str, cpu: str) -> tuple[list[list[Instruction]], dict
             continue
         text = next(shown)
         operands = [Operand(*found) for found in re.findall(r"<MCOperand (\w+):([^>]*)>", text)]
-        accumulates = bool(operands) and operands[0] in operands[1:]
+        registers = [operand for operand in operands if operand.kind == "Reg"]
+        accumulates = len(registers) > 3 and registers[0] == registers[3]
         name = pseudo_name(text.split(None, 2)[1].rstrip(">"), accumulates)
         if name == "S_SET_VGPR_MSB":
             mode = int(operands[0].text) & 255

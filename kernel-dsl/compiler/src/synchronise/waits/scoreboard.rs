@@ -121,7 +121,7 @@ impl<'a> Scoreboard<'a> {
     pub fn pending(&self) -> Pending {
         let mut pending = BTreeMap::new();
         let mut add = |holds, counter: Counter, number: u32| {
-            if number > self.done[counter as usize] {
+            if number > self.done[counter as usize] || matches!(holds, Holds::Source(_)) {
                 pending.insert((holds, counter), (self.issued[counter as usize] - number).min(FAR));
             }
         };
@@ -198,8 +198,16 @@ impl<'a> Scoreboard<'a> {
         let changes_exec = std::mem::replace(&mut self.lanes, inst.mask()) != self.lanes;
         if !self.sources.is_empty() {
             let (needed, done) = (self.needed, self.done);
+            // LLVM takes a finished store as no proof about replays, nor a load while one is in flight.
+            let store = self.issued[Counter::Store as usize];
+            if store > done[Counter::Store as usize] {
+                for source in self.sources.iter_mut().filter(|source| source.1 == Counter::Load) {
+                    (source.1, source.2) = (Counter::Store, store);
+                }
+            }
             self.sources.retain(|&(_, counter, number)| {
-                number > done[counter as usize].max(needed[counter as usize])
+                counter == Counter::Store
+                    || number > done[counter as usize].max(needed[counter as usize])
             });
             let overwritten = |source: &(u32, Counter, u32)| {
                 inst.writes().iter().any(|reg| reg.slots().contains(&(source.0 as usize)))
@@ -297,13 +305,6 @@ impl<'a> Scoreboard<'a> {
                     .flat_map(|reg| reg.slots())
                     .map(|slot| (slot as u32, counter, number)),
             );
-            // While a store is in flight, LLVM takes a finished load as no proof about replays.
-            let store = self.issued[Counter::Store as usize];
-            if store > self.done[Counter::Store as usize] {
-                for source in self.sources.iter_mut().filter(|source| source.1 == Counter::Load) {
-                    (source.1, source.2) = (Counter::Store, store);
-                }
-            }
         }
         if let Some(region) = inst.region() {
             let write = inst.unit().writes_lds();
