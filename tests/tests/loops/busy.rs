@@ -2,8 +2,8 @@
 
 use crate::{ATTENTION, CUBE, gemm, k_contiguous, steady};
 use kernel_dsl::sim::{Program, llvm};
-use kernel_dsl::{Source, Target};
-use kernel_dsl_tests::{LAYOUTS, ONE_MEMBER, example, fp8_types};
+use kernel_dsl::{Instances, Source, Target};
+use kernel_dsl_tests::{LAYOUTS, ONE_MEMBER, example, fp8_types, root};
 
 fn assert_busy(source: Source, size: &str, least: f64) {
     let steady = steady(&source.with(ONE_MEMBER).unwrap().compile().unwrap(), size);
@@ -47,6 +47,20 @@ fn an_epilogue_does_not_slow_the_loop() {
         let plain = k_contiguous(&format!("target = {target}"), "bf16").compile().unwrap();
         let fused = example("linear", "linear_gelu").on(target).compile().unwrap();
         assert!(steady(&fused, CUBE).cycles_per_trip <= steady(&plain, CUBE).cycles_per_trip);
+    }
+}
+
+#[test]
+fn scales_and_widening_hide_behind_products() {
+    for (kernel, target, least) in [
+        ("block_scaled", Target::Gfx942, 0.92),
+        ("block_scaled", Target::Gfx950, 0.82),
+        ("mxfp4", Target::Gfx950, 0.90),
+        ("mxfp4_weights", Target::Gfx950, 0.95),
+        ("int4_weights", Target::Gfx942, 0.95),
+    ] {
+        let instances = Instances::read(root().join("examples/src/quantised.rs"), Some(kernel));
+        assert_busy(instances.unwrap().first_for(target).unwrap(), "M=4096,N=8192,K=8192", least);
     }
 }
 

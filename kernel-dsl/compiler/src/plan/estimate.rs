@@ -230,7 +230,7 @@ fn add_scales(
         };
         let operations = 1 + u32::from(by_row(0) && by_row(1)) + u32::from(mma.input == Input::I8);
         work.valu += accumulators * tile(dot.dim) / block * operations * chip.costs.issue * 3 / 4;
-        needs.vgprs += accumulators + 3 * mma.rows_per_lane();
+        needs.vgprs += accumulators * 5 / 4 + 3 * mma.rows_per_lane();
         needs.registers += 3 * mma.rows_per_lane();
     }
     for side in 0..2 {
@@ -243,8 +243,7 @@ fn add_scales(
             let fetches = if is_staged { 1 } else { choices.waves[dot.free[1 - side].0] };
             let row_bytes = columns * facts.kernel[load].element.bytes();
             work.bytes += rows * LINE_BYTES * fetches / reserved_trips(chip, row_bytes);
-            needs.registers +=
-                fragments[side].min(rows) * columns.div_ceil(mma.k_groups).min(2) + 2;
+            needs.registers += fragments[side].min(rows) * columns.div_ceil(mma.k_groups).min(2);
             if is_staged {
                 let bytes = rows * row_bytes;
                 needs.lds_bytes += bytes.next_multiple_of(256) * choices.buffers(true);
