@@ -97,6 +97,6 @@ mod tests {
 
     #[test]
     fn a_slight_gain_is_not_worth_a_member() {
-        assert_eq!(pick(&[1026, 1024], &[vec![1024, 1024]], 7), []);
+        assert!(pick(&[1026, 1024], &[vec![1024, 1024]], 7).is_empty());
     }
 }
