@@ -109,15 +109,16 @@ impl Trip {
             + stored / ACCESS_RATE
             + traffic(&phase.adds, shape) / ADD_RATE;
         let busy = combined([matrix, issue, lds, memory]);
-        // A small workgroup leaves SIMDs idle, and a large one hides its own stalls.
-        let narrow = |cycles: u64| cycles * SIMDS / shape.wave_count.min(SIMDS);
+        // The SIMD with the most waves sets the pace. A workgroup with several there hides its own stalls.
+        let narrow =
+            |cycles: u64| cycles * shape.wave_count.next_multiple_of(SIMDS) / shape.wave_count;
         let demands = [narrow(matrix), narrow(issue), lds, memory];
         let stalls = TRIP_STALL + phase.reductions * REDUCTION_STALL;
         // Without a matrix product, a wave waits for some of its 16-byte loads one by one.
         let serial = if work.multiplies() { 0 } else { loads * SERIAL_LOAD };
         let alone = match phase.is_innermost && shape.ahead > 0 {
             true if shape.wave_count > SIMDS => {
-                (busy + stalls / 2).max(PREFETCHED_LATENCY / shape.ahead)
+                (combined(demands) + stalls / 2).max(PREFETCHED_LATENCY / shape.ahead)
             }
             true => (combined(demands) + stalls + serial).max(PREFETCHED_LATENCY / shape.ahead),
             false if is_loop => demands.iter().sum::<u64>() + stalls + LATENCY + serial,
