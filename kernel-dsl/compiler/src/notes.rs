@@ -89,7 +89,9 @@ mod tests {
     fn a_loop_that_is_not_pipelined_says_why() {
         let small = "tile(M = 32, N = 32)";
         assert!(notes(small, &gemm_function("acc += dot::<K>(a, b);")).is_empty());
-        let [note] = &notes(small, &gemm_function("acc += dot::<K>(a, b) + o.load();"))[..] else {
+        let [note] =
+            &notes(small, &gemm_function("acc += dot::<K>(a, b) + o.load(); o.store(acc);"))[..]
+        else {
             panic!()
         };
         assert!(
