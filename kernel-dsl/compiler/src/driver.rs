@@ -2,7 +2,7 @@
 
 use crate::analysis::Facts;
 use crate::error::{Blame, Error, Result, refuse};
-use crate::ir::Kernel;
+use crate::ir::{Kernel, Loop, Statement};
 use crate::machine::{Block, Function, Unit};
 use crate::plan::{self, Choices, Plan, Request};
 use crate::{
@@ -132,7 +132,12 @@ fn checked(pass: &str, kernel: &Kernel) -> Result<()> {
 }
 
 /// The one form that the kernel has however it is spelt, which the planner works on.
-fn rewritten(kernel: &Kernel, options: &Options, observer: Observer) -> Result<Kernel> {
+fn rewritten(
+    passes: &[(&'static str, Rewrite)],
+    kernel: &Kernel,
+    options: &Options,
+    observer: Observer,
+) -> Result<Kernel> {
     observer("resolve", None);
     let resolved = crate::resolve(kernel, options)?;
     checked("resolve", &resolved)?;
@@ -141,15 +146,13 @@ fn rewritten(kernel: &Kernel, options: &Options, observer: Observer) -> Result<K
     let mut kernel = rewrite::simplify(&resolved);
     checked("simplify", &kernel)?;
     observer("simplify", Some(&kernel));
-    REWRITES
-        .into_iter()
-        .try_for_each(|(name, pass)| run_pass(name, &mut kernel, observer, pass))?;
+    passes.iter().try_for_each(|&(name, pass)| run_pass(name, &mut kernel, observer, pass))?;
     Ok(kernel)
 }
 
 /// [`rewritten`], unobserved.
 pub(crate) fn canonical(kernel: &Kernel, options: &Options) -> Result<Kernel> {
-    rewritten(kernel, options, &mut |_, _| ())
+    rewritten(&REWRITES, kernel, options, &mut |_, _| ())
 }
 
 /// A rewritten kernel in the types that the target moves and multiplies, as the planner takes it.
@@ -173,7 +176,29 @@ fn run_passes(
     target: Target,
     observer: Observer,
 ) -> Result<Compiled> {
-    let (written, kernel) = (kernel, rewritten(kernel, options, observer)?);
+    let refusal = match run_passes_with(&REWRITES, kernel, options, target, observer) {
+        Err(error) if !matches!(error.blame, Blame::Group(_) | Blame::Compiler) => error,
+        outcome => return outcome,
+    };
+    // A selection holds the results of both arms at once, so the branch may fit where it does not.
+    let branches = |inner: &&Loop| {
+        ir::contains(&inner.body, |statement| matches!(statement, Statement::If(_)))
+    };
+    if !kernel.loops().iter().any(branches) {
+        return Err(refusal);
+    }
+    let passes: Vec<_> = REWRITES.into_iter().filter(|pass| pass.0 != "selects").collect();
+    run_passes_with(&passes, kernel, options, target, observer).or(Err(refusal))
+}
+
+fn run_passes_with(
+    rewrites: &[(&'static str, Rewrite)],
+    kernel: &Kernel,
+    options: &Options,
+    target: Target,
+    observer: Observer,
+) -> Result<Compiled> {
+    let (written, kernel) = (kernel, rewritten(rewrites, kernel, options, observer)?);
     let kernel = with_target_types(kernel, options, target, observer)?;
     observer("plan", None);
     let request = Request { facts: &Facts::new(&kernel), options, target };

@@ -83,3 +83,10 @@ fn splits_that_could_disagree_on_a_branch_are_refused() {
     let refusal = case("split_branch").compile().unwrap_err().to_string();
     assert!(refusal.contains("under an `if`"), "{refusal}");
 }
+
+#[test]
+fn a_branch_stays_if_both_of_its_results_do_not_fit() {
+    let source = Source::read(root().join("tests/programs/if_in_loop.rs"), None).unwrap();
+    let options = "tile(M = 256, N = 256, K = 64), waves(M = 2, N = 4), mma = (16, 16, 16)";
+    assert_right(&source, Target::Gfx942, options, "M=20,N=20,K=200,s=64");
+}

@@ -13,7 +13,7 @@ pub(crate) fn obstacle(facts: &Facts, inner: &Loop) -> Option<&'static str> {
             Statement::Loop(_) => return Some("it has a loop inside it"),
             Statement::If(_) => {
                 return Some(
-                    "a branch that changes from trip to trip has a dot, a store or a loop in it",
+                    "it has a branch that must stay one: for a store, a loop, a dot that data may skip, or want of registers",
                 );
             }
             Statement::Let(id) if facts.pinned[id.0] => {

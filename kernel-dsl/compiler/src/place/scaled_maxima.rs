@@ -140,7 +140,11 @@ fn unscaled(kernel: &mut Kernel, own: &[ValueId], id: ValueId) -> ValueId {
 /// The product of some factors. The loop ends before it starts unless each is positive and modest.
 fn guarded_product(kernel: &mut Kernel, inner: &mut Loop, factors: &[Factor]) -> ValueId {
     let [from, mut until] = inner.bounds();
-    let [least, most] = [MODEST_FACTOR.recip(), MODEST_FACTOR].map(f32::to_bits);
+    let [least, most] = match factors {
+        // A lone factor is used as it is, but for a change of base.
+        [(Binary::Mul, _)] => [1, (f32::MAX / 2.0).to_bits()],
+        _ => [MODEST_FACTOR.recip(), MODEST_FACTOR].map(f32::to_bits),
+    };
     let mut product = kernel.number(1.0, factors[0].1);
     for &(how, factor) in factors {
         product = kernel.binary(how, product, factor);

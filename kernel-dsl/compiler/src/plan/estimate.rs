@@ -233,7 +233,7 @@ fn add_scales(
         needs.vgprs += accumulators * 5 / 4 + 3 * mma.rows_per_lane();
         needs.registers += 3 * mma.rows_per_lane();
     }
-    for side in 0..2 {
+    for (side, own) in fragments.into_iter().enumerate() {
         for &(load, tensor) in &dot.sparse_loads[side] {
             let [rows, columns] = [dot.free[side], dot.dim]
                 .map(|dim| tile(dim).div_ceil(facts.runs[dim.0][load.0].max(1)));
@@ -243,7 +243,7 @@ fn add_scales(
             let fetches = if is_staged { 1 } else { choices.waves[dot.free[1 - side].0] };
             let row_bytes = columns * facts.kernel[load].element.bytes();
             work.bytes += rows * LINE_BYTES * fetches / reserved_trips(chip, row_bytes);
-            needs.registers += fragments[side].min(rows) * columns.div_ceil(mma.k_groups).min(2);
+            needs.registers += own.min(rows) * columns.div_ceil(mma.k_groups).min(2);
             if is_staged {
                 let bytes = rows * row_bytes;
                 needs.lds_bytes += bytes.next_multiple_of(256) * choices.buffers(true);
