@@ -142,7 +142,7 @@ fn functions_are_as_accurate_as_the_manual_says() {
     // By Simpson's rule.
     let erf = |x: f64| {
         let (x, weight) =
-            (x.clamp(-6.0, 6.0), |n: u32| if n % 600 == 0 { 1 } else { 2 << (n % 2) });
+            (x.clamp(-6.0, 6.0), |n: u32| if n.is_multiple_of(600) { 1 } else { 2 << (n % 2) });
         let terms =
             (0..=600).map(|n| f64::from(weight(n)) * (-(x * f64::from(n) / 600.0).powi(2)).exp());
         terms.sum::<f64>() * x / 1800.0 * std::f64::consts::FRAC_2_SQRT_PI

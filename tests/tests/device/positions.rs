@@ -114,7 +114,11 @@ fn a_merged_walk_keeps_its_order() {
     }";
     for device in devices() {
         let value = |at: usize| {
-            if at % 9000 >= 2000 + at / 9000 * 3001 && at % 7 == 0 { 5.0 } else { small(at) }
+            if at % 9000 >= 2000 + at / 9000 * 3001 && at.is_multiple_of(7) {
+                5.0
+            } else {
+                small(at)
+            }
         };
         let (x, mut first) =
             (filled::<f32>(&device, &[2, 9000], value), device.zeros::<i32>([2]).unwrap());
