@@ -112,6 +112,8 @@ pub(crate) struct Plan<'a> {
     pub waves_per_simd: u32,
     /// Registers that can be spent without costing occupancy, even if the estimate is low.
     pub spare_registers: u32,
+    /// The tensors that no loop streams, and that the author gave a mover even so.
+    routed_residents: Vec<ParamId>,
     /// LDS that each dot can spend without costing occupancy.
     spare_lds: u32,
     /// The copies of a dot mostly have the same route, which takes a search to find.
@@ -215,7 +217,15 @@ impl<'a> Plan<'a> {
         let needs = estimate::needs(request, &choices, &instructions);
         fit::check_size(request, &choices, &needs)?;
         let budget = chip.register_budget(choices.wave_count);
+        let streamed = request.streamed_tensors();
         let mut plan = Self {
+            routed_residents: request
+                .options
+                .load
+                .keys()
+                .copied()
+                .filter(|tensor| !streamed.contains(tensor))
+                .collect(),
             request,
             chip,
             dots: Vec::new(),
@@ -241,7 +251,14 @@ impl<'a> Plan<'a> {
         let request = self.request.with(facts);
         let instructions = fit::instructions(request, &self.choices)?;
         let (choices, known_routes) = (self.choices.clone(), RefCell::default());
-        let mut plan = Plan { request, choices, dots: Vec::new(), known_routes, ..*self };
+        let mut plan = Plan {
+            request,
+            choices,
+            dots: Vec::new(),
+            known_routes,
+            routed_residents: self.routed_residents.clone(),
+            ..*self
+        };
         plan.lay_out_dots(&instructions);
         Ok(plan)
     }

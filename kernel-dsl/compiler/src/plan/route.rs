@@ -222,9 +222,7 @@ impl Plan<'_> {
         let (dot, in_registers) = (&facts.dots[index], chained.is_some() && side == plan.across);
         let (operand, dims) = (dot.operands[side], [dot.free[side], dot.dim]);
         let mover = |load: ValueId, tensor: ParamId| match self.choices.movers[tensor.0] {
-            _ if facts.is_resident(dot, load)
-                && !self.request.options.load.contains_key(&tensor) =>
-            {
+            _ if facts.is_resident(dot, load) && !self.routed_residents.contains(&tensor) => {
                 Mover::DirectToRegisters
             }
             mover if mover.is_dma() && !facts.is_copyable(load, mover != Mover::DirectToLds) => {
