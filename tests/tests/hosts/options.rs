@@ -93,3 +93,16 @@ fn each_finer_choice_can_be_pinned_and_leaves_the_result() {
         assert!(refusal.to_string().contains(cause), "{refusal}");
     }
 }
+
+#[test]
+fn printed_movers_reproduce_a_loop_whose_first_tile_is_peeled() {
+    let text = "#[gemm_kernel(target = gfx942, tile(M = 32, N = 32, K = 64), split_k = 1)]
+        fn f<M, N, K, P>(a: &Tensor<bf16, (M, K)>, b: &Tensor<bf16, (P, N)>, first: i32, d: &mut Tensor<f32, (M, N)>) {
+            let mut acc = zeros::<f32, (M, N)>();
+            for k in K::tiles().from(first) {
+                acc += dot::<K>(a.load(k), b.at::<P>(index::<K>() % 8 + first / 8).load());
+            }
+            d.store(acc);
+        }";
+    assert_eq!(reproduce(&Source::parse(text).unwrap().compile().unwrap(), Target::Gfx942), Ok(()));
+}
