@@ -38,7 +38,7 @@ class Problem:
     @property
     def value_size(self) -> int:
         """A head's largest power of two. The rest of it is rotary, and is no part of the values."""
-        return 1 << self.size[2].bit_length() - 1
+        return 1 << self.size[2].bit_length() >> 1
 
     @property
     def page(self) -> int:
