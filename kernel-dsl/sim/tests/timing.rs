@@ -219,6 +219,17 @@ fn a_workgroup_on_an_edge_does_not_stand_for_the_grid() {
 }
 
 #[test]
+fn an_index_can_pass_through_lds_in_a_matrix_loop() {
+    let before = "s_lshl_b32 s11, s2, 19\nv_lshlrev_b32 v1, 2, v0".into();
+    let body = format!(
+        "v_add_u32 v2, s11, v1\nds_write_b32 v1, v2\nds_read_b32 v3, v1\n\
+         buffer_load_dword v4, v3, s[4:7], 0 offen\ns_addk_i32 s11, 1024\n{MFMA}"
+    );
+    let timing = Kernel { before, trips: 512, groups: 304, ..Kernel::new(body) }.model();
+    assert_near(timing.traffic.hbm, 304.0 * f64::from(1 << 19), 1e-6);
+}
+
+#[test]
 fn sampling_does_not_fall_in_step_with_the_grid() {
     // Too many workgroups to run all. Their lengths repeat every 32, along the grid or across it.
     let flops = |length: &str| {

@@ -106,18 +106,22 @@ fn polls(each: &Loop, code: &[Instruction], flow: &Flow, needed: &[bool]) -> boo
     body.iter().any(reads_memory) && !body.iter().any(|&pc| carried.meets(&code[pc].writes))
 }
 
-/// The further stores whose values a needed load may see: spills, and flags passed through LDS.
-/// Wide LDS writes and those in matrix loops are taken to carry tiles.
+/// The further stores whose values a needed load may see: spills, and flags or indices passed
+/// through LDS. Wide LDS writes are taken to carry tiles, as are those in a matrix loop that reads no index.
 fn stores_seen(code: &[Instruction], flow: &Flow, needed: &[bool]) -> Vec<usize> {
-    let mut loads = code.iter().zip(needed).filter(|pair| *pair.1).map(|pair| pair.0);
-    let spills = loads.clone().any(|load| load.mnemonic.starts_with("scratch_load"));
-    let flags = loads.any(|load| load.class == Class::LdsRead);
+    let loads = (0..code.len()).filter(|&pc| needed[pc]);
+    let spills = loads.clone().any(|pc| code[pc].mnemonic.starts_with("scratch_load"));
+    let reads = loads.filter(|&pc| code[pc].class == Class::LdsRead);
+    let reading_loops: Vec<_> = reads.map(|pc| flow.loop_at(pc as u32)).collect();
+    let flags = !reading_loops.is_empty();
     let seen = |&pc: &usize| {
         let store = &code[pc];
         let flag = || {
             store.class == Class::LdsWrite
                 && store.reads.iter().all(|range| range.file == File::Scalar || range.count == 1)
-                && flow.loop_at(pc as u32).is_none_or(|index| flow.flops(&flow.loops[index]) == 0)
+                && flow.loop_at(pc as u32).is_none_or(|index| {
+                    reading_loops.contains(&Some(index)) || flow.flops(&flow.loops[index]) == 0
+                })
         };
         !needed[pc] && (flags && flag() || spills && store.mnemonic.starts_with("scratch_store"))
     };
