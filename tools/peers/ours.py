@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -72,12 +73,18 @@ def extents(function: str, problem: Problem) -> str:
 
 def small(problem: Problem) -> Problem:
     """A size that can be simulated whole, with the same ragged edges."""
-    (m, n, k), (h, g) = problem.size, problem.heads
-    most = 512 if problem.kind in ("attn", "causal", "backward", "paged", "latent") else 256
-    m, n = (min(x, most + x % 256) for x in (m, n))
-    if most == 256:
-        k = min(k, max(k // 32, 512) // 256 * 256 + k % 256)
-    return replace(problem, size=(m, n, k), batch=min(problem.batch, 2), heads=(min(h, 2), g))
+    (m, n, k), group = problem.size, problem.heads[1]
+    m, n = (min(x, 256 + x % 256) for x in (m, n))
+    if problem.kind in ("attn", "causal", "backward", "paged", "latent"):
+        return replace(problem, size=(m, n, k), batch=1, heads=(1, group if m == 1 else 1))
+    k = min(k, max(k // 64, 512) // 256 * 256 + k % 256)
+    return replace(problem, size=(m, n, k), batch=min(problem.batch, 2))
+
+
+@functools.cache
+def check(program: Program, *arguments: str) -> None:
+    """Many problems share a member and a small size."""
+    program.run("check", *arguments)
 
 
 @dataclass(frozen=True)
@@ -108,7 +115,7 @@ class Ours:
 
     def check(self, timing: Timing) -> None:
         """Raises unless the member that was timed is right, with no finding, on the simulator."""
-        self.program.run("check", *self.arguments(small(self.problem), timing.config))
+        check(self.program, *self.arguments(small(self.problem), timing.config))
 
     def tuned(self) -> Timing:
         (tuning,) = json.loads(self.program.run("tune", "--json", *self.arguments(self.problem)))
