@@ -41,7 +41,7 @@ fn roles_follow_from_the_body() {
     assert_eq!(roles("", x, "x.store(x.load().exp());"), [Batch, Spread, Spread]);
     assert_eq!(roles("tile(B = 2)", x, "x.store(x.load());"), [Spread, Batch, Spread]);
     assert_eq!(roles("", x, "x.store(x.load().max_over::<N>());"), [Batch, Spread, Whole]);
-    assert_eq!(roles("", x, "x.store(zeros::<f32, (N,)>());"), [Batch, Batch, Spread]);
+    assert_eq!(roles("", x, "x.store(zeros::<f32, (N,)>());"), [Batch, Spread, Spread]);
     assert_eq!(roles("", x, "x.store(zeros::<f32, (B, M, N)>());"), [Batch, Spread, Spread]);
     let counted = format!("{x}, count: &mut Tensor<f32, (B, M)>");
     assert_eq!(roles("", &counted, "x.store(1.0); count.store(count.load() + 1.0);")[2], Whole);

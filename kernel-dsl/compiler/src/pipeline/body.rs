@@ -1,6 +1,7 @@
 //! One trip as a graph of steps, and the passes that carry times along its edges.
 
 use crate::machine::dependence::{Edge, Reason, Tracker};
+use crate::machine::opcode::{S_AND_B64, S_OR_B64, S_XOR_B64, V_READ_FIRST_LANE};
 use crate::machine::{Detail, Drain, Inst, Reg, Region, Stream, Unit};
 use crate::plan::{Overlap, Plan};
 use std::collections::BTreeSet;
@@ -168,6 +169,13 @@ impl<'a> Body<'a> {
         span
     }
 
+    fn makes_lane_mask(&self, step: usize) -> bool {
+        let inst = self.main(step);
+        let compares =
+            inst.unit() == Unit::Valu && inst.op != V_READ_FIRST_LANE && inst.writes()[0].scalar;
+        compares || [S_AND_B64, S_OR_B64, S_XOR_B64].contains(&inst.op)
+    }
+
     /// Whether a step's result leads to the address of a load.
     fn feeds_address(&self, step: usize) -> bool {
         let (mut pending, mut seen) = (vec![step], BTreeSet::new());
@@ -197,6 +205,8 @@ impl<'a> Body<'a> {
                     // Waiting for a table waits for every earlier access, so it goes before its trip's.
                     self.load_time(first, if self.feeds_address(step) { first } else { last })
                 }
+                // Or else all the masks for one product's operands would be live at once.
+                _ if self.makes_lane_mask(step) => first,
                 _ => first - even(self.cost(step) + 1),
             };
             self.steps[step].time = Some(time);
