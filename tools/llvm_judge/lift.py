@@ -90,7 +90,8 @@ def pseudo_name(real: str, accumulates: bool) -> str:
         tail = "_vgprcd_e64" if real.endswith("vcd") else "_e64"
         names = [base + "_mac" + tail] * accumulates + [base + tail]
     elif real.startswith("V_WMMA"):
-        names = [base if accumulates else base.replace("twoaddr", "threeaddr")]
+        names = [base.removesuffix("_twoaddr") + ("_twoaddr" if accumulates else "_threeaddr")]
+        names += [base if accumulates else base.replace("twoaddr", "threeaddr")]
     else:
         names = [base] + [base.replace(old, new) for old, new in RENAMED if old in base]
         names += [re.sub(r"^(V_\w+?)V_\w+$", r"\1", name) for name in names]

@@ -4,7 +4,7 @@ use kernel_dsl::prelude::*;
 fn kernel<M, N, K>(a: &Tensor<bf16, (M, K)>, b: &Tensor<bf16, (N, K)>, d: &mut Tensor<f32, (M, N)>) {
     let mut acc = zeros::<f32, (M, N)>();
     for k in K::tiles() {
-        acc = acc.max(dot::<K>(a.load(k), b.load(k)));
+        acc = acc * 0.5 + dot::<K>(a.load(k), b.load(k));
     }
     d.store(acc);
 }
