@@ -25,7 +25,8 @@ pub(super) fn shortlist(cycles: &[Vec<u64>], count: usize) -> Vec<usize> {
     const POINTS: [u32; 5] = [16, 8, 4, 2, 1];
     let (mut points, mut order) = (vec![0; cycles.len()], Vec::from_iter(0..cycles.len()));
     for problem in 0..cycles.first().map_or(0, Vec::len) {
-        order.sort_unstable_by_key(|&index| (cycles[index][problem], index));
+        let own: Vec<u64> = cycles.iter().map(|candidate| candidate[problem]).collect();
+        order.sort_unstable_by_key(|&index| (own[index], index));
         order.iter().zip(POINTS).for_each(|(&index, won)| points[index] += won);
     }
     order.sort_unstable_by_key(|&index| (Reverse(points[index]), index));
