@@ -20,7 +20,7 @@ const TOLERANCE: f64 = 0.02;
 fn compare(checkpoint: &Path, log: &Path, flags: &[&str]) -> (f64, Vec<char>) {
     output_of(Command::new(root().join(".ci/setup")).arg("mlx"));
     let mut python = Command::new(root().join("target/tools/mlx/bin/python"));
-    python.arg(root().join("examples/llm/compare.py")).arg(log).arg("--model").arg(checkpoint);
+    python.arg(root().join("examples/llm/witness.py")).arg(log).arg("--model").arg(checkpoint);
     let table = output_of(python.args(flags));
     let rows: Vec<Vec<&str>> = table.lines().skip(1).map(|row| row.split(' ').collect()).collect();
     let errors = rows.iter().map(|row| row[0].parse::<f64>().unwrap());
