@@ -138,6 +138,7 @@ pub(crate) fn input<T>(leaf: &Formula, choice: Choice<T>, size: impl Fn(&Formula
     match leaf {
         Formula::Splits => choice.splits,
         Formula::WholeTiles => choice.whole_tiles,
+        Formula::TrimmedTile => choice.trimmed_tile,
         _ => size(leaf),
     }
 }

@@ -17,6 +17,7 @@ fn example_of(option: OptionName) -> &'static str {
     match option {
         OptionName::Target => "target = gfx942",
         OptionName::Tile => "tile(M = 128, N = 128)",
+        OptionName::MinTile => "min_tile(M = 160)",
         OptionName::Waves => "waves(M = 2, N = 2)",
         OptionName::Mma => "mma = (16, 16, 16)",
         OptionName::PrefetchGlobal => "prefetch_global = 2",
@@ -82,6 +83,9 @@ pub(crate) fn parse(
             (OptionName::Target, Given::Value(value)) => targets = target_list(value)?,
             (OptionName::Tile, Given::Entries(list)) => {
                 options.tile = entries.by_dim(list, number)?
+            }
+            (OptionName::MinTile, Given::Entries(list)) => {
+                options.min_tile = entries.by_dim(list, number)?
             }
             (OptionName::Waves, Given::Entries(list)) => {
                 options.waves = entries.by_dim(list, number)?

@@ -12,6 +12,8 @@ use std::ops::RangeInclusive;
 pub struct Options {
     /// `tile(M = 256)`: a workgroup's tile.
     pub tile: BTreeMap<DimId, u32>,
+    /// `min_tile(M = 160)`: each launch may trim the tile along one dimension, down to this.
+    pub min_tile: BTreeMap<DimId, u32>,
     /// `waves(M = 2)`: how many waves share the tile along a dimension.
     pub waves: BTreeMap<DimId, u32>,
     /// `mma = (16, 16, 16)`: the matrix instruction's M, N and K, or [`ANY_K`].
@@ -68,6 +70,7 @@ named_enum! {
     OptionName {
         Target = "target",
         Tile = "tile",
+        MinTile = "min_tile",
         Waves = "waves",
         Mma = "mma",
         PrefetchGlobal = "prefetch_global",
@@ -249,6 +252,7 @@ impl Options {
         let (base, top) = (self.clone(), top.clone());
         Self {
             tile: base.tile.into_iter().chain(top.tile).collect(),
+            min_tile: base.min_tile.into_iter().chain(top.min_tile).collect(),
             waves: base.waves.into_iter().chain(top.waves).collect(),
             load: base.load.into_iter().chain(top.load).collect(),
             store: base.store.into_iter().chain(top.store).collect(),
@@ -305,6 +309,7 @@ impl Options {
             };
         [
             by_dim("tile", &self.tile),
+            by_dim("min_tile", &self.min_tile),
             by_dim("waves", &self.waves),
             self.mma.map(|[m, n, k]| match k {
                 ANY_K => format!("mma = ({m}, {n}, _)"),

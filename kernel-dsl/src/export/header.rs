@@ -137,10 +137,10 @@ fn workspaces(member: &Compiled) -> Vec<bool> {
 /// The statements that check one member's limits and fill its launch.
 fn prepare(ir: &Kernel, family: &Family, member: usize) -> Vec<String> {
     let (abi, slots) = (&family.members[member].compiled.abi, Choice::of(&family.choices, member));
-    let sharing = family.choices.only(&[slots.splits, slots.whole_tiles]);
+    let sharing = family.choices.only(&[slots.splits, slots.whole_tiles, slots.trimmed_tile]);
     let (mut lines, shared) = statements(&sharing, 's', |leaf| size(ir, leaf));
-    let choice =
-        Choice { cost: String::new(), splits: shared[0].clone(), whole_tiles: shared[1].clone() };
+    let [splits, whole_tiles, trimmed_tile] = std::array::from_fn(|index| shared[index].clone());
+    let choice = Choice { cost: String::new(), splits, whole_tiles, trimmed_tile };
     let limits = limits(ir, abi);
     let formulas = limits.iter().map(|limit| &limit.value).chain(abi.launch_formulas());
     let leaf = |leaf: &Formula| input(leaf, choice.clone(), |leaf| size(ir, leaf));

@@ -1,5 +1,6 @@
 //! Which configurations are worth trying.
 
+use crate::abi::Formula;
 use crate::ir::{self, DimId, ParamId, Role};
 use crate::{Kernel, Mover, Options, Problem, Result, Source};
 use kernel_dsl_compiler::{ANY_K, Family};
@@ -56,7 +57,9 @@ impl<'a> Space<'a> {
             let call = self.untuned.dense_call(target, problem)?;
             let chosen = &call.build.compiled.options;
             let split_k = (!ir.loops().is_empty()).then(|| call.splits());
-            let Options { tile, split_waves, lds_buffers, splits_at_launch, .. } = chosen.clone();
+            let Options { mut tile, split_waves, lds_buffers, splits_at_launch, .. } = chosen.clone();
+            let trimmed = call.evaluate(&Formula::TrimmedTile) as u32;
+            tile.extend(chosen.min_tile.keys().map(|&dim| (dim, trimmed)));
             let own = Options { tile, split_waves, ..Options::default() };
             seeds.push(Options { split_k, ..own.clone() });
             if splits_at_launch {

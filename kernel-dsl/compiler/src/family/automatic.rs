@@ -14,7 +14,7 @@ use super::{BackEnd, Family, significant_tiles};
 use crate::analysis::Facts;
 use crate::driver::{canonical, with_target_types};
 use crate::error::Result;
-use crate::ir::{Kernel, Role};
+use crate::ir::{DimId, Kernel, Role};
 use crate::plan::{self, Request};
 use crate::{Compiled, Options, Target, try_compile};
 use std::collections::BTreeMap;
@@ -104,22 +104,32 @@ impl<'a> Search<'a> {
         } else {
             shapes.retain(|shape| shape.pinned.split_waves.is_none());
         }
-        shapes.retain(|shape| (&shape.tile, shape.splits) != (&large.tile, large.splits));
-        let mut costs: Vec<Cost> = shapes.into_iter().map(|shape| self.cost_of(shape)).collect();
+        let trimmed = self.dim_to_trim(Request { facts, options, target });
+        let cost_of = |shape: Shape| self.cost_of(trimmed.iter().fold(shape, Shape::trimmable));
+        let mut costs: Vec<Cost> = shapes.into_iter().map(cost_of).collect();
         if self.work.multiplies() {
             let few = Sample::new(self.sample.problems.iter().step_by(SPARSE).cloned().collect());
             let guesses: Vec<_> = costs.iter().map(|cost| few.cycles(cost)).collect();
             let sketched = |index: usize| {
                 let guess = &costs[index].shape;
-                let options = &self.options_for(guess);
+                let options = &self.options_for(&Shape { trimming: None, ..guess.clone() });
                 let sketch = plan::search::sketch(Request { facts, options, target })?;
                 let shape = Shape::sketched(&sketch, self.kernel.dims.len(), self.machine);
-                Some(self.cost_of(Shape { pinned: guess.pinned.clone(), ..shape }))
+                Some(cost_of(Shape { pinned: guess.pinned.clone(), ..shape }))
             };
             costs =
                 cover::shortlist(&guesses, SHORTLIST).into_iter().filter_map(sketched).collect();
         }
         self.best_of(&costs)
+    }
+
+    /// The first open dimension, which usually counts tokens and so has extents of every kind. A chain of
+    /// products would still do its other arithmetic on the whole tile.
+    fn dim_to_trim(&self, request: Request) -> Option<DimId> {
+        let Options { tile, min_tile, schedule, .. } = &self.options;
+        let is_open = |dim: &DimId| !tile.contains_key(dim) && request.trimming_obstacle(*dim).is_none();
+        let suits = !self.work.is_chained() && min_tile.is_empty() && schedule.is_none();
+        request.dims().find(is_open).filter(|_| suits && self.work.phases.len() > 1)
     }
 
     fn best_of(&self, guesses: &[Cost]) -> Vec<(Compiled, Cost<'a>)> {

@@ -6,7 +6,7 @@
 use super::Choice;
 use super::count::Count;
 use super::machine::Machine;
-use super::shapes::Shape;
+use super::shapes::{Shape, Trimming};
 use super::trip::Trip;
 use super::work::{Access, Phase, Work};
 use crate::ir::DimId;
@@ -39,25 +39,33 @@ const SHARE_RATE: u64 = 8;
 /// The energy of loading 1000 bytes, in cycles of a CU's matrix pipes.
 const L2_ENERGY: u64 = 17;
 /// The clock starts to fall at this percentage of the power limit. Each further 100% costs this percentage of time.
-const POWER_KNEE: u64 = 40;
-const THROTTLING: u64 = 11;
+const POWER_KNEE: u64 = 70;
+const THROTTLING: u64 = 18;
 /// Where workgroups differ in length, the last ends this percentage of one after the average CU does.
 const STRAGGLING: u64 = 33;
+/// What trimming saves in a trip, as a percentage of what a tile of that size would.
+const TRIMMING_SAVES: u64 = 95;
+/// Splitting beats trimming where each split's walk takes this percentage of a meeting's time.
+const WORTH_SPLITTING: u64 = 250;
 /// The most workgroups at once on a CU that splitting aims for.
 const CROWD: u64 = 4;
-const MAX_SPLITS: u64 = 256;
+const MAX_SPLITS: u64 = crate::plan::MAX_SPLITS as u64;
 
 /// The cost of one shape.
 pub(super) struct Cost<'a> {
     pub work: &'a Work<'a>,
     machine: &'a Machine,
     pub shape: Shape,
+    /// For each phase: with the whole tile, and with the most trimmed one.
     trips: Vec<Trip>,
+    trimmed_trips: Vec<Trip>,
     partial_bytes: u64,
 }
 
 /// A problem, as one shape divides it.
 struct Load<N> {
+    /// The steps by which the tile is trimmed.
+    cut: N,
     tiles: N,
     /// The trips that splits would share, and the cycles of each: on a full chip, on a full CU, and alone.
     trips: N,
@@ -69,57 +77,108 @@ struct Load<N> {
     earlier: N,
     rest: N,
     memory: N,
+    /// The cycles to write a split's partial results, and to read them.
+    sharing: N,
+    turn: N,
     /// The bytes that all loops load.
     streamed: N,
 }
 
 impl<'a> Cost<'a> {
     pub fn new(work: &'a Work<'a>, machine: &'a Machine, shape: Shape) -> Self {
-        let trips = (work.phases.iter().enumerate())
-            .map(|(index, phase)| Trip::of(work, phase, index > 0, &shape, machine));
-        let partial_bytes = shape.variable_bytes(work);
-        Self { work, machine, trips: trips.collect(), partial_bytes, shape }
+        let trips_of = |shape: &Shape| -> Vec<Trip> {
+            let phases = work.phases.iter().enumerate();
+            phases.map(|(index, phase)| Trip::of(work, phase, index > 0, shape, machine)).collect()
+        };
+        let (trips, partial_bytes) = (trips_of(&shape), shape.variable_bytes(work));
+        let trimmed_trips = shape.trimming.map_or(trips.clone(), |_| trips_of(&shape.most_trimmed()));
+        Self { work, machine, trips, trimmed_trips, partial_bytes, shape }
     }
 
     pub fn choice<N: Count>(&self, extents: &[N]) -> Choice<N> {
         let count = |dim: DimId| extents[dim.0].parts(self.shape.stride(dim, self.work));
-        let counts: Vec<N> = self.work.kernel.dim_ids().map(count).collect();
-        let load = self.load(extents, &counts);
+        let mut counts: Vec<N> = self.work.kernel.dim_ids().map(count).collect();
+        let mut tile: Vec<N> = self.shape.tile.iter().map(|&size| N::of(size)).collect();
+        let mut cut = N::of(0);
+        if let Some(trimming @ Trimming { dim, step, .. }) = self.shape.trimming {
+            cut = self.cut(trimming, &extents[dim.0], &counts);
+            tile[dim.0] = tile[dim.0].minus(&cut.scaled(step));
+            counts[dim.0] = extents[dim.0].shares(&tile[dim.0]);
+        }
+        let mut spans = extents.to_vec();
+        self.work.grid.iter().for_each(|dim| spans[dim.0] = spans[dim.0].least(&tile[dim.0]));
+        let load = self.load(extents, &spans, &counts, cut);
         let (working, splits) = match self.shape.splits {
             Some(fixed) => (self.working(&load, &N::of(fixed), fixed > 1), N::of(fixed)),
             None => self.best_splits(&load),
         };
-        let cost = working.plus(&self.losses(&load, &working, &splits, extents, &counts));
+        let cost = working.plus(&self.losses(&load, &working, &splits, &spans, &counts));
         let is_split = splits.minus(&N::of(1)).at_most(1);
-        Choice { cost, whole_tiles: load.whole.times(&is_split), splits }
+        let trimmed_tile = self.shape.trimming.map_or(N::of(0), |own| tile[own.dim.0].clone());
+        Choice { cost, whole_tiles: load.whole.times(&is_split), splits, trimmed_tile }
     }
 
-    fn load<N: Count>(&self, extents: &[N], counts: &[N]) -> Load<N> {
+    /// The most steps by which the tile can be trimmed before it takes another round of the chip,
+    /// or allows fewer splits.
+    fn cut<N: Count>(&self, Trimming { dim, step, steps }: Trimming, extent: &N, counts: &[N]) -> N {
+        let (units, tile) = (self.machine.units, self.shape.tile[dim.0]);
+        let others = self.work.grid.iter().filter(|&&other| other != dim);
+        let across = product(N::of(1), others, counts).at_least(1);
+        let tiles = across.times(&counts[dim.0]).at_least(1);
+        let room = match self.shape.splits {
+            Some(fixed) => tiles.scaled(fixed).parts(units).scaled(units).divided(fixed),
+            None => {
+                let whole = tiles.minus(&N::of(1)).divided(units).scaled(units);
+                let meeting = MEETING + self.partial_bytes / PARTIALS_RATE;
+                let walk = self.loops(counts, |trip| trip.alone, &N::of(0));
+                let worthwhile = walk.divided(meeting * WORTH_SPLITTING / 100).at_least(1);
+                let splits = N::of(units).over(&tiles.minus(&whole)).least(&worthwhile);
+                whole.plus(&N::of(units).over(&splits))
+            }
+        };
+        let room = room.over(&across).at_least(1);
+        N::of(tile).beyond(&extent.shares(&room)).divided(step).at_most(steps)
+    }
+
+    /// One figure of a phase's trip, for each tile of its walks.
+    fn figure<N: Count>(&self, phase: usize, figure: fn(&Trip) -> u64, cut: &N) -> N {
+        let [whole, least] = [&self.trips, &self.trimmed_trips]
+            .map(|trips| self.work.phases[phase].repeated(figure(&trips[phase])));
+        self.between(whole, whole - whole.saturating_sub(least) * TRIMMING_SAVES / 100, cut)
+    }
+
+    /// A figure that goes from one value for the whole tile to another for the most trimmed.
+    fn between<N: Count>(&self, whole: u64, least: u64, cut: &N) -> N {
+        let steps = self.shape.trimming.map_or(1, |trimming| trimming.steps.max(1));
+        N::of(whole).minus(&cut.scaled((whole - least) / steps))
+    }
+
+    fn load<N: Count>(&self, extents: &[N], spans: &[N], counts: &[N], cut: N) -> Load<N> {
         let Machine { units, memory_rate, atomic_rate, .. } = *self.machine;
         let phases = &self.work.phases;
         let tiles = product(N::of(1), &self.work.grid, counts);
         let moved = |phases: &[Phase], accesses: fn(&Phase) -> &[Access]| {
-            let each = |phase| self.moved(phase, accesses(phase), extents, counts);
+            let each = |phase| self.moved(phase, accesses(phase), spans, counts);
             phases.iter().fold(N::of(0), |sum, phase| sum.plus(&each(phase))).divided(8)
         };
         let footprints = self.work.footprints.values();
         let bits = footprints.map(|(dims, bits)| product(N::of(*bits), dims, extents));
         let bytes = bits.fold(N::of(0), |sum, bits| sum.plus(&bits)).divided(8);
         let streamed = moved(&phases[1..], |phase| &phase.loads);
-        let atomics = moved(phases, |phase| &phase.adds).divided(atomic_rate);
+        let atomics = moved(phases, |phase| &phase.adds).times(&tiles).divided(atomic_rate);
 
         // Only a kernel with one loop splits it. Several loops count as one long trip.
+        let figures: [fn(&Trip) -> u64; 2] = [|trip| trip.busy, |trip| trip.alone];
         let (trips, [busy, alone]) = match &phases[..] {
-            [_, only] => {
-                let figures = [self.trips[1].busy, self.trips[1].alone];
-                let figures = figures.map(|cycles| N::of(only.repeated(cycles)));
-                (product(N::of(1), &only.walks, counts), figures)
-            }
-            _ => (N::of(1), [|t: &Trip| t.busy, |t: &Trip| t.alone].map(|f| self.loops(counts, f))),
+            [_, only] => (
+                product(N::of(1), &only.walks, counts),
+                figures.map(|figure| self.figure(1, figure, &cut)),
+            ),
+            _ => (N::of(1), figures.map(|figure| self.loops(counts, figure, &cut))),
         };
         let (tiles, trips) = (tiles.at_least(1), trips.at_least(1));
         let all_trips = tiles.times(&trips);
-        let each = streamed.over(&all_trips);
+        let (each, streamed) = (streamed.over(&trips), streamed.times(&tiles));
         let loading = each.scaled(self.machine.cycles(STREAMING)).divided(32 << 10);
         let memory = bytes.divided(memory_rate).most(&atomics);
         let last = self.trips[self.trips.len() - 1];
@@ -137,19 +196,23 @@ impl<'a> Cost<'a> {
             None if !self.work.has_invariants => tiles.minus(&N::of(1)).divided(slots),
             _ => N::of(0),
         };
-        let [round, ..] = self.workgroup(&trips, &pace, &tails, 0);
+        let [round, ..] = self.workgroup(&trips, &pace, &tails, &N::of(0));
         let (whole, earlier) = (rounds.scaled(slots), rounds.times(&round));
         let (rest, memory) = (tiles.minus(&whole), memory.raised(MEMORY_IDLE));
-        Load { tiles, trips, pace, tails, whole, earlier, rest, memory, streamed }
+        let partials = [&self.shape, &self.shape.most_trimmed()].map(|own| own.variable_bytes(self.work));
+        let [sharing, turn] = [SHARE_RATE, PARTIALS_RATE]
+            .map(|rate| self.between(partials[0] / rate, partials[1] / rate, &cut));
+        let turn = turn.raised(TURN);
+        Load { cut, sharing, turn, tiles, trips, pace, tails, whole, earlier, rest, memory, streamed }
     }
 
     /// The cycles of a round of workgroups that fills the chip, those for which one keeps its CU busy,
     /// and those that one takes alone.
-    fn workgroup<N: Count>(&self, trips: &N, pace: &[N; 3], tails: &N, sharing: u64) -> [N; 3] {
+    fn workgroup<N: Count>(&self, trips: &N, pace: &[N; 3], tails: &N, sharing: &N) -> [N; 3] {
         let Trip { busy, alone, .. } = self.trips[0];
         let dispatch = self.machine.cycles(DISPATCH) / self.shape.resident;
-        let busy = tails.divided(TAILS_HIDDEN).raised(busy + sharing);
-        let alone = tails.raised(alone + dispatch + sharing);
+        let busy = tails.divided(TAILS_HIDDEN).raised(busy).plus(sharing);
+        let alone = tails.raised(alone + dispatch).plus(sharing);
         let all = [&pace[0], &busy].map(|each| each.scaled(self.shape.resident));
         let [full, crowded, lone] = [all.each_ref(), [&pace[1], &busy], [&pace[2], &alone]]
             .map(|[pace, ends]| trips.times(pace).plus(ends));
@@ -160,7 +223,7 @@ impl<'a> Cost<'a> {
     fn best_splits<N: Count>(&self, load: &Load<N>) -> (N, N) {
         // Each split saves less and costs the same, so the best number is at most the root of this
         // ratio. Two tangents stand in for the root.
-        let ratio = load.trips.times(&load.pace[2]).divided(self.turn());
+        let ratio = load.trips.times(&load.pace[2]).over(&load.turn);
         let root = |at: u64| ratio.divided(2 * at).raised(at / 2);
         let most = root(4).least(&root(24)).least(&load.trips).at_most(MAX_SPLITS);
         // The cycles and the splits share one number, so that the least of those names its splits.
@@ -181,22 +244,17 @@ impl<'a> Cost<'a> {
         (working, splits)
     }
 
-    /// Cycles to read one split's partial results.
-    fn turn(&self) -> u64 {
-        self.partial_bytes / PARTIALS_RATE + TURN
-    }
-
     /// The cycles from the first workgroup's start to the last one's end.
     fn working<N: Count>(&self, load: &Load<N>, splits: &N, is_split: bool) -> N {
         let (units, resident, ends) = (self.machine.units, self.shape.resident, self.trips[0]);
         let workgroups = load.rest.times(splits);
         let (trips, sharing, meeting) = if is_split {
             let trips = load.trips.minus(&N::of(1)).over(splits).raised(1);
-            (trips, self.partial_bytes / SHARE_RATE, self.meeting(splits))
+            (trips, load.sharing.clone(), self.meeting(splits, &load.turn))
         } else {
-            (load.trips.clone(), 0, N::of(0))
+            (load.trips.clone(), N::of(0), N::of(0))
         };
-        let [round, crowded, lone] = self.workgroup(&trips, &load.pace, &load.tails, sharing);
+        let [round, crowded, lone] = self.workgroup(&trips, &load.pace, &load.tails, &sharing);
         let company = workgroups.minus(&N::of(1)).divided(units);
         let last = if self.work.phases.iter().any(|phase| phase.is_uneven) {
             let average = workgroups.times(&round).divided(units * resident);
@@ -217,11 +275,11 @@ impl<'a> Cost<'a> {
     }
 
     /// The cycles for splits to meet, in one round or in two.
-    fn meeting<N: Count>(&self, splits: &N) -> N {
+    fn meeting<N: Count>(&self, splits: &N, turn: &N) -> N {
         let bytes = self.partial_bytes * self.shape.wave_splits;
-        let (group, turn) = (u64::from(splits_in_one_round(bytes as u32)), self.turn());
-        let twice = splits.scaled(turn / group).raised(group * turn + MEETING);
-        splits.scaled(turn).least(&twice).raised(MEETING)
+        let (group, once) = (u64::from(splits_in_one_round(bytes as u32)), splits.times(turn));
+        let twice = once.divided(group).plus(&turn.scaled(group).raised(MEETING));
+        once.least(&twice).raised(MEETING)
     }
 
     /// What a launch takes besides, whatever its splits.
@@ -230,7 +288,7 @@ impl<'a> Cost<'a> {
         load: &Load<N>,
         working: &N,
         splits: &N,
-        extents: &[N],
+        spans: &[N],
         counts: &[N],
     ) -> N {
         let Machine { units, megahertz, memory_rate, power_demand, .. } = *self.machine;
@@ -241,7 +299,7 @@ impl<'a> Cost<'a> {
         let contention = streamed.times(&streamed).over(&working.scaled(doubling));
 
         let all = |figure: fn(&Trip) -> u64| {
-            load.tiles.times(&self.loops(counts, figure).raised(figure(&self.trips[0])))
+            load.tiles.times(&self.loops(counts, figure, &load.cut).raised(figure(&self.trips[0])))
         };
         let energy = all(|trip| trip.energy).plus(&load.streamed.divided(1000 / L2_ENERGY));
         let demand = energy.scaled(power_demand).over(&working.raised(launch).scaled(units));
@@ -251,7 +309,7 @@ impl<'a> Cost<'a> {
             computing.times(&demand.beyond(&N::of(POWER_KNEE))).divided(10_000 / THROTTLING);
 
         let outside = &self.work.phases[0];
-        let stored = self.moved(outside, &outside.stores, extents, counts);
+        let stored = self.moved(outside, &outside.stores, spans, counts).times(&load.tiles);
         let storing = stored.divided(800 * memory_rate * self.shape.resident / STORES_SHOW);
         // Nothing hides the first dispatch.
         let dispatch = self.machine.cycles(DISPATCH);
@@ -259,29 +317,20 @@ impl<'a> Cost<'a> {
         contention.plus(&throttling).plus(&storing).raised(starting)
     }
 
-    /// The bits that some of a phase's accesses move in the whole launch. Rows past an extent move none.
-    fn moved<N: Count>(
-        &self,
-        phase: &Phase,
-        accesses: &[Access],
-        extents: &[N],
-        counts: &[N],
-    ) -> N {
+    /// The bits that some of a phase's accesses move for the first output tile, which spans so many
+    /// positions along each dimension.
+    fn moved<N: Count>(&self, phase: &Phase, accesses: &[Access], spans: &[N], counts: &[N]) -> N {
         accesses.iter().fold(N::of(0), |sum, access| {
-            let once = product(
-                N::of(phase.repeated(access.bits_in_lines(&self.shape))),
-                &access.dims,
-                extents,
-            );
-            let covered = self.work.grid.iter().chain(&phase.walks);
-            sum.plus(&product(once, covered.filter(|dim| !access.dims.contains(dim)), counts))
+            let bits = N::of(phase.repeated(access.bits_in_lines(&self.shape)));
+            let repeats = phase.walks.iter().filter(|dim| !access.dims.contains(dim));
+            sum.plus(&product(product(bits, &access.dims, spans), repeats, counts))
         })
     }
 
     /// One figure of a trip, summed over all the trips of an output tile.
-    fn loops<N: Count>(&self, counts: &[N], figure: fn(&Trip) -> u64) -> N {
-        self.work.phases.iter().zip(&self.trips).skip(1).fold(N::of(0), |sum, (phase, trip)| {
-            sum.plus(&product(N::of(phase.repeated(figure(trip))), &phase.walks, counts))
+    fn loops<N: Count>(&self, counts: &[N], figure: fn(&Trip) -> u64, cut: &N) -> N {
+        self.work.phases.iter().enumerate().skip(1).fold(N::of(0), |sum, (index, phase)| {
+            sum.plus(&product(self.figure(index, figure, cut), &phase.walks, counts))
         })
     }
 

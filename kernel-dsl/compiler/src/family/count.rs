@@ -35,6 +35,10 @@ pub(super) trait Count: Clone {
     fn parts(&self, size: u64) -> Self {
         self.raised(size - 1).divided(size)
     }
+    /// The same by another number, which must not be 0.
+    fn shares(&self, other: &Self) -> Self {
+        self.plus(other).minus(&Self::of(1)).over(other)
+    }
     fn raised(&self, by: u64) -> Self {
         self.plus(&Self::of(by))
     }

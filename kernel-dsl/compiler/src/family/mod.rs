@@ -48,20 +48,29 @@ pub struct Choice<T> {
     pub splits: T,
     /// For [`Formula::WholeTiles`].
     pub whole_tiles: T,
+    /// For [`Formula::TrimmedTile`].
+    pub trimmed_tile: T,
 }
 
 impl<T> Choice<T> {
     /// Applies `to` to each field.
     pub fn map<U>(self, to: impl Fn(T) -> U) -> Choice<U> {
-        Choice { cost: to(self.cost), splits: to(self.splits), whole_tiles: to(self.whole_tiles) }
+        Choice::from(self.fields().map(to))
+    }
+
+    fn fields(self) -> [T; 4] {
+        [self.cost, self.splits, self.whole_tiles, self.trimmed_tile]
+    }
+
+    fn from([cost, splits, whole_tiles, trimmed_tile]: [T; 4]) -> Self {
+        Self { cost, splits, whole_tiles, trimmed_tile }
     }
 }
 
 impl Choice<u32> {
     /// One member's slots among a family's `choices`.
     pub fn of(choices: &Steps, member: usize) -> Self {
-        let [cost, splits, whole_tiles] = choices.results.as_chunks().0[member];
-        Self { cost, splits, whole_tiles }
+        Self::from(choices.results.as_chunks().0[member])
     }
 }
 
@@ -97,9 +106,11 @@ impl Family {
         };
         let extents: Vec<Term> = kernel.dim_ids().map(extent).collect();
         let results = (0..members.len()).flat_map(|index| {
-            let Choice { cost, splits, whole_tiles } = choose(index, &extents);
-            let cost = if members.len() == 1 { Term::of(0) } else { cost };
-            [cost, splits, whole_tiles].map(|term| term.slot(&builder))
+            let mut choice = choose(index, &extents);
+            if members.len() == 1 {
+                choice.cost = Term::of(0);
+            }
+            choice.fields().map(|term| term.slot(&builder))
         });
         let results: Vec<_> = results.collect();
         Self { choices: builder.take().finish(&results), members }

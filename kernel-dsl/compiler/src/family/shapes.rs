@@ -23,6 +23,8 @@ const LONE_TRIP_BYTES: u64 = 16 << 10;
 const LEAST_CHAIN_DEPTH: u64 = 16;
 /// Tiles along the dimensions that are like a head of attention.
 const HEADS: [u64; 3] = [64, 128, 256];
+/// Each costs a steady loop's build time.
+const MOST_TRIMMING_STEPS: u64 = 3;
 const MAX_TILE: u64 = 4096;
 const WAVES_PER_SIMD: u64 = 8;
 
@@ -43,14 +45,25 @@ pub(super) struct Shape {
     pub ahead: u64,
     /// Operands go from memory to LDS without passing through registers.
     pub copies: bool,
+    /// A tile can be written to LDS only between the barriers that end the last one's reads and start its own.
+    pub has_one_buffer: bool,
     /// The tensors that never pass through LDS.
     pub direct: Vec<ParamId>,
     /// How many ways of overlapping work the planner gave up, to fit in the registers.
     pub shortcuts: u64,
     /// `None` if each launch chooses.
     pub splits: Option<u64>,
+    pub trimming: Option<Trimming>,
     /// What the planner must be told besides the tile, as it would choose otherwise.
     pub pinned: Options,
+}
+
+/// The dimension along which a launch may trim the tile: by so many steps of this size, at most.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Trimming {
+    pub dim: DimId,
+    pub step: u64,
+    pub steps: u64,
 }
 
 impl Shape {
@@ -80,12 +93,17 @@ impl Shape {
             options.prefetch_local == Some(0),
             options.fallback_loop == Some(FallbackLoop::None),
         ];
+        let mma_size = options.mma.map_or(16, |mma| mma[0].into());
+        let trimming = options.min_tile.first_key_value().map(|(&dim, &least)| {
+            let step = u64::from(options.waves[&dim]) * mma_size;
+            Trimming { dim, step, steps: u64::from(options.tile[&dim] - least) / step }
+        });
         Self {
             tile: by_dim(&options.tile),
             waves: by_dim(&options.waves),
             wave_count: all_waves / wave_splits,
             wave_splits,
-            mma_size: options.mma.map_or(16, |mma| mma[0].into()),
+            mma_size,
             resident: resident(
                 machine,
                 all_waves,
@@ -94,9 +112,11 @@ impl Shape {
             ),
             ahead: ahead.into(),
             copies,
+            has_one_buffer: options.lds_buffers == Some(1),
             shortcuts: shortcuts.into_iter().map(u64::from).sum(),
             direct: direct.map(|(&tensor, _)| tensor).collect(),
             splits: (!options.splits_at_launch).then_some(options.split_k.unwrap_or(1).into()),
+            trimming,
             pinned: Options::default(),
         }
     }
@@ -147,6 +167,7 @@ impl Shape {
             true => (false, 0),
             false => (self.copies, buffers * staged),
         };
+        shape.has_one_buffer = buffers == 1;
         shape.ahead = self.ahead.min(1) * if copies { buffers - 1 } else { 1 };
         shape.resident =
             resident(machine, shape.wave_count * self.wave_splits, registers, lds_bytes);
@@ -169,12 +190,15 @@ impl Shape {
     }
 
     /// More buffers hide a long walk's latency, but a second workgroup also hides a short walk's ends.
+    /// This trades either for the other.
     fn with_two_buffers(&self, work: &Work, machine: &Machine) -> Option<Self> {
-        let has_room = 4 * self.staged_bytes(work) <= machine.lds_bytes;
-        (self.copies && self.ahead > 1 && self.resident == 1 && has_room).then(|| {
-            let pinned = Options { lds_buffers: Some(2), ..Options::default() };
-            Self { ahead: 1, resident: 2, pinned, ..self.clone() }
-        })
+        let resident = machine.lds_bytes / (2 * self.staged_bytes(work)).max(1);
+        let is_trade = match self.has_one_buffer {
+            true => resident == 1 && self.resident > 1,
+            false => self.copies && self.ahead > 1 && self.resident == 1 && resident > 1,
+        };
+        let (pinned, resident) = (Options { lds_buffers: Some(2), ..Options::default() }, resident.min(2));
+        is_trade.then(|| Self { ahead: 1, has_one_buffer: false, resident, pinned, ..self.clone() })
     }
 
     /// Whether both hide memory's latency in the same ways: by loading ahead, and with other workgroups.
@@ -186,7 +210,25 @@ impl Shape {
     pub fn options(&self, work: &Work) -> Options {
         let tiled = work.kernel.dim_ids().filter(|&dim| work.kernel[dim].role.is_tiled());
         let tile = tiled.map(|dim| (dim, self.tile[dim.0] as u32)).collect();
-        Options { tile, splits_at_launch: self.splits.is_none(), ..self.pinned.clone() }
+        let least = self.most_trimmed();
+        let min_tile = self.trimming.map(|Trimming { dim, .. }| (dim, least.tile[dim.0] as u32));
+        let (min_tile, splits_at_launch) = (min_tile.into_iter().collect(), self.splits.is_none());
+        Options { tile, min_tile, splits_at_launch, ..self.pinned.clone() }
+    }
+
+    /// The same, with a tile that launches may trim along a dimension. Below half, another shape does better.
+    pub fn trimmable(self, &dim: &DimId) -> Self {
+        let step = self.waves[dim.0] * self.mma_size;
+        let steps = (self.tile[dim.0] / step / 2).min(MOST_TRIMMING_STEPS);
+        Self { trimming: (steps > 0).then_some(Trimming { dim, step, steps }), ..self }
+    }
+
+    pub fn most_trimmed(&self) -> Self {
+        let mut least = self.clone();
+        if let Some(Trimming { dim, step, steps }) = self.trimming {
+            least.tile[dim.0] -= step * steps;
+        }
+        least
     }
 
     /// The positions along a dimension that a workgroup takes at a time.
@@ -312,7 +354,7 @@ pub(super) fn given_head(work: &Work, options: &Options) -> Option<u64> {
 
 fn sides(work: &Work, options: &Options, dim: DimId, usual: u64) -> Vec<u64> {
     let mut sides = match work.products().any(|product| product.free.contains(&dim)) {
-        true if options.sizes.is_empty() => SIDES.to_vec(),
+        true if options.sizes.is_empty() && work.is_chained() => SIDES.to_vec(),
         true => [&SIDES[..], &ODD_SIDES].concat(),
         false if work.multiplies() => Vec::new(),
         false if work.is_row(dim) => ALONG_ROWS.to_vec(),

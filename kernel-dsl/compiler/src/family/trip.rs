@@ -40,6 +40,8 @@ const PLAIN_TRIP: u64 = 182;
 /// Cycles for which a workgroup stands still in each trip, and for each reduction.
 const TRIP_STALL: u64 = 100;
 const REDUCTION_STALL: u64 = 288;
+/// The same while it waits for its one buffer.
+const BUFFER_STALL: u64 = 60;
 /// Without matrices, most reductions stay in parts until the loop ends.
 const PLAIN_REDUCTION_STALL: u64 = 78;
 /// How far the lesser demands on a CU show beside the greatest, from 0 for not at all to 100 for as
@@ -156,7 +158,8 @@ impl Trip {
             |cycles: u64| cycles * shape.wave_count.next_multiple_of(SIMDS) / shape.wave_count;
         let demands = [narrow(matrix), narrow(issue), lds, memory];
         let reduction = if work.multiplies() { REDUCTION_STALL } else { PLAIN_REDUCTION_STALL };
-        let stalls = TRIP_STALL + phase.reductions * reduction;
+        let waiting = if shape.has_one_buffer && lds > 0 { BUFFER_STALL } else { 0 };
+        let stalls = TRIP_STALL + waiting + phase.reductions * reduction;
         let serial =
             if shape.wave_count == 1 && work.is_chained() { loads * SERIAL_LOAD } else { 0 };
         let latency = match fragments {

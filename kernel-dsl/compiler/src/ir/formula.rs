@@ -16,6 +16,8 @@ pub enum Formula {
     Splits,
     /// How many output tiles, the first ones, are not split even so. The same.
     WholeTiles,
+    /// The tile along the dimension of `min_tile`. The same.
+    TrimmedTile,
     /// An operator on two formulas.
     Apply(Operator, Box<[Formula; 2]>),
 }
@@ -95,6 +97,7 @@ impl Formula {
             Self::Number(n) => n.to_string(),
             Self::Splits => "splits".into(),
             Self::WholeTiles => "whole_tiles".into(),
+            Self::TrimmedTile => "trimmed_tile".into(),
             Self::Extent(dim) => kernel[*dim].name.clone(),
             Self::Stride(tensor, dim) => {
                 format!("{}_stride_{}", kernel[*tensor].name, kernel[*dim].name)

@@ -189,7 +189,8 @@ impl<'a> Grid<'a> {
             let last = self.last_tile(dim);
             tile = self.kernel.binary(Binary::Sub, last, tile);
         }
-        let start = self.kernel.binary_by(Binary::Mul, tile, self.plan.tile(dim));
+        let size = self.argument("trimmed_tile", self.plan.tile_at_launch(dim));
+        let start = self.kernel.binary(Binary::Mul, tile, size);
         self.kernel.starts.push((dim, start));
     }
 }

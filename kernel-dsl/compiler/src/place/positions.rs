@@ -13,6 +13,9 @@ pub(crate) fn divide_positions(kernel: &mut Kernel, plan: &Plan) {
             continue;
         };
         let (&Op::Index(dim), [_]) = (&kernel[x].op, &kernel[x].dims[..]) else { continue };
+        if plan.request.is_trimmed(dim) {
+            continue;
+        }
         let [start, offset] = [Op::TileStart(dim), Op::Placed(Placed::Offset(dim))]
             .map(|op| kernel.add(op, Element::I32, id));
         let simpler = match division {

@@ -12,8 +12,8 @@ use crate::{
 
 const MAX_TILE: u32 = 4096;
 pub(super) const MAX_THREADS: u32 = 1024;
-pub(super) const MAX_SPLITS: u32 = 256;
-const MAX_GRID: u32 = 1 << 20;
+pub(crate) const MAX_SPLITS: u32 = 256;
+pub(super) const MAX_GRID: u32 = 1 << 20;
 
 /// "gfx942 and gfx950", for the targets that pass a test.
 fn targets_with(test: impl Fn(Target) -> bool) -> String {
@@ -35,6 +35,7 @@ pub(crate) fn check_request(request: Request) -> Result<()> {
     check_instructions(request)?;
     check_ranges(request)?;
     check_loop_options(request)?;
+    super::trimming::check_request(request)?;
     for (&tensor, &mover) in &request.options.load {
         check_load(request, tensor, mover)?;
     }

@@ -45,6 +45,7 @@ pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<Vec<&
             return refuse(Blame::Dim(OptionName::Tile, dim), message);
         }
     }
+    super::trimming::check_choices(request, choices)?;
     let instructions = instructions(request, choices)?;
     if let Some(width) = request.options.vector_width {
         let Some((dim, _, dot)) = request.stored_dim() else {

@@ -27,7 +27,8 @@ impl Plan<'_> {
     }
 
     pub fn tiles(&self, dim: DimId) -> Formula {
-        let count = (Formula::Extent(dim) + (self.tile(dim) - 1)) / self.tile(dim);
+        let size = self.tile_at_launch(dim);
+        let count = (Formula::Extent(dim) + (size.clone() - 1)) / size;
         if self.some_output_lacks(dim) { count.at_least(1) } else { count }
     }
 

@@ -9,6 +9,7 @@ mod route;
 mod scaling;
 pub(crate) mod search;
 pub(crate) mod suggest;
+mod trimming;
 mod waves;
 
 use crate::analysis::{Dot, Facts};
@@ -17,7 +18,7 @@ use crate::ir::{DimId, Element, Op, ParamId, Placed, Role, ValueId};
 use crate::layout::Axis;
 use crate::target::{Chip, Input, Mma, Workgroup};
 use crate::{ANY_K, FallbackLoop, MainLoop, Mover, Options, Precision, Target};
-pub(crate) use check::check_request;
+pub(crate) use check::{MAX_SPLITS, check_request};
 pub(crate) use launch::OUT_OF_RANGE;
 pub(crate) use route::{Cargo, Route, Transit};
 pub(crate) use scaling::{Contraction, Scaling, reserved_trips};
@@ -221,7 +222,7 @@ impl<'a> Request<'a> {
     /// The most workgroups that share a walk.
     pub fn splits(&self) -> u32 {
         if self.options.splits_at_launch {
-            check::MAX_SPLITS
+            MAX_SPLITS
         } else {
             self.options.split_k.unwrap_or(1)
         }

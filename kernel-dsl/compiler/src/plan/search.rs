@@ -580,11 +580,15 @@ fn prefer_registers(request: Request, choices: &mut Choices) {
             for &(load, tensor) in loads {
                 // Without wide copies LDS costs more, so larger tiles gain too.
                 let most_rows = if chip.direct_to_lds_bytes < 16 { 64 } else { 32 };
+                let row_bytes = request.row_bytes(tensor, &choices.tile);
+                // Nothing else is in flight for it, and the other operand's rows make a trip long.
+                let is_enough = 16 * fragments[side] * row_bytes >= rows[1 - side] * LINE_BYTES;
                 let is_own = waves[1 - side] == 1
                     && waves[side] > 1
                     && fragments[side] <= FEW_FRAGMENTS
                     && rows[1 - side] <= most_rows
-                    && request.row_bytes(tensor, &choices.tile) >= 2 * LINE_BYTES;
+                    && row_bytes >= 2 * LINE_BYTES
+                    && is_enough;
                 let gains = match choices.wave_count {
                     1 => is_small,
                     _ => !is_packed && (is_own || is_small && rows.contains(&16)),

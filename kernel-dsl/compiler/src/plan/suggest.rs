@@ -1,5 +1,6 @@
 //! Finds a nearby value that works for an option that was refused. Each one is tried before it is offered.
 
+use super::check::{MAX_GRID, MAX_SPLITS};
 use crate::error::{Blame, Error};
 use crate::ir::{DimId, Kernel, Role};
 use crate::{Mover, OptionName, Options};
@@ -76,9 +77,9 @@ fn alternatives(blame: Blame, kernel: &Kernel, options: &Options) -> Vec<Options
         Blame::Option(OptionName::Band) => {
             number(|options| &mut options.band, &[1, 2, 4, 8, 16, 1024])
         }
-        Blame::Option(OptionName::SplitK) => number(|options| &mut options.split_k, &[1, 256]),
+        Blame::Option(OptionName::SplitK) => number(|options| &mut options.split_k, &[1, MAX_SPLITS]),
         Blame::Option(OptionName::Workgroups) => {
-            number(|options| &mut options.workgroups, &[1, 1 << 20])
+            number(|options| &mut options.workgroups, &[1, MAX_GRID])
         }
         Blame::Option(OptionName::SplitWaves) => {
             number(|options| &mut options.split_waves, &[1, 2, 4, 8])

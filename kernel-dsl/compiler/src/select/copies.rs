@@ -78,6 +78,9 @@ impl Selector<'_> {
         let (cursor, target) =
             (self.steady().cursors[number].clone(), self.target(number, site, first));
         for (place, at) in places {
+            if self.is_trimmed_off(at) {
+                continue;
+            }
             let mut offset = self.trip_offset(number, shape, at, false).0;
             let base = self.current(number, at);
             if layout.bytes > bytes {

@@ -218,7 +218,8 @@ impl<'a> Selector<'a> {
         let gives_way = dot.only_accumulates
             && self.facts.loop_of(dot.result).is_some_and(|inner| inner.body.iter().any(is_store));
         let contraction = &route.contraction;
-        let parts = parts(counts, contraction.steps(), self.order(dot, b, contraction));
+        let kept = [a, b].map(|side| self.untrimmed_len(sides[side].view[0]));
+        let parts = parts(kept, contraction.steps(), self.order(dot, b, contraction));
         sides.rotate_left(a);
         let [mut a, mut b] = sides;
         let operands = [&a, &b].map(|side| self.element_type(side.terms[0]));
@@ -241,6 +242,12 @@ impl<'a> Selector<'a> {
                     self.multiply_block(&mut sums, [&mut a, &mut b], contraction, &part, detail)
                 }
                 _ => self.multiply_step(&mut sums, [&mut a, &mut b], contraction, &part, detail),
+            }
+        }
+        // The fragments that were trimmed off have only their addend.
+        for (column, row) in (0..counts[1]).flat_map(|x| (0..counts[0]).map(move |y| (x, y))) {
+            if let (sum, zero @ Operand::Imm(_)) = self.sum_and_addend(&mut sums, column, row) {
+                self.b.copy(sum, zero);
             }
         }
         self.sites.truncate(sites);

@@ -281,7 +281,7 @@ impl Selector<'_> {
             let (own, firsts) =
                 (At { view: firsts, ..at }, [0, 1].map(|side| self.threads.part(at, side)));
             let sizes = [layout.rows, layout.columns];
-            if firsts[0] >= sizes[0] || firsts[1] >= sizes[1] {
+            if firsts[0] >= sizes[0] || firsts[1] >= sizes[1] || self.is_trimmed_off(own) {
                 continue;
             }
             let data: Vec<Reg> =

@@ -15,6 +15,8 @@ const BATCH: usize = 16;
 /// Elements that fill up to four words, and where a split's slot keeps them.
 struct Piece {
     elements: Vec<At>,
+    /// Their first position along a trimmed dimension.
+    row: u32,
     offset: u32,
 }
 
@@ -33,7 +35,7 @@ impl Selector<'_> {
 
     /// The results that the splits of a loop leave, each with its pieces, and the bytes of a slot.
     fn pieces(&mut self, meeting: &Loop) -> (Vec<(ValueId, Vec<Piece>)>, u32) {
-        let (mut results, mut offset): (Vec<(ValueId, Vec<Piece>)>, _) = (Vec::new(), 0);
+        let mut results: Vec<(ValueId, Vec<Piece>)> = Vec::new();
         for id in meeting.definitions() {
             let Op::Placed(Placed::Partial(own, _)) = self.kernel[id].op else { continue };
             if results.iter().any(|result| result.0 == own) {
@@ -44,12 +46,30 @@ impl Selector<'_> {
             let mut left = &all[..];
             while !left.is_empty() {
                 let count = 1 << left.len().min(4 / self.words_per_element(own) as usize).ilog2();
-                pieces.push(Piece { elements: left[..count].to_vec(), offset });
-                (left, offset) = (&left[count..], offset + 16 * self.plan.threads());
+                let elements = left[..count].to_vec();
+                let row = elements.iter().map(|&at| self.trimmed_position(at)).min().unwrap_or(0);
+                pieces.push(Piece { elements, row, offset: 0 });
+                left = &left[count..];
             }
             results.push((own, pieces));
         }
-        (results, offset)
+        let mut all: Vec<&mut Piece> = results.iter_mut().flat_map(|each| &mut each.1).collect();
+        all.sort_by_key(|piece| piece.row);
+        let (each, count) = (16 * self.plan.threads(), all.len() as u32);
+        (0..).zip(all).for_each(|(index, piece)| piece.offset = index * each);
+        (results, count * each)
+    }
+
+    /// The size for a slot's descriptor. It drops the pieces that a trimmed tile lacks.
+    fn slot_size(&mut self, results: &[(ValueId, Vec<Piece>)]) -> Operand {
+        let Some((dim, sizes)) = self.plan.trimmed_sizes() else { return self.open_size() };
+        let tile = self.tile_at_launch(dim);
+        sizes.into_iter().fold(self.open_size(), |larger, size| {
+            let pieces = results.iter().flat_map(|each| &each.1);
+            let lacked = pieces.filter(|piece| piece.row >= size).map(|piece| piece.offset);
+            let end = lacked.min().map_or(larger, |end| Imm(end >> self.b.chip.buffer.size_shift));
+            self.b.choose(Test(S_LT, Imm(size), tile), larger, end)
+        })
     }
 
     fn piece_data(&mut self, own: ValueId, piece: &Piece) -> Reg {
@@ -109,7 +129,8 @@ impl Selector<'_> {
         let (coherence, (results, bytes)) = (self.b.chip.coherence, self.pieces(inner));
         self.arguments.partial_bytes = bytes;
         let slot = self.scalar_integer(slot);
-        let descriptor = self.workspace(slot, self.open_size());
+        let size = self.slot_size(&results);
+        let descriptor = self.workspace(slot, size);
         for (own, pieces) in &results {
             for piece in pieces {
                 let data = self.piece_data(*own, piece);
@@ -157,7 +178,8 @@ impl Selector<'_> {
         let place = match self.lds.wave_results {
             Some(region) => Place::Lds(region),
             None => {
-                let size = self.b.choose(Test(S_LT, slot, Imm(0)), Imm(0), self.open_size());
+                let size = self.slot_size(&results);
+                let size = self.b.choose(Test(S_LT, slot, Imm(0)), Imm(0), size);
                 Place::Workspace(self.workspace(slot, size))
             }
         };

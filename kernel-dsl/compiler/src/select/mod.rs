@@ -36,6 +36,7 @@ mod steady;
 mod stream;
 mod swaps;
 mod threads;
+mod trimming;
 mod turns;
 mod values;
 mod variables;
@@ -158,7 +159,8 @@ impl Selector<'_> {
                 Role::Spread => {
                     let extent = self.extent(dim);
                     let left = self.b.sub(extent, self.spans[dim.0].start);
-                    self.spans[dim.0].valid = self.b.min(left, self.tile(dim).into());
+                    let size = self.tile_at_launch(dim);
+                    self.spans[dim.0].valid = self.b.min(left, size);
                 }
                 _ => {}
             }

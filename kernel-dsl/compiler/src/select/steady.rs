@@ -15,6 +15,8 @@ pub(super) struct Steady {
     /// The main copy uses buffer instructions. They are range-checked, so that prefetches past the
     /// end cost nothing, but need whole aligned words. The fallback takes any alignment.
     pub is_main: bool,
+    /// It is for tiles that have been trimmed to this size, or further.
+    pub trimmed: Option<u32>,
     /// The depth of the scope that decides whether to enter. The next runs once on entering.
     gate: usize,
     /// Not zero if this copy cannot run at all.
@@ -85,19 +87,23 @@ impl Selector<'_> {
         now.into()
     }
 
+    /// Returns the position at which it stops. `earlier` regions of LDS may still be in use.
     pub(super) fn steady_loop(
         &mut self,
         inner: &Loop,
         form: Pipelining,
         [from, until]: [Operand; 2],
         walk: Walk,
-    ) {
+        earlier: u32,
+        trimmed: Option<u32>,
+    ) -> Operand {
         let (size, regions, is_main) = (self.step(inner), self.lds.regions(), form.is_main);
         let unmasked =
             form.unmasked_until.map(|end| self.unmasked_tiles(from, size, form.unmasked_from, end));
         self.steady = Some(Steady {
             dim: inner.dim(),
             is_main,
+            trimmed,
             gate: walk.outside,
             unfit: Imm(0),
             limit: until,
@@ -129,7 +135,7 @@ impl Selector<'_> {
         let own_regions =
             insts.iter().filter_map(Inst::region).collect::<BTreeSet<_>>().len() as u32;
         if own_regions > 0
-            && (regions > 0 || self.lds.regions() > own_regions || !self.walks.is_empty())
+            && (earlier > 0 || self.lds.regions() - regions > own_regions || !self.walks.is_empty())
         {
             self.b.sync(Drain::Lds, "LDS is free");
         }
@@ -154,8 +160,7 @@ impl Selector<'_> {
         }
         self.b.forget();
         let walked = self.b.mul(count, Imm(size));
-        let stop = self.b.add(from, walked);
-        self.bind_scalar(form.stop, stop);
+        self.b.add(from, walked)
     }
 
     /// The numbers of the first tile that needs no mask, and of the next that needs one again.

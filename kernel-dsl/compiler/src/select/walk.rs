@@ -20,7 +20,10 @@ impl Selector<'_> {
         }
         let walk = Walk { dim: inner.dim(), outside: self.b.depth(), lds_top: self.lds.top };
         match inner.form {
-            LoopForm::Pipelined(form) => self.steady_loop(inner, form, bounds, walk),
+            LoopForm::Pipelined(form) => {
+                let stop = self.steady_loops(inner, form, bounds, walk);
+                self.bind_scalar(form.stop, stop);
+            }
             _ => {
                 self.initialise(inner);
                 self.plain_loop(inner, bounds, walk);
