@@ -13,6 +13,8 @@ use crate::{
 type Rewrite = fn(&mut Kernel);
 type Placement = fn(&mut Kernel, &Plan);
 
+const SELECTS: (&str, Rewrite) = ("selects", rewrite::branches_to_selects);
+
 /// The passes that need no plan. The IR is simplified and verified after each.
 const REWRITES: [(&str, Rewrite); 9] = [
     ("debug", rewrite::drop_debug),
@@ -21,7 +23,7 @@ const REWRITES: [(&str, Rewrite); 9] = [
     ("zero_points", rewrite::fuse_zero_points),
     ("unswitch", rewrite::unswitch),
     ("unswitch_nests", rewrite::unswitch_nests),
-    ("selects", rewrite::branches_to_selects),
+    SELECTS,
     ("idle_bounds", rewrite::drop_idle_bounds),
     ("accumulate", rewrite::accumulate),
 ];
@@ -178,7 +180,7 @@ fn run_passes(
     observer: Observer,
 ) -> Result<Compiled> {
     let refusal = match run_passes_with(&REWRITES, kernel, options, target, observer) {
-        Err(error) if !matches!(error.blame, Blame::Group(_) | Blame::Compiler) => error,
+        Err(error) if error.blame == Blame::Option(OptionName::Tile) => error,
         outcome => return outcome,
     };
     // A selection holds the results of both arms at once, so the branch may fit where it does not.
@@ -188,7 +190,7 @@ fn run_passes(
     if !kernel.loops().iter().any(branches) {
         return Err(refusal);
     }
-    let passes: Vec<_> = REWRITES.into_iter().filter(|pass| pass.0 != "selects").collect();
+    let passes: Vec<_> = REWRITES.into_iter().filter(|pass| pass.0 != SELECTS.0).collect();
     run_passes_with(&passes, kernel, options, target, observer).or(Err(refusal))
 }
 

@@ -30,6 +30,7 @@ mod synchronise;
 mod target;
 #[cfg(test)]
 mod testing;
+mod threads;
 mod verify;
 
 pub use abi::Abi;
@@ -42,4 +43,5 @@ pub use options::{
 };
 pub use report::{Compiled, LoopReport, Note, Report};
 pub use resolve::resolve;
+pub use threads::in_parallel;
 pub use target::{Input, Mma, Target};

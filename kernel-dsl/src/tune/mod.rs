@@ -11,9 +11,9 @@ mod space;
 
 use crate::error::invalid;
 use crate::{Kernel, Options, Problem, Result, Source, Target};
+use kernel_dsl_compiler::in_parallel;
 use space::Space;
-use std::collections::{HashSet, VecDeque};
-use std::sync::Mutex;
+use std::collections::HashSet;
 use std::time::Duration;
 
 /// How to search. The options in the source stay as they are; see [`Source::unpinned`]. So does any
@@ -95,7 +95,7 @@ impl Tuner<'_> {
 
     /// `fixed` has the options that every configuration keeps.
     fn search(&self, untuned: &Kernel, fixed: &Source, problems: &[Problem]) -> Result<Tuning> {
-        let (untuned_microseconds, _) = time(untuned, problems)?;
+        let untuned_times @ (untuned_microseconds, _) = time(untuned, problems)?;
         let space = Space::new(untuned, fixed, problems)?;
         let mut tuning = Tuning {
             untuned_microseconds,
@@ -115,7 +115,7 @@ impl Tuner<'_> {
                 .collect();
             tuning.tried += sources.len();
             let mut compiled = Vec::new();
-            for kernel in self.map(sources, |source| source.try_compile()) {
+            for kernel in in_parallel(&sources, self.threads, Source::try_compile) {
                 tuning.refused += usize::from(kernel.is_err());
                 match kernel {
                     Ok(kernel) if modelled.insert(spelled(chosen(&kernel))) => {
@@ -124,13 +124,15 @@ impl Tuner<'_> {
                     _ => self.advance(),
                 }
             }
-            let evaluated = self.map(compiled, |kernel| {
-                let candidate = evaluate(kernel, problems);
+            let times = in_parallel(&compiled, self.threads, |kernel| {
+                let times = time(kernel, problems);
                 self.advance();
-                candidate
+                times
             });
-            tuning.refused += evaluated.iter().filter(|candidate| candidate.is_err()).count();
-            tuning.candidates.extend(evaluated.into_iter().flatten());
+            for (kernel, times) in compiled.into_iter().zip(times) {
+                tuning.refused += usize::from(times.is_err());
+                tuning.candidates.extend(times.map(|times| Candidate::new(kernel, times)));
+            }
             // The first seed is what a launch takes today. A safer bet must not be slower than that.
             let is_slower = |candidate: &Candidate| candidate.microseconds > untuned_microseconds;
             tuning
@@ -151,7 +153,7 @@ impl Tuner<'_> {
         }
         // No one configuration need match a whole family over several problems.
         if tuning.candidates.first().is_none_or(|best| best.microseconds > untuned_microseconds) {
-            tuning.candidates.insert(0, evaluate(untuned.source().compile()?, problems)?);
+            tuning.candidates.insert(0, Candidate::new(untuned.source().compile()?, untuned_times));
         }
         Ok(tuning)
     }
@@ -160,26 +162,6 @@ impl Tuner<'_> {
         if let Some(progress) = self.progress {
             progress();
         }
-    }
-
-    /// Applies `work` to each item on the threads, and keeps the order.
-    fn map<T: Send, U: Send>(&self, items: Vec<T>, work: impl Fn(T) -> U + Sync) -> Vec<U> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = if self.threads == 0 { cores } else { self.threads }.min(items.len());
-        let queue = Mutex::new(items.into_iter().enumerate().collect::<VecDeque<_>>());
-        let take = || queue.lock().ok()?.pop_front();
-        let drain = || {
-            std::iter::from_fn(take).map(|(index, item)| (index, work(item))).collect::<Vec<_>>()
-        };
-        let mut results: Vec<(usize, U)> = std::thread::scope(|scope| {
-            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(drain)).collect();
-            let joined = workers.into_iter().map(|worker| worker.join());
-            joined
-                .flat_map(|part| part.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
-        });
-        results.sort_by_key(|&(index, _)| index);
-        results.into_iter().map(|(_, result)| result).collect()
     }
 }
 
@@ -197,12 +179,13 @@ fn time(kernel: &Kernel, problems: &[Problem]) -> Result<(f64, f64)> {
     })
 }
 
-fn evaluate(kernel: Kernel, problems: &[Problem]) -> Result<Candidate> {
-    let (microseconds, score) = time(&kernel, problems)?;
+impl Candidate {
+fn new(kernel: Kernel, (microseconds, score): (f64, f64)) -> Self {
     // An option must earn its place: below this, the compiler's own choice is as good a bet.
     let options = kernel.source().options.spelled(&kernel.source().kernel).len();
     let score = score * (1.0 + 0.001 * options as f64);
-    Ok(Candidate { kernel, microseconds, measured: None, score, expanded: false })
+    Self { kernel, microseconds, measured: None, score, expanded: false }
+}
 }
 
 impl Tuning {

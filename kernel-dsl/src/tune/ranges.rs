@@ -1,6 +1,6 @@
 //! Tunes for ranges of sizes: each interval by itself, and then as few variants as will do.
 
-use super::{Tuner, Tuning, evaluate, time};
+use super::{Candidate, Tuner, Tuning, time};
 use crate::error::invalid;
 use crate::ir::DimId;
 use crate::{Options, Problem, Result, Source, Target};
@@ -76,7 +76,9 @@ impl Tuner<'_> {
         let tuned =
             fixed.with_options(Options { variants: variants.collect(), ..fixed.options.clone() });
         let problems: Vec<Problem> = boxes.iter().flat_map(problems).collect();
-        let candidates = vec![evaluate(tuned.compile()?, &problems)?];
+        let tuned = tuned.compile()?;
+        let times = time(&tuned, &problems)?;
+        let candidates = vec![Candidate::new(tuned, times)];
         Ok(Tuning {
             candidates,
             untuned_microseconds: time(&untuned, &problems)?.0,

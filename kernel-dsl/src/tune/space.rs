@@ -57,16 +57,18 @@ impl<'a> Space<'a> {
             let call = self.untuned.dense_call(target, problem)?;
             let chosen = &call.build.compiled.options;
             let split_k = (!ir.loops().is_empty()).then(|| call.splits());
-            let Options { mut tile, split_waves, lds_buffers, splits_at_launch, .. } = chosen.clone();
+            let Options { tile, min_tile, split_waves, lds_buffers, splits_at_launch, .. } =
+                chosen.clone();
+            let mut fixed = Options { tile: tile.clone(), split_waves, split_k, ..Options::default() };
             let trimmed = call.evaluate(&Formula::TrimmedTile) as u32;
-            tile.extend(chosen.min_tile.keys().map(|&dim| (dim, trimmed)));
-            let own = Options { tile, split_waves, ..Options::default() };
-            seeds.push(Options { split_k, ..own.clone() });
-            if splits_at_launch {
-                seeds.push(Options { splits_at_launch, ..own.clone() });
-                // The family may have asked for fewer buffers than the planner would take.
-                let copies = chosen.load.values().any(|&mover| mover == Mover::DirectToLds);
-                seeds.extend(copies.then_some(Options { splits_at_launch, lds_buffers, ..own }));
+            fixed.tile.extend(min_tile.keys().map(|&dim| (dim, trimmed)));
+            seeds.push(fixed);
+            let own = Options { tile, min_tile, split_waves, splits_at_launch, ..Options::default() };
+            if splits_at_launch || !own.min_tile.is_empty() {
+                seeds.push(own.clone());
+                // The family may have asked for other buffers than the planner would take.
+                let has_buffers = chosen.load.values().any(|&mover| mover != Mover::DirectToRegisters);
+                seeds.extend(has_buffers.then_some(Options { lds_buffers, ..own }));
             }
         }
         for member in self.untuned.members(target)? {
@@ -101,6 +103,7 @@ impl<'a> Space<'a> {
                 // The waves that suited the old tile may not divide the new one.
                 vary(&|o| {
                     o.tile.insert(dim, tile);
+                    o.min_tile.remove(&dim);
                     o.waves.clear();
                 });
             }

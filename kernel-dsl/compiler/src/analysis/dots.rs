@@ -1,7 +1,7 @@
 //! The matrix products of a kernel, and how they depend on each other.
 
 use super::{Facts, gcd};
-use crate::ir::{Binary, Carried, DimId, Op, ParamId, Placed, ValueId};
+use crate::ir::{Binary, Carried, DimId, Op, ParamId, Placed, Role, ValueId};
 
 /// A dot. Its operands each have one dimension of their own.
 #[derive(Clone, Debug)]
@@ -30,6 +30,19 @@ pub(crate) struct Dot {
     pub loads: [Vec<(ValueId, ParamId)>; 2],
     /// For each operand, the loads in it and in its scale that have an entry for each block.
     pub sparse_loads: [Vec<(ValueId, ParamId)>; 2],
+}
+
+impl Facts<'_> {
+    /// Whether a dimension is like the head of attention: one tile usually holds all of it. A
+    /// dimension of a later product alone can have several, but each repeats the earlier product.
+    pub fn is_head(&self, dim: DimId) -> bool {
+        let is_later = |dot: &Dot| dot.operands.iter().any(|&operand| self.tile_anchors(operand));
+        let mut own = self.dots.iter().filter(|dot| dot.free.contains(&dim)).peekable();
+        match self.kernel[dim].role {
+            Role::Whole => !self.dots.is_empty(),
+            role => role == Role::Spread && own.peek().is_some() && own.all(is_later),
+        }
+    }
 }
 
 pub(super) fn find(facts: &Facts) -> Vec<Dot> {

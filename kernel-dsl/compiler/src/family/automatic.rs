@@ -16,10 +16,9 @@ use crate::driver::{canonical, with_target_types};
 use crate::error::Result;
 use crate::ir::{DimId, Kernel, Role};
 use crate::plan::{self, Request};
-use crate::{Compiled, Options, Target, try_compile};
+use crate::{Compiled, Options, Target, in_parallel, try_compile};
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::panic::resume_unwind;
-use std::thread;
 
 const MAX_MEMBERS: usize = 8;
 /// The most tiles that the planner is asked about. They are chosen on one problem in so many.
@@ -109,16 +108,16 @@ impl<'a> Search<'a> {
         let mut costs: Vec<Cost> = shapes.into_iter().map(cost_of).collect();
         if self.work.multiplies() {
             let few = Sample::new(self.sample.problems.iter().step_by(SPARSE).cloned().collect());
-            let guesses: Vec<_> = costs.iter().map(|cost| few.cycles(cost)).collect();
-            let sketched = |index: usize| {
+            let guesses = in_parallel(&costs, 0, |cost| few.cycles(cost));
+            let sketched = |&index: &usize| {
                 let guess = &costs[index].shape;
                 let options = &self.options_for(&Shape { trimming: None, ..guess.clone() });
                 let sketch = plan::search::sketch(Request { facts, options, target })?;
                 let shape = Shape::sketched(&sketch, self.kernel.dims.len(), self.machine);
                 Some(cost_of(Shape { pinned: guess.pinned.clone(), ..shape }))
             };
-            costs =
-                cover::shortlist(&guesses, SHORTLIST).into_iter().filter_map(sketched).collect();
+            let likeliest = cover::shortlist(&guesses, SHORTLIST);
+            costs = in_parallel(&likeliest, 0, sketched).into_iter().flatten().collect();
         }
         self.best_of(&costs)
     }
@@ -134,7 +133,7 @@ impl<'a> Search<'a> {
 
     fn best_of(&self, guesses: &[Cost]) -> Vec<(Compiled, Cost<'a>)> {
         let large = self.sample.cycles(&self.large);
-        let estimates: Vec<_> = guesses.iter().map(|cost| self.sample.cycles(cost)).collect();
+        let estimates = in_parallel(guesses, 0, |cost| self.sample.cycles(cost));
         let least = cover::floor(&large, &estimates);
         let regrets = |cycles: &Vec<u64>| cover::regrets(cycles, &least);
         let (given, mut table): (_, Vec<Regrets>) =
@@ -144,9 +143,13 @@ impl<'a> Search<'a> {
         for _ in 0..2 {
             let mut wanted = cover::pick(&given, &table, MAX_MEMBERS - 1);
             wanted.retain(|index| !built.contains_key(index));
-            let options: Vec<Options> =
-                wanted.iter().map(|&index| self.options_for(&guesses[index].shape)).collect();
-            for (index, member) in wanted.into_iter().zip(self.compile_all(&options)) {
+            // The largest take longest, so they start first.
+            wanted.sort_by_key(|&index| Reverse(guesses[index].shape.variable_bytes(self.work)));
+            let members = in_parallel(&wanted, 0, |&index| {
+                let options = self.options_for(&guesses[index].shape);
+                try_compile(self.kernel, &options, self.machine.target).ok()
+            });
+            for (index, member) in wanted.into_iter().zip(members) {
                 let Some(member) = member else {
                     table[index] = given.clone();
                     continue;
@@ -164,22 +167,5 @@ impl<'a> Search<'a> {
         let kept = cover::pick(&given, &table, MAX_MEMBERS - 1);
         let members = members.into_iter().enumerate().filter(|(index, _)| kept.contains(index));
         members.map(|(_, member)| member).collect()
-    }
-
-    /// On a thread each, as Cargo builds a macro without optimisation and runs it on one core.
-    fn compile_all(&self, all: &[Options]) -> Vec<Option<Compiled>> {
-        const STACK_BYTES: usize = 16 << 20;
-        let (kernel, target) = (self.kernel, self.machine.target);
-        thread::scope(|scope| {
-            let spawn = |options| {
-                thread::Builder::new()
-                    .stack_size(STACK_BYTES)
-                    .spawn_scoped(scope, move || try_compile(kernel, options, target).ok())
-                    .expect("the system can start a thread")
-            };
-            let threads: Vec<_> = all.iter().map(spawn).collect();
-            let joined = threads.into_iter().map(|thread| thread.join());
-            joined.map(|member| member.unwrap_or_else(|panic| resume_unwind(panic))).collect()
-        })
     }
 }

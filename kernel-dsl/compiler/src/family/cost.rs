@@ -10,43 +10,47 @@ use super::shapes::{Shape, Trimming};
 use super::trip::Trip;
 use super::work::{Access, Phase, Work};
 use crate::ir::DimId;
-use crate::place::splits_in_one_round;
+use crate::place::splits_in_one_round_at_launch;
 
 /// Nanoseconds from a launch to its first instruction, and from its last to the next launch.
-const LAUNCH: u64 = 1753;
+const LAUNCH: u64 = 1947;
 /// Nanoseconds between one workgroup's end and the start of the next in its place.
-const DISPATCH: u64 = 271;
+const DISPATCH: u64 = 146;
 /// Cycles at a launch's ends in which memory is idle.
-const MEMORY_IDLE: u64 = 3637;
+const MEMORY_IDLE: u64 = 3460;
 /// The lesser of a CU's time and memory's shows beside the greater as one part in so many.
 const HIDDEN_BY_MEMORY: u64 = 4;
 /// A partial tile keeps its CU busy for one part in so many of its time.
-const TAILS_HIDDEN: u64 = 3;
+const TAILS_HIDDEN: u64 = 2;
 /// The percentage of the time for storing the results that a workgroup alone on its CU cannot hide.
-const STORES_SHOW: u64 = 43;
+const STORES_SHOW: u64 = 48;
 /// Nanoseconds in which a CU loads 32 KiB, which is as much as it can have in flight.
-const STREAMING: u64 = 467;
+const STREAMING: u64 = 440;
 /// Requests to L2 queue behind each other. The time doubles where the square of a CU's bytes in a
 /// nanosecond is this.
-const L2_CONTENTION: u64 = 27966;
+const L2_CONTENTION: u64 = 25518;
 /// Cycles for splits to meet, and bytes of partial results that the last one reads in a cycle.
-const MEETING: u64 = 3011;
-const PARTIALS_RATE: u64 = 26;
+const MEETING: u64 = 2933;
+const PARTIALS_RATE: u64 = 25;
 /// Cycles for each split's turn in a meeting, however little it brings.
-const TURN: u64 = 163;
+const TURN: u64 = 165;
 /// Bytes of partial results that a workgroup writes in a cycle.
-const SHARE_RATE: u64 = 8;
+const SHARE_RATE: u64 = 7;
 /// The energy of loading 1000 bytes, in cycles of a CU's matrix pipes.
-const L2_ENERGY: u64 = 17;
+const L2_ENERGY: u64 = 15;
 /// The clock starts to fall at this percentage of the power limit. Each further 100% costs this percentage of time.
-const POWER_KNEE: u64 = 70;
-const THROTTLING: u64 = 18;
+const POWER_KNEE: u64 = 61;
+const THROTTLING: u64 = 12;
 /// Where workgroups differ in length, the last ends this percentage of one after the average CU does.
-const STRAGGLING: u64 = 33;
+const STRAGGLING: u64 = 45;
+/// The percentage of an average workgroup's time that each other on its CU costs the longest.
+const SHARING_LONGEST: u64 = 55;
+/// The percentage of the trips along a causal diagonal that count, with their masks, beside half of all trips.
+const DIAGONAL: u64 = 111;
 /// What trimming saves in a trip, as a percentage of what a tile of that size would.
-const TRIMMING_SAVES: u64 = 95;
+const TRIMMING_SAVES: u64 = 100;
 /// Splitting beats trimming where each split's walk takes this percentage of a meeting's time.
-const WORTH_SPLITTING: u64 = 250;
+const WORTH_SPLITTING: u64 = 200;
 /// The most workgroups at once on a CU that splitting aims for.
 const CROWD: u64 = 4;
 const MAX_SPLITS: u64 = crate::plan::MAX_SPLITS as u64;
@@ -256,9 +260,12 @@ impl<'a> Cost<'a> {
         };
         let [round, crowded, lone] = self.workgroup(&trips, &load.pace, &load.tails, &sharing);
         let company = workgroups.minus(&N::of(1)).divided(units);
-        let last = if self.work.phases.iter().any(|phase| phase.is_uneven) {
-            let average = workgroups.times(&round).divided(units * resident);
-            average.plus(&lone.scaled(STRAGGLING).divided(100)).most(&lone.scaled(2))
+        let last = if let Some(diagonal) = self.diagonal() {
+            let average = workgroups.times(&round.raised(diagonal * resident)).divided(units * resident);
+            let longest = lone.scaled(2).minus(&N::of(ends.alone));
+            // It shares its CU with shorter ones for a part of its time.
+            let shared = crowded.times(&company.at_most(resident - 1)).scaled(SHARING_LONGEST).divided(100);
+            average.plus(&lone.scaled(STRAGGLING).divided(100)).most(&longest.plus(&shared))
         } else {
             // The last round starts when the others end, however few workgroups it has.
             let in_turn = company.divided(resident).times(&round).plus(&lone);
@@ -274,10 +281,22 @@ impl<'a> Cost<'a> {
         own.most(memory).plus(&shown).plus(&meeting)
     }
 
+    /// Under a causal bound: the cycles by which the tiles on the diagonal lengthen the average walk.
+    fn diagonal(&self) -> Option<u64> {
+        self.work.phases.iter().zip(&self.trips).find_map(|(phase, trip)| {
+            let (across, along) = (phase.uneven_along?, *phase.walks.last()?);
+            let trips = self.shape.tile[across.0].div_ceil(self.shape.tile[along.0]);
+            Some(trips * trip.busy * DIAGONAL / 100)
+        })
+    }
+
     /// The cycles for splits to meet, in one round or in two.
     fn meeting<N: Count>(&self, splits: &N, turn: &N) -> N {
         let bytes = self.partial_bytes * self.shape.wave_splits;
-        let (group, once) = (u64::from(splits_in_one_round(bytes as u32)), splits.times(turn));
+        let (group, once) = (u64::from(splits_in_one_round_at_launch(bytes as u32)), splits.times(turn));
+        if group >= MAX_SPLITS {
+            return once.raised(MEETING);
+        }
         let twice = once.divided(group).plus(&turn.scaled(group).raised(MEETING));
         once.least(&twice).raised(MEETING)
     }

@@ -2,7 +2,7 @@
 
 use crate::abi::{Formula, Operator, Slot, StepsBuilder};
 use std::cell::RefCell;
-use std::rc::Rc;
+use std::sync::Arc;
 
 pub(super) trait Count: Clone {
     fn of(n: u64) -> Self;
@@ -90,14 +90,14 @@ impl<V: Varying> Count for Number<V> {
 
 /// A value for each problem of a sample. Macros are built unoptimised, where working on all at once is
 /// several times quicker than one by one.
-pub(super) type Each = Number<Rc<Vec<u64>>>;
+pub(super) type Each = Number<Arc<Vec<u64>>>;
 
 impl Each {
     /// The extent of each dimension, from each problem's extents.
     pub fn columns(problems: &[Vec<u64>]) -> Vec<Self> {
         let column = |dim: usize| problems.iter().map(|extents| extents[dim]).collect();
         let dims = problems.first().map_or(0, Vec::len);
-        (0..dims).map(|dim| Self::Varying(Rc::new(column(dim)))).collect()
+        (0..dims).map(|dim| Self::Varying(Arc::new(column(dim)))).collect()
     }
 
     pub fn values(&self, count: usize) -> Vec<u64> {
@@ -108,19 +108,22 @@ impl Each {
     }
 }
 
-impl Varying for Rc<Vec<u64>> {
+/// A lone value stands for all.
+impl Varying for Arc<Vec<u64>> {
     fn beside(&self, constant: u64) -> Self {
-        Rc::new(vec![constant; self.len()])
+        Arc::new(vec![constant])
     }
 
     fn apply(&self, operator: Operator, other: &Self) -> Self {
-        let mut results = self.to_vec();
-        let (own, others, mut index) = (&mut results[..], &other[..], self.len());
+        let (xs, ys, mut index) = (&self[..], &other[..], self.len().max(other.len()));
+        let [x_mask, y_mask] = [xs, ys].map(|all| if all.len() == 1 { 0 } else { usize::MAX });
+        let mut results = vec![0; index];
+        let own = &mut results[..];
         while index > 0 {
             index -= 1;
-            own[index] = operator.on(own[index], others[index]);
+            own[index] = operator.on(xs[index & x_mask], ys[index & y_mask]);
         }
-        Rc::new(results)
+        Arc::new(results)
     }
 }
 

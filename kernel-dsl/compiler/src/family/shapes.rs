@@ -4,6 +4,7 @@ use super::machine::{Machine, SIMDS};
 use super::work::{Phase, Product, Work};
 use crate::ir::{DimId, Op, ParamId, Role};
 use crate::plan::search::Sketch;
+use crate::plan::{TRIMMING_STEPS, trimming_step};
 use crate::{Compiled, FallbackLoop, Mover, Options};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,8 +24,6 @@ const LONE_TRIP_BYTES: u64 = 16 << 10;
 const LEAST_CHAIN_DEPTH: u64 = 16;
 /// Tiles along the dimensions that are like a head of attention.
 const HEADS: [u64; 3] = [64, 128, 256];
-/// Each costs a steady loop's build time.
-const MOST_TRIMMING_STEPS: u64 = 3;
 const MAX_TILE: u64 = 4096;
 const WAVES_PER_SIMD: u64 = 8;
 
@@ -93,17 +92,18 @@ impl Shape {
             options.prefetch_local == Some(0),
             options.fallback_loop == Some(FallbackLoop::None),
         ];
-        let mma_size = options.mma.map_or(16, |mma| mma[0].into());
+        let mma_size = options.mma.map_or(16, |mma| mma[0]);
         let trimming = options.min_tile.first_key_value().map(|(&dim, &least)| {
-            let step = u64::from(options.waves[&dim]) * mma_size;
-            Trimming { dim, step, steps: u64::from(options.tile[&dim] - least) / step }
+            let tile = options.tile[&dim];
+            let step = trimming_step(tile, least, options.waves[&dim] * mma_size);
+            Trimming { dim, step: step.into(), steps: ((tile - least) / step).into() }
         });
         Self {
             tile: by_dim(&options.tile),
             waves: by_dim(&options.waves),
             wave_count: all_waves / wave_splits,
             wave_splits,
-            mma_size,
+            mma_size: mma_size.into(),
             resident: resident(
                 machine,
                 all_waves,
@@ -190,15 +190,12 @@ impl Shape {
     }
 
     /// More buffers hide a long walk's latency, but a second workgroup also hides a short walk's ends.
-    /// This trades either for the other.
     fn with_two_buffers(&self, work: &Work, machine: &Machine) -> Option<Self> {
-        let resident = machine.lds_bytes / (2 * self.staged_bytes(work)).max(1);
-        let is_trade = match self.has_one_buffer {
-            true => resident == 1 && self.resident > 1,
-            false => self.copies && self.ahead > 1 && self.resident == 1 && resident > 1,
-        };
-        let (pinned, resident) = (Options { lds_buffers: Some(2), ..Options::default() }, resident.min(2));
-        is_trade.then(|| Self { ahead: 1, has_one_buffer: false, resident, pinned, ..self.clone() })
+        let has_room = 4 * self.staged_bytes(work) <= machine.lds_bytes;
+        (self.copies && self.ahead > 1 && self.resident == 1 && has_room).then(|| {
+            let pinned = Options { lds_buffers: Some(2), ..Options::default() };
+            Self { ahead: 1, resident: 2, pinned, ..self.clone() }
+        })
     }
 
     /// Whether both hide memory's latency in the same ways: by loading ahead, and with other workgroups.
@@ -218,8 +215,9 @@ impl Shape {
 
     /// The same, with a tile that launches may trim along a dimension. Below half, another shape does better.
     pub fn trimmable(self, &dim: &DimId) -> Self {
-        let step = self.waves[dim.0] * self.mma_size;
-        let steps = (self.tile[dim.0] / step / 2).min(MOST_TRIMMING_STEPS);
+        let (tile, unit) = (self.tile[dim.0], self.waves[dim.0] * self.mma_size);
+        let step = (tile / 8).next_multiple_of(unit);
+        let steps = (tile / step / 2).min(TRIMMING_STEPS.into());
         Self { trimming: (steps > 0).then_some(Trimming { dim, step, steps }), ..self }
     }
 

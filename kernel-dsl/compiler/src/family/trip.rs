@@ -2,68 +2,79 @@
 
 use super::machine::{Machine, SIMDS};
 use super::shapes::Shape;
-use super::work::{Access, Phase, Work};
+use super::work::{Access, Phase, Product, Work};
 
 /// Cycles for a load that nothing hides.
-const LATENCY: u64 = 1105;
+const LATENCY: u64 = 1396;
+/// The same for a workgroup's arguments and first loads, and what passing those through LDS adds.
+const FIRST_LOADS: u64 = 966;
+const FIRST_STAGING: u64 = 493;
 /// The least cycles for a trip whose loads were issued a trip earlier.
-const PREFETCHED_LATENCY: u64 = 1134;
+const PREFETCHED_LATENCY: u64 = 836;
 /// The same if they go into fragment registers, which are free only after their last use.
-const FRAGMENT_LATENCY: u64 = 1259;
+const FRAGMENT_LATENCY: u64 = 1183;
 /// The same for copies with scales, which pass through registers however many buffers there are, and
 /// what waiting for both adds with two buffers.
-const SCALES_LATENCY: u64 = 1097;
-const SCALES_GAP: u64 = 710;
+const SCALES_LATENCY: u64 = 1172;
+const SCALES_GAP: u64 = 671;
 /// Cycles for each load of a lone wave in a chain of products, which has no registers to run ahead in.
-const SERIAL_LOAD: u64 = 38;
+const SERIAL_LOAD: u64 = 37;
 /// Cycles in each trip for which a tile that is only one trip ahead waits for a buffer, or for registers.
-const COPYING_GAP: u64 = 245;
-const STAGING_GAP: u64 = 188;
+const COPYING_GAP: u64 = 250;
+const STAGING_GAP: u64 = 186;
+/// The percentage of its products' time that one buffer adds to the latter.
+const BUFFER_GAP: u64 = 11;
 /// Bytes that a CU loads or stores in a cycle.
-const ACCESS_RATE: u64 = 29;
+const ACCESS_RATE: u64 = 32;
 /// The same for copies to LDS.
-const COPYING_RATE: u64 = 40;
+const COPYING_RATE: u64 = 46;
 /// The same for atomic additions.
 const ADD_RATE: u64 = 4;
 /// The same for loads in the layout of a matrix operand, which use parts of many cache lines.
-const FRAGMENT_LOAD_RATE: u64 = 52;
-/// Such a load takes half of each line. If the CU's tiles have more rows than this, L1 loses this
+const FRAGMENT_LOAD_RATE: u64 = 58;
+/// Such a load takes half of each line, and in rows under 512 bytes the other half comes later. If the CU's tiles have more rows than this, L1 loses this
 /// percentage of the other halves before they are asked for.
-const CACHED_ROWS: u64 = 307;
-const REFETCHED: u64 = 121;
+const CACHED_ROWS: u64 = 250;
+const REFETCHED: u64 = 71;
 /// Issue cycles of a wave's setup, and of each trip's bookkeeping.
-const SETUP: u64 = 790;
-const TRIP: u64 = 145;
+const SETUP: u64 = 1117;
+const TRIP: u64 = 259;
 /// The same without matrices.
-const PLAIN_SETUP: u64 = 506;
-const PLAIN_TRIP: u64 = 182;
+const PLAIN_SETUP: u64 = 255;
+const PLAIN_TRIP: u64 = 98;
 /// Cycles for which a workgroup stands still in each trip, and for each reduction.
-const TRIP_STALL: u64 = 100;
-const REDUCTION_STALL: u64 = 288;
-/// The same while it waits for its one buffer.
-const BUFFER_STALL: u64 = 60;
+const TRIP_STALL: u64 = 96;
+const REDUCTION_STALL: u64 = 133;
+/// One buffer is read and written in turn: the bytes written in a cycle, and the cycles between turns.
+const WRITE_RATE: u64 = 46;
+const BUFFER_STALL: u64 = 388;
 /// Without matrices, most reductions stay in parts until the loop ends.
-const PLAIN_REDUCTION_STALL: u64 = 78;
+const PLAIN_REDUCTION_STALL: u64 = 67;
 /// How far the lesser demands on a CU show beside the greatest, from 0 for not at all to 100 for as
 /// in a root of squares.
-const SHOWS_BESIDE_GREATEST: u64 = 61;
+const SHOWS_BESIDE_GREATEST: u64 = 57;
 /// A last, partial tile is not pipelined. Cycles for each of a wave's loads in it, and besides.
-const TAIL_LOAD: u64 = 122;
-const TAIL: u64 = 1170;
+const TAIL_LOAD: u64 = 145;
+const TAIL: u64 = 977;
+/// The percentage of a trip's instructions that its masks add.
+const TAIL_ISSUE: u64 = 38;
 /// The first of those without matrices.
-const PLAIN_TAIL_LOAD: u64 = 189;
+const PLAIN_TAIL_LOAD: u64 = 149;
 /// The percentage of the loads in flight that a pipeline's start waits for.
-const FILL: u64 = 57;
+const FILL: u64 = 31;
 /// The energy of a cycle of vector arithmetic, as a percentage of a matrix cycle's.
-const VECTOR_ENERGY: u64 = 92;
+const VECTOR_ENERGY: u64 = 129;
 /// The percentage that each of a shape's shortcuts costs.
-const SHORTCUT: u64 = 18;
+const SHORTCUT: u64 = 22;
 /// Cycles for waves that have split a walk to meet in LDS.
-const WAVES_MEETING: u64 = 1037;
+const WAVES_RATE: u64 = 5;
+const WAVES_MEETING: u64 = 838;
 /// The percentage of a partial tile's time that shows beside the other waves' trips.
-const WAVES_TAIL: u64 = 33;
+const WAVES_TAIL: u64 = 16;
+/// Beyond this many workgroups on a CU, their waves are as good as evenly spread.
+const CROWDED: u64 = 4;
 /// A row of a tile costs at least this many bytes.
-const LEAST_ROW: u64 = 80;
+const LEAST_ROW: u64 = 83;
 
 /// In cycles.
 #[derive(Clone, Copy, Default)]
@@ -107,8 +118,56 @@ fn combined(demands: [u64; 4]) -> u64 {
     greatest + (root - greatest) * SHOWS_BESIDE_GREATEST / 100
 }
 
+/// What one trip asks of each of a CU's units.
+struct Demands<'a> {
+    work: &'a Work<'a>,
+    phase: &'a Phase,
+    shape: &'a Shape,
+    /// In cycles.
+    matrix: u64,
+    arithmetic: u64,
+    issue: u64,
+    lds: u64,
+    memory: u64,
+    /// Bytes that are loaded straight into fragments, loaded otherwise, and stored.
+    fragments: u64,
+    loaded: u64,
+    stored: u64,
+    /// The bytes that a load of every wave moves.
+    load_bytes: u64,
+}
+
 impl Trip {
     pub fn of(work: &Work, phase: &Phase, is_loop: bool, shape: &Shape, machine: &Machine) -> Self {
+        let demands = Demands::of(work, phase, is_loop, shape, machine);
+        let Demands { matrix, arithmetic, issue, lds, memory, .. } = demands;
+        // The SIMD with the most waves sets the pace.
+        let waves = shape.wave_count * shape.wave_splits * shape.resident.min(CROWDED);
+        let [narrow_matrix, issue] = [matrix, issue].map(|x| x * waves.next_multiple_of(SIMDS) / waves);
+        let busy = demands.handicapped(combined([narrow_matrix, issue, lds, memory])) * shape.wave_splits;
+        let meeting = match is_loop || shape.wave_splits == 1 {
+            true => 0,
+            false => WAVES_MEETING + shape.variable_bytes(work) / WAVES_RATE,
+        };
+        Self {
+            busy,
+            alone: demands.alone(is_loop).max(busy) + meeting,
+            energy: (matrix + arithmetic * VECTOR_ENERGY / 100) * shape.wave_splits,
+            tail: demands.tail(),
+            refetched: demands.refetched(),
+            gap: demands.gap(),
+        }
+    }
+}
+
+impl<'a> Demands<'a> {
+    fn of(
+        work: &'a Work<'a>,
+        phase: &'a Phase,
+        is_loop: bool,
+        shape: &'a Shape,
+        machine: &Machine,
+    ) -> Self {
         let (mut matrix, mut lds, mut fragments) = (0, 0, 0);
         for product in &phase.products {
             let (terms, repeats) = (
@@ -128,10 +187,16 @@ impl Trip {
         }
         let threads = shape.wave_count * machine.lanes;
         let each = phase.arithmetic.iter().map(|(dims, cycles)| {
-            let shaped =
-                work.products().find(|product| product.free.iter().all(|dim| dims.contains(dim)));
-            let repeats = shaped.map_or(1, |product| shape.repeats(product.free, work));
-            (shape.volume(dims) * repeats).div_ceil(threads) * cycles
+            let repeats = work.products().find_map(|product| {
+                let has = product.free.map(|dim| dims.contains(&dim));
+                // Packed bytes cross LDS as they are, and each wave widens those that it multiplies.
+                let is_packed = |&side: &usize| {
+                    has[side] && dims.contains(&product.depth) && product.lds_bits[side] == 4
+                };
+                let readers = (0..2).find(is_packed).map(|side| shape.waves[product.free[1 - side].0]);
+                readers.or((has == [true; 2]).then(|| shape.repeats(product.free, work)))
+            });
+            (shape.volume(dims) * repeats.unwrap_or(1)).div_ceil(threads) * cycles
         });
         let overhead = match (is_loop, work.multiplies()) {
             (true, true) => TRIP,
@@ -140,72 +205,117 @@ impl Trip {
             (false, false) => PLAIN_SETUP,
         } * machine.issue[0]
             / 4;
+        let arithmetic = each.sum::<u64>() * shape.wave_count / SIMDS;
+        let issue = arithmetic + overhead * shape.wave_count / SIMDS + 4 * matrix / shape.mma_size;
         let is_operand = |tensor| work.products().any(|product| product.tensors.contains(&tensor));
         let is_direct =
             |load: &Access| shape.direct.contains(&load.tensor) && is_operand(Some(load.tensor));
         let loaded = traffic(phase.loads.iter().filter(|load| !is_direct(load)), shape);
-        let (loads, stored) = (loaded.div_ceil(16 * threads), traffic(&phase.stores, shape));
-        let arithmetic = each.sum::<u64>();
-        let issue =
-            (arithmetic + overhead) * shape.wave_count / SIMDS + 4 * matrix / shape.mma_size;
+        let stored = traffic(&phase.stores, shape);
         let memory = loaded / if shape.copies { COPYING_RATE } else { ACCESS_RATE }
             + stored / ACCESS_RATE
             + fragments / FRAGMENT_LOAD_RATE
             + traffic(&phase.adds, shape) / ADD_RATE;
-        let busy = combined([matrix, issue, lds, memory]);
-        // The SIMD with the most waves sets the pace. A workgroup with several there hides its own stalls.
+        let load_bytes = 16 * threads;
+        Self {
+            work,
+            phase,
+            shape,
+            matrix,
+            arithmetic,
+            issue,
+            lds,
+            memory,
+            fragments,
+            loaded,
+            stored,
+            load_bytes,
+        }
+    }
+
+    fn handicapped(&self, cycles: u64) -> u64 {
+        let shortcuts = if self.matrix > 0 { self.shape.shortcuts } else { 0 };
+        cycles * (100 + shortcuts * SHORTCUT) / 100
+    }
+
+    fn alone(&self, is_loop: bool) -> u64 {
+        let Self { work, phase, shape, matrix, issue, lds, memory, .. } = *self;
+        // A workgroup with several waves on a SIMD hides its own stalls.
         let narrow =
             |cycles: u64| cycles * shape.wave_count.next_multiple_of(SIMDS) / shape.wave_count;
         let demands = [narrow(matrix), narrow(issue), lds, memory];
         let reduction = if work.multiplies() { REDUCTION_STALL } else { PLAIN_REDUCTION_STALL };
-        let waiting = if shape.has_one_buffer && lds > 0 { BUFFER_STALL } else { 0 };
-        let stalls = TRIP_STALL + waiting + phase.reductions * reduction;
-        let serial =
-            if shape.wave_count == 1 && work.is_chained() { loads * SERIAL_LOAD } else { 0 };
-        let latency = match fragments {
+        let mut stalls = TRIP_STALL + phase.reductions * reduction;
+        if shape.wave_count == 1 && work.is_chained() {
+            stalls += self.loaded.div_ceil(self.load_bytes) * SERIAL_LOAD;
+        }
+        let in_turn = demands.iter().sum::<u64>() + stalls + LATENCY;
+        match phase.is_innermost && shape.ahead > 0 {
+            true => {
+                let stalls = if shape.wave_count > SIMDS { stalls / 2 } else { stalls };
+                let in_turns = match shape.has_one_buffer && !work.is_chained() {
+                    true => lds + self.loaded / WRITE_RATE + BUFFER_STALL,
+                    false => 0,
+                };
+                self.handicapped(combined(demands) + stalls).max(in_turns).max(self.latency())
+            }
+            false if is_loop => self.handicapped(in_turn),
+            false => {
+                let first = work.phases.get(1).map_or(0, |walk| traffic(&walk.loads, shape));
+                let is_staged = |product: &Product| {
+                    product.tensors.iter().flatten().any(|tensor| !shape.direct.contains(tensor))
+                };
+                let staging = if work.products().any(is_staged) { FIRST_STAGING } else { 0 };
+                in_turn + FIRST_LOADS + staging + first * shape.ahead / ACCESS_RATE * FILL / 100
+            }
+        }
+    }
+
+    /// The least that a pipelined trip takes, as it waits for its loads.
+    fn latency(&self) -> u64 {
+        let Self { phase, shape, .. } = *self;
+        let of_operands = match self.fragments {
             // Loads and stores share a counter, so a trip also waits for the last one's stores.
-            0 if matrix == 0 && stored > 0 => 2 * PREFETCHED_LATENCY,
-            0 => PREFETCHED_LATENCY / shape.ahead.max(1),
+            0 if self.matrix == 0 && self.stored > 0 => 2 * PREFETCHED_LATENCY,
+            0 => PREFETCHED_LATENCY / shape.ahead,
             _ => FRAGMENT_LATENCY,
         };
         let has_scales = phase.loads.iter().any(|load| load.is_sparse);
-        let latency = latency.max(match shape.ahead {
+        of_operands.max(match shape.ahead {
             _ if !has_scales || !shape.copies => 0,
-            0 | 1 => SCALES_LATENCY + SCALES_GAP,
+            1 => SCALES_LATENCY + SCALES_GAP,
             _ => SCALES_LATENCY,
-        });
-        let alone = match phase.is_innermost && shape.ahead > 0 {
-            true if shape.wave_count > SIMDS => (combined(demands) + stalls / 2).max(latency),
-            true => (combined(demands) + stalls + serial).max(latency),
-            false if is_loop => demands.iter().sum::<u64>() + stalls + LATENCY + serial,
-            false => {
-                let first = work.phases.get(1).map_or(0, |walk| traffic(&walk.loads, shape));
-                let fill = first * shape.ahead / ACCESS_RATE * FILL / 100;
-                demands.iter().sum::<u64>() + stalls + 2 * LATENCY + serial + fill
-            }
-        };
-        let energy = matrix + arithmetic * shape.wave_count / SIMDS * VECTOR_ENERGY / 100;
-        let tail = match matrix {
-            0 => loads * PLAIN_TAIL_LOAD,
-            _ => (loaded + fragments).div_ceil(16 * threads) * TAIL_LOAD + TAIL,
-        };
-        let handicap = if is_loop && matrix > 0 { 100 + shape.shortcuts * SHORTCUT } else { 100 };
-        let [busy, alone] = [busy, alone.max(busy)].map(|cycles| cycles * handicap / 100);
+        })
+    }
+
+    fn tail(&self) -> u64 {
+        let loads = (self.loaded + self.fragments).div_ceil(self.load_bytes);
+        let tail = if self.matrix == 0 { loads * PLAIN_TAIL_LOAD } else { loads * TAIL_LOAD + TAIL };
+        let tail = tail + self.issue * TAIL_ISSUE / 100;
+        if self.shape.wave_splits > 1 { tail * WAVES_TAIL / 100 } else { tail }
+    }
+
+    fn refetched(&self) -> u64 {
+        let Self { phase, shape, loaded, .. } = *self;
         let rows = phase.products.iter().flat_map(|product| product.free);
         let rows = rows.map(|dim| shape.tile[dim.0]).sum::<u64>()
             * (shape.resident * shape.wave_splits).min(3);
         let all = traffic(&phase.loads, shape).max(1);
-        let refetched =
-            if rows > CACHED_ROWS { REFETCHED * (all - loaded.min(all)) / all } else { 0 };
-        let gap = match shape.ahead {
-            _ if loaded == 0 => 0,
-            0 | 1 if shape.copies => COPYING_GAP,
+        let is_long = |product: &Product| {
+            let bits = product.lds_bits.map(|bits| bits * shape.tile[product.depth.0]);
+            bits.iter().all(|&bits| bits == 0 || bits >= 8 * 512)
+        };
+        if rows > CACHED_ROWS && !phase.products.iter().all(is_long) { REFETCHED * (all - loaded.min(all)) / all } else { 0 }
+    }
+
+    fn gap(&self) -> u64 {
+        match self.shape.ahead {
+            _ if self.loaded == 0 => 0,
+            0 | 1 if self.shape.copies => COPYING_GAP,
+            // Its loads can go out only as fast as their registers are written to LDS.
+            0 | 1 if self.shape.has_one_buffer => STAGING_GAP + self.matrix * BUFFER_GAP / 100,
             0 | 1 => STAGING_GAP,
             _ => 0,
-        };
-        let tail = if shape.wave_splits > 1 { tail * WAVES_TAIL / 100 } else { tail };
-        let (busy, energy) = (busy * shape.wave_splits, energy * shape.wave_splits);
-        let meeting = if is_loop || shape.wave_splits == 1 { 0 } else { WAVES_MEETING };
-        Self { busy, alone: alone.max(busy) + meeting, energy, tail, refetched, gap }
+        }
     }
 }

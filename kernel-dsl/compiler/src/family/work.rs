@@ -1,7 +1,7 @@
 //! What a kernel does, as counts that scale with its tiles and its extents.
 
 use super::machine::{Machine, SIMDS};
-use crate::analysis::{constant_runs, running_maximum};
+use crate::analysis::Facts;
 use crate::ir::{
     self, DimId, Element, Kernel, Loop, Op, Over, ParamId, Role, Statement, Unary, ValueId,
 };
@@ -17,6 +17,7 @@ pub(super) struct Work<'k> {
     pub kernel: &'k Kernel,
     /// The dimensions along which workgroups have different tiles.
     pub grid: Vec<DimId>,
+    heads: Vec<DimId>,
     /// What happens outside every loop, and then in each loop.
     pub phases: Vec<Phase>,
     /// For each tensor, the dimensions along which its accesses differ, and its element's bits.
@@ -32,8 +33,8 @@ pub(super) struct Phase {
     pub walks: Vec<DimId>,
     /// Twice the trips for each tile of `walks`. It is 1 under a causal bound.
     pub half_trips: u64,
-    /// Its length differs from workgroup to workgroup, so the longest takes twice those trips.
-    pub is_uneven: bool,
+    /// Its length grows along this dimension of the grid, so the longest takes twice those trips.
+    pub uneven_along: Option<DimId>,
     /// It is a loop with no loop inside, so its trips can overlap.
     pub is_innermost: bool,
     pub products: Vec<Product>,
@@ -94,8 +95,7 @@ struct Origins {
 }
 
 impl Origins {
-    fn of(kernel: &Kernel) -> Self {
-        let runs: Vec<_> = kernel.dim_ids().map(|dim| constant_runs(kernel, dim)).collect();
+    fn of(Facts { kernel, runs, .. }: &Facts) -> Self {
         let is_sparse =
             kernel.value_ids().map(|id| runs.iter().any(|runs| runs[id.0] >= 16)).collect();
         let mut origins = Self {
@@ -143,13 +143,13 @@ impl Origins {
 impl<'k> Work<'k> {
     pub fn of(kernel: &'k Kernel, options: &Options, machine: &Machine) -> Self {
         let (precision, has_invariants) = (options.precision, !options.invariant.is_empty());
-        let (origins, all_loops) = (Origins::of(kernel), kernel.loops());
+        let facts = Facts::new(kernel);
+        let (origins, all_loops) = (Origins::of(&facts), kernel.loops());
         let outside = Phase { half_trips: 2, ..Phase::default() };
         let grid = kernel.dim_ids().filter(|&dim| kernel[dim].role.is_in_grid()).collect();
         let (phases, footprints) = (vec![outside], BTreeMap::new());
-        let maxima = all_loops.iter().filter_map(|walk| running_maximum(kernel, walk));
-        let rare: Vec<ValueId> = maxima.flat_map(|maximum| maximum.rescales).collect();
-        let mut work = Self { kernel, grid, phases, footprints, has_invariants };
+        let heads = kernel.dim_ids().filter(|&dim| facts.is_head(dim)).collect();
+        let mut work = Self { kernel, grid, heads, phases, footprints, has_invariants };
         ir::visit(&kernel.body, &mut |statement, around| {
             let loops: Vec<&Loop> = around
                 .iter()
@@ -170,7 +170,7 @@ impl<'k> Work<'k> {
                     let Phase { stores, adds, .. } = &mut work.phases[phase(loops.len())];
                     if store.adds { adds } else { stores }.push(access);
                 }
-                &Statement::Let(id) if !rare.contains(&id) => {
+                &Statement::Let(id) if !facts.rescales.contains(&id) => {
                     let depth = origins.depth(id, &loops);
                     let is_streamed = |operand| origins.depth(operand, &loops) == depth;
                     match product(kernel, id, &origins, is_streamed, precision, machine) {
@@ -187,24 +187,23 @@ impl<'k> Work<'k> {
     fn enter(&mut self, walk: &Loop, outer: usize, origins: &Origins) {
         self.phases[outer].is_innermost = false;
         let (kernel, outer) = (self.kernel, &self.phases[outer]);
-        let follows_tile = |bound: &ValueId| {
-            origins.dims[bound.0].iter().any(|&dim| kernel[dim].role == Role::Spread)
-        };
-        let is_uneven = walk.from.iter().chain(&walk.until).any(follows_tile);
+        let bounds = walk.from.iter().chain(&walk.until);
+        let mut followed = bounds.flat_map(|bound| &origins.dims[bound.0]).copied();
+        let uneven_along = followed.find(|&dim| kernel[dim].role == Role::Spread);
         let half_trips = match (walk.over, [walk.from, walk.until].map(|end| kernel.constant(end?)))
         {
             (Over::Range(_), [Some(from), Some(until)]) => {
                 outer.half_trips.saturating_mul((until - from) as u64)
             }
             (Over::Range(_), _) => outer.half_trips.saturating_mul(UNKNOWN_COUNT),
-            _ if is_uneven => outer.half_trips.div_ceil(2),
+            _ if uneven_along.is_some() => outer.half_trips.div_ceil(2),
             _ => outer.half_trips,
         };
         let variables = walk.carried.iter().map(|carried| &kernel[carried.current]);
         self.phases.push(Phase {
             walks: outer.walks.iter().copied().chain(walk.dim()).collect(),
             half_trips,
-            is_uneven,
+            uneven_along,
             is_innermost: true,
             variables: variables
                 .map(|value| (value.dims.clone(), value.element.bits().max(32).into()))
@@ -290,17 +289,9 @@ impl<'k> Work<'k> {
         self.products().any(|product| product.is_chained)
     }
 
-    /// Whether a dimension is like the head of attention: one tile usually holds all of it. A
-    /// dimension of a later product alone can have several, but each repeats the earlier product.
+    /// See [`Facts::is_head`].
     pub fn is_head(&self, dim: DimId) -> bool {
-        let has = |is_chained: bool| {
-            self.products()
-                .any(|product| product.is_chained == is_chained && product.free.contains(&dim))
-        };
-        match self.kernel[dim].role {
-            Role::Whole => self.multiplies(),
-            role => role == Role::Spread && has(true) && !has(false),
-        }
+        self.heads.contains(&dim)
     }
 
     /// Whether some tile's rows run along a dimension.

@@ -1,5 +1,6 @@
 //! Where a tile's elements lie in LDS, and the search for an order without bank conflicts.
 
+use super::blocked::LINE_BYTES;
 use super::{Axis, Digit, Source, power_of_two_in};
 use crate::target::{Chip, TransposingRead};
 
@@ -84,6 +85,18 @@ impl LdsLayout {
     pub fn blocked(rows: u32, columns: u32, bytes: u32, row_bytes: u32) -> Self {
         let block = power_of_two_in(columns).min(row_bytes / bytes);
         Self { bytes, rows, columns, block, pitch: block * bytes, swizzle: Vec::new(), deal: None }
+    }
+
+    /// For copies that each fill a stretch of so many bytes, to which a slab's rows are rounded up.
+    /// Its rows are a cache line, or longer if that wastes less.
+    pub fn in_stretches(rows: u32, columns: u32, bytes: u32, stretch: u32) -> Self {
+        let with_lines = |lines: u32| {
+            let layout = Self::blocked(rows, columns, bytes, lines * LINE_BYTES);
+            let rows = rows.next_multiple_of(stretch / layout.pitch);
+            stretch.is_multiple_of(layout.pitch).then_some(Self { rows, ..layout })
+        };
+        let widths = [1, 2, 4].into_iter().filter(|lines| lines * LINE_BYTES <= stretch);
+        widths.filter_map(with_lines).min_by_key(Self::size).expect("a stretch is whole cache lines")
     }
 
     /// Whole rows, each followed by padding.

@@ -123,9 +123,13 @@ impl<'a> Body<'a> {
         (self.steps[step].time, self.steps[step].fixed) = (Some(time), true);
     }
 
+    pub fn leaves_loop(&self, step: usize) -> bool {
+        self.skips_rescales && self.is_rescale(step)
+    }
+
     /// The cycles for which a step keeps its wave from issuing, in the trips that need no mask.
     pub fn cost(&self, step: usize) -> i32 {
-        if self.skips_rescales && self.is_rescale(step) {
+        if self.leaves_loop(step) {
             return 0;
         }
         let costs = &self.plan.chip.costs;

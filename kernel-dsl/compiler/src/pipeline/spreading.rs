@@ -15,7 +15,7 @@ impl Body<'_> {
         let is_work = |step: &usize| {
             levels[*step] == Some(level)
                 && self.main(*step).unit() != Unit::Matrix
-                && !(self.skips_rescales && self.is_rescale(*step))
+                && !self.leaves_loop(*step)
         };
         let mut work: Vec<usize> = (0..self.steps.len()).filter(is_work).collect();
         let precedes_rescale = self.precedes_rescale();

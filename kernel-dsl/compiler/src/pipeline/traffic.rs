@@ -1,10 +1,11 @@
 //! The times of local reads, barriers, local writes and global reads, each derived from the one before.
 
 use super::body::{Body, even};
+use crate::layout::blocked::LINE_BYTES;
 use crate::machine::dependence::Reason;
-use crate::machine::{Inst, MatrixUse, Region, Stream, Unit};
+use crate::machine::{Inst, MatrixUse, Reg, Region, Stream, Unit};
 use crate::target::Chip;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// From a local read to its first use, and from the last local write to its barrier, with room for queues.
 const READ_LEAD: i32 = 176;
@@ -183,7 +184,7 @@ impl Body<'_> {
         }
         reads.sort_by_key(|read| read.0.latest);
         let total: i32 = reads.iter().map(|read| read.0.spacing).sum();
-        let (room, mut next) = (self.period * 3 / 4, i32::MAX);
+        let (room, mut next) = (self.room_for_reads(total), i32::MAX);
         for (read, floor) in reads.iter_mut().rev() {
             read.spacing = if total > room { read.spacing * room / total } else { read.spacing };
             next = read.latest.min(next - read.spacing);
@@ -209,6 +210,20 @@ impl Body<'_> {
                 self.fix(read, self.time(read).max(last - self.period + 4));
             }
         }
+    }
+
+    /// The time over which a trip's reads are spread, of the `wanted`. A lone buffer cannot be written
+    /// meanwhile, so they then come as close as LDS allows, if its writes need that to hide behind products.
+    fn room_for_reads(&self, wanted: i32) -> i32 {
+        let usual = self.period * 3 / 4;
+        if self.overlap.lds_buffers > 1 || self.plan.request.is_chained() || self.haste() > 1 {
+            return usual;
+        }
+        let products = self.insts.iter().filter_map(Inst::matrix);
+        let each = products.map(|product| product.mma.cycles).max().unwrap_or(0) as i32;
+        let writes = self.insts.iter().filter(|inst| inst.unit() == Unit::LdsWrite).count() as i32;
+        let left = self.period - writes * each - READ_DRAIN - WRITE_LEAD;
+        usual.min(left.max(wanted * 2 / 3))
     }
 
     /// How much closer LDS accesses may follow each other. A lone buffer needs all the time that it
@@ -328,19 +343,52 @@ impl Body<'_> {
         if self.overlap.prefetch_global == 0 {
             return;
         }
-        loads.sort_by_key(|&(load, _)| (self.time(load), load));
+        self.join_parts_of_lines(&loads);
+        loads.sort_by_cached_key(|&(load, _)| (self.place_of(load), load));
         let words: u32 = loads.iter().map(|&(load, _)| self.main(load).writes()[0].width()).sum();
         // A misaligned row straddles two cache lines.
         let lines = if self.overlap.is_fallback { 2 } else { 1 };
-        let span = self
-            .memory_time(words * 4 * lines * self.plan.all_threads())
-            .min(self.period * 3 / 4)
-            .max(self.period / 4);
+        let needed = self.memory_time(words * 4 * lines * self.plan.all_threads());
+        // A trip that waits for memory takes longer than its period, and must never leave it idle.
+        let (span, lead) = match needed > self.period {
+            true => (self.period * 15 / 16, self.memory_lead() * 3 / 4 * self.period / needed),
+            false => (needed.min(self.period * 3 / 4).max(self.period / 4), self.memory_lead()),
+        };
         let (spacing, mut next) = (even(span / loads.len().max(1) as i32), i32::MIN);
-        for (load, first_use) in loads {
-            let time = self.time(load).max(next.min(even(first_use - self.memory_lead())));
-            self.steps[load].time = Some(time);
-            next = time + spacing;
+        let lines = loads.chunk_by(|x, y| self.place_of(x.0) == self.place_of(y.0));
+        for parts in lines.map(<[_]>::to_vec).collect::<Vec<_>>() {
+            let first_use = parts.iter().map(|part| part.1).fold(i32::MAX, i32::min);
+            let earliest = next.min(even(first_use - lead));
+            for &(load, _) in &parts {
+                self.steps[load].time = Some(self.time(load).max(earliest));
+            }
+            next = self.time(parts[0].0) + spacing * parts.len() as i32;
+        }
+    }
+
+    fn place_of(&self, load: usize) -> (i32, (Vec<Reg>, u32)) {
+        (self.time(load), self.line_of(load))
+    }
+
+    /// The same for the loads that take parts of the same cache lines, if their rows start on one.
+    fn line_of(&self, load: usize) -> (Vec<Reg>, u32) {
+        let inst = self.main(load);
+        (inst.reads().to_vec(), inst.offset / LINE_BYTES)
+    }
+
+    /// A load of fragments takes half of each line. L1 may lose the other half unless that is loaded at once.
+    fn join_parts_of_lines(&mut self, loads: &[(usize, i32)]) {
+        let mut latest = BTreeMap::new();
+        for &(load, _) in loads {
+            let time = latest.entry(self.line_of(load)).or_insert(i32::MIN);
+            *time = self.time(load).max(*time);
+        }
+        for &(load, _) in loads {
+            let time = latest[&self.line_of(load)];
+            // Nothing is in flight for its registers while it waits.
+            if time - self.time(load) <= self.period * 3 / 16 {
+                self.steps[load].time = Some(time);
+            }
         }
     }
 }

@@ -25,7 +25,7 @@ pub(crate) use operands::widen_operands;
 pub(crate) use partials::keep_in_parts;
 pub(crate) use positions::divide_positions;
 pub(crate) use scaled_maxima::scale_maxima;
-pub(crate) use split::{split_walks, splits_in_one_round};
+pub(crate) use split::{split_walks, splits_in_one_round_at_launch};
 
 use crate::ir::{Kernel, Loop, Statement};
 

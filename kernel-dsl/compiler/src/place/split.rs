@@ -12,17 +12,24 @@ use crate::ir::{
     Binary, Carried, Compare, If, Kernel, Line, Loop, LoopForm, Meeting, Merge, Merged, Merger, Op,
     Over, Placed, Statement, ValueId, contains, visit_mut,
 };
-use crate::plan::Plan;
+use crate::plan::{MAX_SPLITS, Plan};
 use std::collections::BTreeMap;
 
 /// Registers that the partial results in flight may take.
 const IN_FLIGHT: u32 = 96;
 /// Reading more than this takes longer than a second round of tickets.
 const ONE_ROUND_BYTES: u32 = 160 << 10;
+const LARGE_RESULTS: u32 = 96 << 10;
 
 /// One workgroup reads only so fast, so more results of this many bytes meet in two rounds.
-pub(crate) fn splits_in_one_round(bytes: u32) -> u32 {
+fn splits_in_one_round(bytes: u32) -> u32 {
     (ONE_ROUND_BYTES / bytes.max(1)).max(8)
+}
+
+/// The same if each launch chooses. It seldom takes many splits of a large tile, so a second round
+/// is not worth its code.
+pub(crate) fn splits_in_one_round_at_launch(bytes: u32) -> u32 {
+    if bytes >= LARGE_RESULTS { MAX_SPLITS } else { splits_in_one_round(bytes) }
 }
 
 pub(crate) fn split_walks(kernel: &mut Kernel, plan: &Plan) {
@@ -201,12 +208,12 @@ impl SplitWalk<'_> {
     }
 
     fn rounds(&mut self, index: ValueId) -> Vec<Round> {
-        let in_one_round = splits_in_one_round(self.words() * 4 * self.plan.all_threads());
-        let most = self.plan.request.splits();
+        let (bytes, most) = (self.words() * 4 * self.plan.all_threads(), self.plan.request.splits());
         let size = match self.plan.splits() {
             Formula::Number(1) => return Vec::new(),
-            Formula::Number(_) if most > in_one_round => (most - 1).isqrt() + 1,
-            _ => most.min(in_one_round),
+            Formula::Number(_) if most > splits_in_one_round(bytes) => (most - 1).isqrt() + 1,
+            Formula::Number(_) => most,
+            _ => most.min(splits_in_one_round_at_launch(bytes)),
         };
         let first_counter = self.kernel.number(0.0, index);
         let mut rounds = vec![Round { index, count: self.count, size, spacing: 1, first_counter }];

@@ -1,10 +1,11 @@
 //! Quick estimates of what a set of choices needs and costs, to rank them before any is compiled.
 
-use super::{Choices, Contraction, Request, Scaling, reserved_trips};
+use super::{Choices, Contraction, Request, Reserve, Scaling};
 use crate::Mover;
 use crate::analysis::Dot;
 use crate::ir::{DimId, Op, Unary, ValueId};
 use crate::layout::blocked::LINE_BYTES;
+use crate::layout::lds::LdsLayout;
 use crate::target::{Chip, Input, Mma};
 use std::collections::BTreeMap;
 
@@ -29,6 +30,8 @@ pub(super) struct Needs {
     pub accumulators: u32,
     /// Of those, the ones that VALU works on in a loop, which cannot be AGPRs.
     pub vgprs: u32,
+    /// Not among them: those for each further load in the reserves of scales.
+    pub reserve_words: u32,
     pub lds_bytes: u32,
     /// Matrix instructions in one copy of the body.
     pub mfmas: u32,
@@ -54,6 +57,15 @@ impl Needs {
     pub fn spare_registers(&self, chip: &Chip, waves: u32) -> u32 {
         let room = chip.registers_for_each(self.waves_per_simd(chip, waves).min(8)).min(256);
         room.saturating_sub(self.registers + 2 * MARGIN).min(32)
+    }
+
+    /// As many as leave room for two waves on a SIMD, if there is that now.
+    pub fn reserve_loads(&self, chip: &Chip, waves: u32) -> u32 {
+        let waves_per_simd = self.waves_per_simd(chip, waves).min(2).max(waves.div_ceil(Chip::SIMDS));
+        let in_agprs = if self.vgprs == 0 { self.accumulators.min(chip.agprs) } else { 0 };
+        let room = chip.registers_for_each(waves_per_simd).min(256 + in_agprs);
+        let spare = room.saturating_sub(self.registers + MARGIN);
+        (1 + spare / self.reserve_words.max(1)).min(Reserve::MOST_LOADS)
     }
 
     pub fn spare_lds(&self, chip: &Chip, waves: u32) -> u32 {
@@ -176,7 +188,15 @@ pub(super) fn needs(request: Request, choices: &Choices, instructions: &[&'stati
             *fragments_of_phase.entry((dot.level, dot.rank)).or_default() +=
                 words(step) / fragments[side] * held;
             let buffers = if facts.is_streamed(dot, operand) { choices.lds_buffers } else { 1 };
-            let bytes = elements * bits / 8;
+            let bytes = match *loads {
+                [(_, tensor)] if choices.movers[tensor.0] == Mover::DirectToLds => {
+                    let row_bytes = request.row_bytes(tensor, &choices.tile);
+                    let rows = (elements * bits / 8).div_ceil(row_bytes);
+                    let stretch = threads * chip.direct_to_lds_bytes;
+                    LdsLayout::in_stretches(rows, row_bytes, 1, stretch).size()
+                }
+                _ => elements * bits / 8,
+            };
             let is_shared = !loads.is_empty()
                 && loads.iter().all(|load| choices.movers[load.1.0].is_dma())
                 && seen.iter().filter(|other| other.0 == operand).count() > 1;
@@ -284,7 +304,11 @@ fn add_scales(
             // Each row is a cache line, however little of it is wanted.
             let fetches = if is_staged { 1 } else { choices.waves[dot.free[1 - side].0] };
             let row_bytes = columns * facts.kernel[load].element.bytes();
-            work.bytes += rows * LINE_BYTES * fetches / reserved_trips(chip, row_bytes);
+            let trips = Reserve::new(chip, row_bytes, 1).trips();
+            work.bytes += rows * LINE_BYTES * fetches / trips;
+            let own_rows =
+                if is_staged { rows.div_ceil(choices.wave_count * chip.lanes) } else { own.min(rows) };
+            needs.reserve_words += own_rows * (trips * row_bytes).div_ceil(4);
             needs.registers += own.min(rows) * columns.div_ceil(mma.k_groups).min(2);
             if is_staged {
                 let bytes = rows * row_bytes;

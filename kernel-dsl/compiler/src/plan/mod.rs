@@ -21,7 +21,8 @@ use crate::{ANY_K, FallbackLoop, MainLoop, Mover, Options, Precision, Target};
 pub(crate) use check::{MAX_SPLITS, check_request};
 pub(crate) use launch::OUT_OF_RANGE;
 pub(crate) use route::{Cargo, Route, Transit};
-pub(crate) use scaling::{Contraction, Scaling, reserved_trips};
+pub(crate) use scaling::{Contraction, Reserve, Scaling};
+pub(crate) use trimming::{TRIMMING_STEPS, trimming_step};
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 
@@ -126,6 +127,8 @@ pub(crate) struct Plan<'a> {
     pub waves_per_simd: u32,
     /// Registers that can be spent without costing occupancy, even if the estimate is low.
     pub spare_registers: u32,
+    /// The most loads in a [`Reserve`].
+    pub reserve_loads: u32,
     /// The tensors that no loop streams, and that the author gave a mover even so.
     routed_residents: Vec<ParamId>,
     /// LDS that each dot can spend without costing occupancy.
@@ -257,6 +260,7 @@ impl<'a> Plan<'a> {
                 / instructions.len().max(1) as u32,
             known_routes: RefCell::default(),
             spare_registers: needs.spare_registers(chip, choices.all_waves()),
+            reserve_loads: needs.reserve_loads(chip, choices.all_waves()),
             choices,
         };
         plan.lay_out_dots(&instructions);

@@ -461,12 +461,7 @@ impl Plan<'_> {
         }
         transit.write_bytes = self.dma_bytes(transit.mover);
         let at_once = self.threads() * transit.write_bytes;
-        let with_columns = |columns| {
-            let layout = LdsLayout::blocked(rows, columns, bytes, LINE_BYTES);
-            // Each instruction fills a whole stretch of LDS, so the rows are rounded up to those.
-            let rows_at_once = at_once / layout.pitch;
-            LdsLayout { rows: rows.next_multiple_of(rows_at_once), ..layout }
-        };
+        let with_columns = |columns| LdsLayout::in_stretches(rows, columns, bytes, at_once);
         transit.layout = with_columns(columns);
         // Slabs of a cache line coalesce best, even if the last is partly empty.
         if columns * bytes > LINE_BYTES && readers.len() == 1 {

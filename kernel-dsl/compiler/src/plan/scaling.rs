@@ -97,10 +97,33 @@ impl Contraction {
     }
 }
 
-/// For how many trips a lane fetches a row's scales at once, if each trip takes this many bytes.
-pub(crate) fn reserved_trips(chip: &Chip, bytes: u32) -> u32 {
-    // Where accesses are replayed, a masked one has to wait for all the others.
-    if chip.replays_accesses || !bytes.is_power_of_two() { 1 } else { (16 / bytes).clamp(1, 4) }
+/// How a lane fetches a row's scales: in a few loads at once, each for some trips.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Reserve {
+    pub loads: u32,
+    pub trips_in_load: u32,
+}
+
+impl Reserve {
+    pub const NONE: Self = Self { loads: 1, trips_in_load: 1 };
+    pub(super) const MOST_LOADS: u32 = 4;
+    /// Beyond this, moving the entries along costs more than their cache lines do.
+    const MOST_TRIPS: u32 = 8;
+
+    /// For trips that take this many bytes each, if there are registers for so many loads.
+    pub fn new(chip: &Chip, bytes: u32, loads: u32) -> Self {
+        // Where accesses are replayed, a masked one has to wait for all the others.
+        if chip.replays_accesses || !bytes.is_power_of_two() || bytes > 16 {
+            return Self::NONE;
+        }
+        // A walk that is shorter than one load is left to the fallback loop.
+        let trips_in_load = (16 / bytes).min(4);
+        Self { loads: loads.min(Self::MOST_TRIPS / trips_in_load), trips_in_load }
+    }
+
+    pub fn trips(self) -> u32 {
+        self.loads * self.trips_in_load
+    }
 }
 
 impl Request<'_> {

@@ -99,11 +99,8 @@ fn best_for_chain(request: Request, tiles: &[Vec<u32>]) -> Vec<Choices> {
     // What only a later dot spreads over is probably as wide as what an earlier one takes whole, as heads are.
     let wholes = request.dims().filter(|&dim| kernel[dim].role == Role::Whole);
     let head = wholes.map(|dim| tiles[0][dim.0]).max().unwrap_or(u32::MAX);
-    let is_open_head = |&dim: &DimId| {
-        kernel[dim].role == Role::Spread
-            && !request.options.tile.contains_key(&dim)
-            && !kernel[request.facts.dots[0].result].dims.contains(&dim)
-    };
+    let is_open_head =
+        |&dim: &DimId| request.facts.is_head(dim) && !request.options.tile.contains_key(&dim);
     let has_likely_heads =
         |tile: &&Vec<u32>| request.dims().filter(is_open_head).all(|dim| tile[dim.0] <= head);
     let best = |tile: &Vec<u32>| {
@@ -327,7 +324,7 @@ fn ranked(request: Request, output_tile: &[u32], effort: Effort, must_fit: bool)
         .take(if facts.dots.is_empty() { 1 } else { 2 })
         .collect();
     let mut found: Vec<(f32, Choices)> = Vec::new();
-    let mut invalid = None;
+    let (mut invalid, holdable) = (None, tensor_to_hold(request));
     for tile in combinations(request.dims().map(depths)) {
         for waves in wave_grids(request, &tile) {
             for &mma_size in &mma_sizes {
@@ -336,13 +333,12 @@ fn ranked(request: Request, output_tile: &[u32], effort: Effort, must_fit: bool)
                     invalid.get_or_insert(choices);
                     continue;
                 };
-                let mut needs = buffer(request, &mut choices, &instructions, effort);
-                let mut excess = excess(chip, &choices, &needs);
-                if excess > 0
-                    && let Some(holding) = holding(request, &choices, &instructions)
-                {
-                    ((choices, needs), excess) = (holding, 0);
-                }
+                let needs = buffer(request, &mut choices, &instructions, effort);
+                let excess = excess(chip, &choices, &needs);
+                let held = holdable.filter(|_| excess > 0);
+                let (choices, needs, excess) = held
+                    .and_then(|tensor| holding(request, tensor, &choices, &instructions))
+                    .unwrap_or((choices, needs, excess));
                 if excess == 0 && !cuts_scaled_sums(request, &tile) || !must_fit {
                     // As a last resort, take the choices that need least.
                     let frugal = effort > Effort::Full && !must_fit;
@@ -362,20 +358,25 @@ fn ranked(request: Request, output_tile: &[u32], effort: Effort, must_fit: bool)
 
 /// Atomics cost the same for any tile, so a larger one is worth reading an operand from LDS again and
 /// again, if that makes it fit.
+fn tensor_to_hold(request: Request) -> Option<ParamId> {
+    request.facts.added_in_loops().next()?;
+    request.holdable_tensors().first().copied().filter(|id| !request.options.load.contains_key(id))
+}
+
+/// The choices with a tensor held in LDS, their needs, and no excess, if they may fit. The allocator
+/// gets the benefit of the doubt.
 fn holding(
     request: Request,
+    tensor: ParamId,
     choices: &Choices,
     instructions: &[&'static Mma],
-) -> Option<(Choices, Needs)> {
-    request.facts.added_in_loops().next()?;
-    let tensor =
-        *request.holdable_tensors().first().filter(|id| !request.options.load.contains_key(id))?;
+) -> Option<(Choices, Needs, u32)> {
     let mut choices = choices.clone();
     choices.movers[tensor.0] = Mover::HeldInLds;
     let needs = needs(request, &choices, instructions);
     let chip = request.target.chip();
     (needs.lds_bytes <= chip.lds_bytes && excess(chip, &choices, &needs) <= DOUBT)
-        .then_some((choices, needs))
+        .then_some((choices, needs, 0))
 }
 
 /// Whether a tile of the planner's own makes sums be scaled more often than their blocks ask for.
@@ -475,7 +476,8 @@ fn buffer(
     if shares_tiles {
         *choices = copying;
     }
-    let single = needs(request, &Choices { lds_buffers: 1, ..choices.clone() }, instructions);
+    let one_buffer = |own: &Choices| needs(request, &Choices { lds_buffers: 1, ..own.clone() }, instructions);
+    let single = one_buffer(choices);
     let (double, waves) =
         (Needs { lds_bytes: single.lds_bytes * 2, ..single }, choices.all_waves());
     let occupancy = |needs: &Needs| needs.waves_per_simd(chip, waves).min(2);
@@ -499,7 +501,7 @@ fn buffer(
     let copies_deep = choices.prefetch_global == 2 && choices.movers.contains(&Mover::DirectToLds);
     if options.lds_buffers.is_none() && copies_deep && alone {
         let wanted = 1 + SHORT_TRIP.div_ceil(single.matrix_cycles.max(1));
-        let fit = chip.lds_bytes / single.lds_bytes.max(1);
+        let fit = chip.lds_bytes / one_buffer(choices).lds_bytes.max(1);
         // A fourth buffer is not worth a second workgroup's room.
         let most = if fit / 2 == 3 { 3 } else { 4 };
         choices.lds_buffers = wanted.min(fit).clamp(2, most);
@@ -571,6 +573,7 @@ fn prefer_registers(request: Request, choices: &mut Choices) {
     {
         return;
     }
+    let has_wide_copies = chip.direct_to_lds_bytes == 16;
     for dot in &facts.dots {
         let fragments = request.fragments(choices, dot);
         let [rows, waves] = [&choices.tile, &choices.waves].map(|of| dot.free.map(|dim| of[dim.0]));
@@ -579,19 +582,21 @@ fn prefer_registers(request: Request, choices: &mut Choices) {
         for (side, loads) in dot.loads.iter().enumerate() {
             for &(load, tensor) in loads {
                 // Without wide copies LDS costs more, so larger tiles gain too.
-                let most_rows = if chip.direct_to_lds_bytes < 16 { 64 } else { 32 };
+                let most_rows = if has_wide_copies { 32 } else { 64 };
                 let row_bytes = request.row_bytes(tensor, &choices.tile);
                 // Nothing else is in flight for it, and the other operand's rows make a trip long.
-                let is_enough = 16 * fragments[side] * row_bytes >= rows[1 - side] * LINE_BYTES;
+                let least = rows[1 - side] * LINE_BYTES * if has_wide_copies { 2 } else { 1 };
+                let is_enough = 16 * fragments[side] * row_bytes >= least;
                 let is_own = waves[1 - side] == 1
-                    && waves[side] > 1
+                    && waves[side] >= if has_wide_copies { Chip::SIMDS } else { 2 }
                     && fragments[side] <= FEW_FRAGMENTS
                     && rows[1 - side] <= most_rows
                     && row_bytes >= 2 * LINE_BYTES
                     && is_enough;
                 let gains = match choices.wave_count {
                     1 => is_small,
-                    _ => !is_packed && (is_own || is_small && rows.contains(&16)),
+                    _ if is_packed => is_own && !has_wide_copies,
+                    _ => is_own || is_small && rows.contains(&16),
                 };
                 let is_only_operand = facts.dots.iter().all(|other| {
                     other.dim == dot.dim || other.loads.iter().flatten().all(|own| own.1 != tensor)

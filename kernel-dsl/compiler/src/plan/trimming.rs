@@ -8,8 +8,13 @@ use crate::ir::{DimId, Op, Role};
 use crate::layout::Source;
 use crate::{OptionName, Schedule};
 
-/// Each size has a steady loop of its own.
-const MAX_SIZES: u32 = 8;
+/// The sizes below the whole tile. Each costs a steady loop's code and build time.
+pub(crate) const TRIMMING_STEPS: u32 = 3;
+
+/// The distance between the sizes from `tile` down to `least`, which are multiples of `unit`.
+pub(crate) fn trimming_step(tile: u32, least: u32, unit: u32) -> u32 {
+    (tile - least).div_ceil(TRIMMING_STEPS).max(1).next_multiple_of(unit)
+}
 
 impl Request<'_> {
     /// The dimension of `min_tile`, and its least tile.
@@ -58,17 +63,13 @@ pub(super) fn check_request(request: Request) -> Result<()> {
 
 pub(super) fn check_choices(request: Request, choices: &Choices) -> Result<()> {
     let Some((dim, least)) = request.trimmed() else { return Ok(()) };
-    let (tile, step) = (choices.tile[dim.0], choices.waves[dim.0] * choices.mma_size);
-    let lowest = tile.saturating_sub((MAX_SIZES - 1) * step).max(step);
-    if (lowest..=tile).contains(&least) && least.is_multiple_of(step) {
+    let (tile, name) = (choices.tile[dim.0], &request.facts.kernel[dim].name);
+    if (1..=tile).contains(&least) {
         return Ok(());
     }
-    let name = &request.facts.kernel[dim].name;
     refuse(
         Blame::Dim(OptionName::MinTile, dim),
-        format!(
-            "with these waves, a tile of {tile} along `{name}` can be trimmed to a multiple of {step} from {lowest} up, not to {least}"
-        ),
+        format!("`min_tile` along `{name}` is from 1 to the tile, {tile}, not {least}"),
     )
 }
 
@@ -83,12 +84,12 @@ impl Plan<'_> {
     pub fn trimmed_sizes(&self) -> Option<(DimId, Vec<u32>)> {
         let (dim, least) = self.request.trimmed()?;
         let dots = self.request.facts.dots.iter().zip(&self.dots);
-        let steps = dots.filter_map(|(dot, plan)| {
+        let units = dots.filter_map(|(dot, plan)| {
             let last = plan.result[dot.free.iter().position(|&free| free == dim)?].digits.last()?;
             Some(if last.source == Source::Register { last.stride } else { self.tile(dim) })
         });
-        let step = steps.fold(1, |all, step| all / gcd(all, step) * step);
-        let sizes = (least.div_ceil(step)..self.tile(dim) / step).rev().map(|count| count * step);
-        Some((dim, sizes.collect()))
+        let (tile, unit) = (self.tile(dim), units.fold(1, |all, own| all / gcd(all, own) * own));
+        let step = trimming_step(tile, least, unit);
+        Some((dim, (1..=(tile - least) / step).map(|steps| tile - steps * step).collect()))
     }
 }

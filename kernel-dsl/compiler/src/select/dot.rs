@@ -365,7 +365,7 @@ impl<'a> Selector<'a> {
                     && self.recall(side.terms[0], At { view, index: [0; 2] }).is_some();
                 let view = self.firsts_of(transit, dot, view);
                 if is_made
-                    || self.held.contains(&terms[0])
+                    || self.is_held(terms[0])
                     || self.recall(terms[0], At { view, index: [0; 2] }).is_some()
                 {
                     continue;
@@ -459,7 +459,8 @@ impl<'a> Selector<'a> {
                     self.element(load.into(), At { view: writer, index: [0; 2] });
                 }
             }
-            let staged = Staged { site, terms: terms.clone(), view, vector, transposing };
+            let (terms, is_held) = (terms.clone(), false);
+            let staged = Staged { site, terms, view, vector, transposing, is_held };
             match shared {
                 Some(_) => self.sites.push(staged),
                 None => pending.push((transit, writer, staged)),

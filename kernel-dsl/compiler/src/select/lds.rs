@@ -7,7 +7,7 @@ use crate::ir::ValueId;
 use crate::layout::lds::LdsLayout;
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{self, DS_READ_4, DS_WRITE_4};
-use crate::machine::{Detail, Drain, Inst, Reg, Region};
+use crate::machine::{Detail, Drain, Inst, Reg, Region, ScopeId};
 use crate::target::TransposingRead;
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -78,6 +78,8 @@ pub(super) struct Address {
     pub write: bool,
     key: (View, [u32; 4]),
     pub reg: Reg,
+    /// A site can outlast the copy of the loop in which its addresses were made.
+    scope: ScopeId,
 }
 
 impl Address {
@@ -103,6 +105,8 @@ pub(super) struct Staged {
     /// Elements in one plain read.
     pub vector: u32,
     pub transposing: Option<(TransposingRead, View)>,
+    /// It is read on every trip, though it does not change.
+    pub is_held: bool,
 }
 
 impl Selector<'_> {
@@ -241,10 +245,10 @@ impl Selector<'_> {
             .addresses
             .borrow()
             .iter()
-            .find(|address| address.write == write && address.key == key)
+            .find(|own| own.write == write && own.key == key && self.b.is_open(own.scope))
             .map(|address| address.reg);
         let reg = known.unwrap_or_else(|| {
-            let reg = self.invariant(|this| {
+            let (reg, scope) = self.invariant(|this| {
                 let (row, column) = (this.thread_part(at.view[0]), this.thread_part(at.view[1]));
                 let column = this.b.add(column, Imm(carried_column));
                 let linear = this.linear(
@@ -259,9 +263,10 @@ impl Selector<'_> {
                 let origin = this.in_own_part(origin);
                 let address = this.b.add(address, origin);
                 let address = this.b.in_vgpr(address);
-                if site.buffers > 1 { this.b.duplicate(address.into()) } else { address }
+                let reg = if site.buffers > 1 { this.b.duplicate(address.into()) } else { address };
+                (reg, this.b.scope())
             });
-            site.addresses.borrow_mut().push(Address { write, key, reg });
+            site.addresses.borrow_mut().push(Address { write, key, reg, scope });
             reg
         });
         (reg, immediate - origin)
@@ -358,10 +363,6 @@ impl Selector<'_> {
         let flipped = At { view: [at.view[1], at.view[0]], index: [at.index[1], at.index[0]] };
         let staged = self.staged_in(term, at.view)?.clone();
         let plane = staged.terms.iter().position(|&held| held == term)? as u32;
-        if self.held.contains(&term) {
-            // The site outlasts the copy of the loop in which its addresses were made.
-            staged.site.addresses.borrow_mut().clear();
-        }
         let (mut at, mut flipped) =
             if staged.view == at.view { (at, flipped) } else { (flipped, at) };
         match staged.transposing {

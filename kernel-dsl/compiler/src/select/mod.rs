@@ -105,8 +105,6 @@ struct Selector<'a> {
     steady: Option<steady::Steady>,
     /// The loads that were made before the loop that they follow.
     early: Vec<ValueId>,
-    /// The operands that are read from LDS on every trip, though they do not change.
-    held: Vec<values::Term>,
 }
 
 pub(crate) fn select(plan: &Plan) -> Result<Selected> {
@@ -129,7 +127,6 @@ pub(crate) fn select(plan: &Plan) -> Result<Selected> {
         sites: Vec::new(),
         steady: None,
         early: Vec::new(),
-        held: Vec::new(),
     };
     let lds_bytes = selector.sharing_out_lds(|selector| match plan.request.options.workgroups {
         Some(grid) => selector.tiles_in_turn(grid),
@@ -170,7 +167,7 @@ impl Selector<'_> {
     fn statements(&mut self, body: &[Statement]) {
         // The copies of a loop share what is hoisted out of them.
         let mut is_continued = false;
-        let (sites, held, lds_top) = (self.sites.len(), self.held.len(), self.lds.top);
+        let (sites, lds_top) = (self.sites.len(), self.lds.top);
         for (index, statement) in body.iter().enumerate() {
             match statement {
                 Statement::Let(id) => match self.kernel[*id].op {
@@ -211,7 +208,6 @@ impl Selector<'_> {
         }
         if self.walks.is_empty() {
             self.sites.truncate(sites);
-            self.held.truncate(held);
             self.lds.top = lds_top;
         }
     }

@@ -8,6 +8,7 @@ use crate::ir::{DimId, Loop, Over, Pipelining, ValueId};
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{AWAIT_ALL, S_ADD, S_EQ, S_NE};
 use crate::machine::{Drain, Inst, Reg, Test, Trip};
+use crate::plan::Reserve;
 use std::collections::BTreeSet;
 
 pub(super) struct Steady {
@@ -27,8 +28,8 @@ pub(super) struct Steady {
     pub needs_trip: bool,
     pub cursors: Vec<Cursor>,
     pub streams: Vec<Streamed>,
-    /// For reserves of so many trips: the lanes that refill them on this one.
-    pub refills: Vec<(u32, Reg)>,
+    /// For each load of a kind of reserve: the lanes that make it on this trip.
+    pub refills: Vec<(Reserve, Vec<Reg>)>,
     /// The trip's first position.
     position: Option<Reg>,
 }

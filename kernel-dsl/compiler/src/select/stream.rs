@@ -10,6 +10,7 @@ use crate::ir::{DimId, Role, Store, ValueId};
 use crate::machine::Operand::{self, Imm};
 use crate::machine::opcode::{self, V_BELOW, V_MAD_U24};
 use crate::machine::{Inst, Reg};
+use crate::plan::Reserve;
 
 impl Selector<'_> {
     /// The offset and immediate of an access, with every check folded in. Only the positions that
@@ -104,8 +105,8 @@ impl Selector<'_> {
             && access.is_sparse(self.kernel)
             && self.kernel[id].dims.iter().all(is_spread)
             && !access.positions.iter().any(|position| self.is_moving_scalar(position));
-        let trips = if is_scale { self.trips_to_fetch(&access, at, bytes) } else { 1 };
-        let is_main = is_main && !(is_scale && length * trips > 1);
+        let reserve = if is_scale { self.reserve_for(&access, at, bytes) } else { Reserve::NONE };
+        let is_main = is_main && !(is_scale && length * reserve.trips() > 1);
         at.index[1] -= at.index[1] % length;
         let (alignment, outside) =
             if is_main { (bytes.min(4), Outside::Dropped) } else { (1, Outside::Redirected) };
@@ -121,8 +122,8 @@ impl Selector<'_> {
             if is_main {
                 let via = Via::Buffer { descriptor: base, offset: offset.into() };
                 self.read(data, bytes, Address { via, immediate, lanes: None });
-            } else if trips > 1 {
-                self.read_reserve(data, bytes, trips, ([offset.into(), base.into()], immediate));
+            } else if reserve != Reserve::NONE {
+                self.read_reserve(data, bytes, reserve, ([offset.into(), base.into()], immediate));
             } else {
                 let operands = [data.into(), offset.into(), base.into()];
                 self.b.push(

@@ -239,7 +239,7 @@ impl Selector<'_> {
 
     /// How many of the loops around it a term varies with.
     pub(super) fn level_of(&self, term: Term) -> usize {
-        if self.held.contains(&term) {
+        if self.is_held(term) {
             return self.walks.len();
         }
         let masked =

@@ -77,6 +77,8 @@ pub(super) struct Recording<'a> {
     pub flow: Flow,
     groups: u64,
     resident: u32,
+    /// The workgroups that start at once.
+    together: u64,
     lengths: Lengths,
     /// The work and the trace of each workgroup that is timed, shortest first.
     timed: Vec<(u64, Trace)>,
@@ -179,6 +181,7 @@ impl<'a> Recording<'a> {
             flow,
             groups,
             resident,
+            together,
             lengths,
             timed,
             typical,
@@ -190,11 +193,11 @@ impl<'a> Recording<'a> {
 
     /// The company of a workgroup while the launch fills as much of the chip as it can.
     fn crowd(&self, chip: &Chip) -> Company {
-        let Self { groups, resident, .. } = *self;
+        let Self { groups, resident, together, .. } = *self;
         let slots = u64::from(resident * chip.cus);
         // A second round shows how far one workgroup's ends hide behind its neighbours' loops.
         let rounds = if resident > 1 && groups >= 2 * slots { 2 } else { 1 };
-        Company { cus: slots.min(groups) as f64 / f64::from(resident), resident, rounds }
+        Company { cus: together as f64 / f64::from(resident), resident, rounds }
     }
 
     /// Plays copies of a workgroup on one CU, and gives the cycles of a round.
@@ -213,9 +216,8 @@ impl<'a> Recording<'a> {
     }
 
     fn play(&self, chip: &Chip, detail: Detail) -> Play {
-        let Self { groups, resident, .. } = *self;
+        let Self { groups, resident, together, .. } = *self;
         let crowd = self.crowd(chip);
-        let together = u64::from(resident * chip.cus).min(groups);
         let always_crowded = self.timed.len() == 1 && groups.is_multiple_of(together);
         let (mut samples, mut ledger) = (Vec::new(), Ledger::default());
         for (index, (work, trace)) in self.timed.iter().enumerate() {

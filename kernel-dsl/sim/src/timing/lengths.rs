@@ -146,7 +146,8 @@ impl Lengths {
         for (count, group) in (1..).zip(shuffled(groups).filter(|&group| group >= next)) {
             let (effort, kinds) = sample(group)?;
             spent += effort;
-            if spent > if kinds == 1 { UNIFORM_BUDGET } else { BUDGET } && count >= LEAST_SAMPLES {
+            let budget = if kinds == 1 { UNIFORM_BUDGET } else { BUDGET };
+            if spent > budget && count >= LEAST_SAMPLES {
                 break;
             }
         }
