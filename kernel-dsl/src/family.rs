@@ -14,6 +14,7 @@ pub(crate) struct Family {
     /// The first is for large problems.
     pub members: Vec<Build>,
     pub choices: Steps,
+    seen_extents: Steps,
 }
 
 #[derive(Debug)]
@@ -32,38 +33,38 @@ pub(crate) struct Chosen<'a> {
     pub values: Vec<u64>,
 }
 
-/// How many rankings a thread remembers. The layers of a network repeat the same few launches.
-const RECENT: usize = 128;
+/// How many rankings a thread remembers: enough for a network's few shapes, at any batch.
+const RECENT: usize = 4096;
 
 /// A family's members for one problem, the cheapest first.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Ranking {
     /// The id of its first member's code.
     family: Option<u64>,
-    extents: Vec<u64>,
+    seen_extents: Vec<u64>,
     members: Vec<(usize, Choice<u64>)>,
 }
 
 struct Scratch {
     slots: Vec<u64>,
-    recent: [Ranking; RECENT],
+    recent: Vec<Ranking>,
 }
 
 thread_local! {
     static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch {
         slots: Vec::new(),
-        recent: std::array::from_fn(|_| Ranking::default()),
+        recent: vec![Ranking::default(); RECENT],
     });
 }
 
 impl Family {
-    pub fn new(compiler::Family { members, choices }: compiler::Family) -> Self {
+    pub fn new(compiler::Family { members, choices, seen_extents }: compiler::Family) -> Self {
         let build = |compiled: Compiled| Build {
             code: Code::new(compiled.target, compiled.asm.clone(), compiled.abi.symbol.clone()),
             compiled,
             steps: OnceLock::new(),
         };
-        Self { members: members.into_iter().map(build).collect(), choices }
+        Self { members: members.into_iter().map(build).collect(), choices, seen_extents }
     }
 
     pub fn target(&self) -> Target {
@@ -74,11 +75,10 @@ impl Family {
     /// none: the loosest limit that is broken, and its value.
     pub fn choose(
         &self,
-        extents: &[u64],
         size: impl Fn(&Formula) -> u64,
     ) -> Result<Chosen<'_>, (&Limit, u64)> {
         SCRATCH.with_borrow_mut(|Scratch { slots, recent }| {
-            let ranking = self.ranking(extents, &size, slots, recent);
+            let ranking = self.ranking(&size, slots, recent);
             let mut broken = Vec::new();
             for &(index, choice) in ranking {
                 let build = &self.members[index];
@@ -94,21 +94,24 @@ impl Family {
 
     fn ranking<'r>(
         &self,
-        extents: &[u64],
         size: impl Fn(&Formula) -> u64,
         slots: &mut Vec<u64>,
-        recent: &'r mut [Ranking; RECENT],
+        recent: &'r mut [Ranking],
     ) -> &'r [(usize, Choice<u64>)] {
         let family = self.members[0].code.id;
-        let known = &mut recent[FxBuildHasher.hash_one((family, extents)) as usize % RECENT];
-        if known.family != Some(family) || known.extents != extents {
+        self.seen_extents.evaluate(&size, slots);
+        let extents = || self.seen_extents.results.iter().map(|&slot| slots[slot as usize]);
+        let hash = extents().fold(family, |hash, extent| FxBuildHasher.hash_one((hash, extent)));
+        let known = &mut recent[hash as usize % RECENT];
+        if known.family != Some(family) || !extents().eq(known.seen_extents.iter().copied()) {
+            known.family = Some(family);
+            known.seen_extents.clear();
+            known.seen_extents.extend(extents());
             self.choices.evaluate(size, slots);
             let choice = |index| Choice::of(&self.choices, index).map(|slot| slots[slot as usize]);
             known.members.clear();
             known.members.extend((0..self.members.len()).map(|index| (index, choice(index))));
             known.members.sort_by_key(|(_, choice)| choice.cost);
-            known.family = Some(family);
-            extents.clone_into(&mut known.extents);
         }
         &known.members
     }

@@ -205,7 +205,7 @@ impl<'a> Call<'a> {
     /// Takes the extents from the shapes, and checks them against each other, and picks a member.
     pub fn new(ir: &'a ir::Kernel, family: &'a Family, arguments: Vec<Shaped>) -> Result<Self> {
         let extents = crate::extents::of(ir, &arguments)?;
-        match family.choose(&extents, |leaf| size(ir, &arguments, &extents, leaf)) {
+        match family.choose(|leaf| size(ir, &arguments, &extents, leaf)) {
             Ok(Chosen { build, choice, values }) => {
                 Ok(Self { ir, build, arguments, extents, choice, values })
             }

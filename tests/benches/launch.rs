@@ -1,7 +1,8 @@
 //! What a launch costs the host, beyond HIP's own call: `cargo bench -p kernel-dsl-tests --bench launch`.
 //!
 //! The runtime is the stand-in, whose launches return at once. Each launch has another size than the last:
-//! one of a few that recur, as in the layers of a network, or one of too many for a thread to remember.
+//! one of a few that recur, as in the layers of a network, or any batch up to 512. The first launch of a
+//! size also runs the family's formulas.
 
 use kernel_dsl::prelude::*;
 use kernel_dsl::{Argument, Result};
@@ -12,6 +13,7 @@ use std::time::Instant;
 const RUNS: usize = 1001;
 const LAUNCHES: usize = 100;
 const SIZES: usize = 512;
+const STEP: usize = 16;
 
 /// Prints the median time of a launch. `shapes` gives those of the `bf16` tensors for each size.
 fn bench(
@@ -29,7 +31,7 @@ fn bench(
     if let Some(index) = scalar_at {
         calls.iter_mut().for_each(|arguments| arguments.insert(index, 1.0_f32.into()));
     }
-    for (sizes, step) in [("recurring", SIZES / 4), ("new", 1)] {
+    for (sizes, step) in [("a few", SIZES / 4), ("all", 1)] {
         let mut calls = calls.iter().step_by(step).cycle();
         let run = |_| {
             let start = Instant::now();
@@ -43,6 +45,18 @@ fn bench(
         times.sort();
         println!("{name}, {sizes} sizes: {:?}", times[RUNS / 2]);
     }
+    // Each thread starts with no choices in mind, and no two of these sizes share one.
+    let first_launches = || {
+        kernel.launch(gpu, &calls[0])?;
+        let (mut unseen, start) = (calls[STEP..].iter().step_by(STEP), Instant::now());
+        let count = unseen.len() as u32;
+        unseen.try_for_each(|arguments| kernel.launch(gpu, arguments))?;
+        Ok(start.elapsed() / count)
+    };
+    let on_new_thread = |_| std::thread::scope(|scope| scope.spawn(first_launches).join().unwrap());
+    let mut times = (0..RUNS).map(on_new_thread).collect::<Result<Vec<_>>>()?;
+    times.sort();
+    println!("{name}, new sizes: {:?}", times[RUNS / 2]);
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 use super::{Formula, Operator};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// Straight-line arithmetic over numbered slots: first the constants, then the inputs, then the
 /// result of each step.
@@ -16,9 +17,23 @@ pub struct Steps {
     pub steps: Vec<(Operator, u32, u32)>,
     /// The slot of each formula's value.
     pub results: Vec<u32>,
-    /// The lengths of the runs of steps that have one operator, and do not need each other.
-    runs: Vec<usize>,
+    /// The lengths of the runs of steps that are of one kind, and do not need each other.
+    runs: Vec<(Kind, usize)>,
 }
+
+/// How a step is computed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Kind {
+    Plain(Operator),
+    /// A division by a power of two.
+    Shift,
+}
+
+/// In the order in which formulas most often have them.
+const KINDS: [Kind; 7] = {
+    use {Kind::*, Operator::*};
+    [Plain(Sub), Plain(Mul), Plain(Div), Shift, Plain(Add), Plain(Max), Plain(Min)]
+};
 
 /// Which list a slot is in, and where. Slots get their numbers once the lists' lengths are known.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -28,7 +43,7 @@ pub(crate) enum Slot {
     Step(u32),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct StepsBuilder {
     leaves: Steps,
     steps: Vec<(Operator, Slot, Slot)>,
@@ -83,62 +98,88 @@ impl<'a> FromIterator<&'a Formula> for Steps {
 }
 
 impl Steps {
-    /// The steps that these slots need, with those as the results. They are sorted into runs.
+    /// The steps and constants that these slots need, with those as the results. The steps are sorted into runs.
     pub fn only(&self, results: &[u32]) -> Self {
         let first = self.constants.len() + self.inputs.len();
-        let (mut depths, mut is_needed) = (vec![0; first], vec![false; first + self.steps.len()]);
-        for &(_, x, y) in &self.steps {
-            depths.push(1 + u32::max(depths[x as usize], depths[y as usize]));
-        }
+        let mut is_needed = vec![false; first + self.steps.len()];
+        is_needed[self.constants.len()..first].fill(true);
         results.iter().for_each(|&slot| is_needed[slot as usize] = true);
-        let mut order = Vec::new();
-        for (index, &(operator, x, y)) in self.steps.iter().enumerate().rev() {
+        for (index, &(_, x, y)) in self.steps.iter().enumerate().rev() {
             if is_needed[first + index] {
                 (is_needed[x as usize], is_needed[y as usize]) = (true, true);
-                order.push((depths[first + index], operator as u8, index));
             }
         }
-        order.sort_unstable();
-        let mut places = Vec::from_iter(0..depths.len() as u32);
-        (first as u32..).zip(&order).for_each(|(place, step)| places[first + step.2] = place);
+        let (leaves, steps): (Vec<usize>, Vec<usize>) =
+            (0..is_needed.len()).filter(|&slot| is_needed[slot]).partition(|&slot| slot < first);
+        let runs = self.in_runs(&steps);
+        let order = || runs.iter().flat_map(|run| &run.1);
+        let mut places = vec![0; is_needed.len()];
+        (0..).zip(leaves.iter().chain(order())).for_each(|(place, &slot)| places[slot] = place);
         let placed = |(operator, x, y)| (operator, places[x as usize], places[y as usize]);
         Self {
-            runs: order.chunk_by(|x, y| (x.0, x.1) == (y.0, y.1)).map(<[_]>::len).collect(),
-            constants: self.constants.clone(),
+            constants: leaves.iter().filter_map(|&slot| self.constants.get(slot).copied()).collect(),
             inputs: self.inputs.clone(),
-            steps: order.iter().map(|step| placed(self.steps[step.2])).collect(),
+            steps: order().map(|slot| placed(self.steps[slot - first])).collect(),
             results: results.iter().map(|&slot| places[slot as usize]).collect(),
+            runs: runs.iter().map(|(kind, slots)| (*kind, slots.len())).collect(),
         }
+    }
+
+    /// Sorts the slots of some steps into few runs. The kinds take turns, and each step goes in the first
+    /// turn of its kind that follows those of its operands.
+    fn in_runs(&self, slots: &[usize]) -> Vec<(Kind, Vec<usize>)> {
+        let first = self.constants.len() + self.inputs.len();
+        let (mut earliest, mut turns) = (vec![0; first + self.steps.len()], BTreeMap::new());
+        for &slot in slots {
+            let (operator, x, y) = self.steps[slot - first];
+            let kind = match (operator, self.constants.get(y as usize)) {
+                (Operator::Div, Some(divisor)) if divisor.is_power_of_two() => Kind::Shift,
+                _ => Kind::Plain(operator),
+            };
+            let own = KINDS.iter().position(|&each| each == kind).expect("every kind is listed");
+            let ready = usize::max(earliest[x as usize], earliest[y as usize]);
+            let turn = ready + (own + KINDS.len() - ready % KINDS.len()) % KINDS.len();
+            earliest[slot] = turn + 1;
+            turns.entry(turn).or_insert((kind, Vec::new())).1.push(slot);
+        }
+        turns.into_values().collect()
     }
 
     /// Puts the value of every slot in `slots`, which it lengthens as needed.
     pub fn evaluate(&self, input: impl Fn(&Formula) -> u64, slots: &mut Vec<u64>) {
+        use {Kind::*, Operator::*};
         let (mut known, mut steps) = (self.constants.len() + self.inputs.len(), &self.steps[..]);
         slots.resize(slots.len().max(known + steps.len()), 0);
         let (constants, inputs) = slots.split_at_mut(self.constants.len());
         constants.copy_from_slice(&self.constants);
         inputs.iter_mut().zip(&self.inputs).for_each(|(slot, leaf)| *slot = input(leaf));
-        for &length in &self.runs {
+        for &(kind, length) in &self.runs {
             let ((run, rest), (earlier, later)) =
                 (steps.split_at(length), slots.split_at_mut(known));
-            match run[0].0 {
-                Operator::Add => apply(Operator::Add, run, earlier, later),
-                Operator::Sub => apply(Operator::Sub, run, earlier, later),
-                Operator::Mul => apply(Operator::Mul, run, earlier, later),
-                Operator::Div => apply(Operator::Div, run, earlier, later),
-                Operator::Min => apply(Operator::Min, run, earlier, later),
-                Operator::Max => apply(Operator::Max, run, earlier, later),
+            match kind {
+                Plain(Add) => apply(run, earlier, later, |x, y| Add.on(x, y)),
+                Plain(Sub) => apply(run, earlier, later, |x, y| Sub.on(x, y)),
+                Plain(Mul) => apply(run, earlier, later, |x, y| Mul.on(x, y)),
+                Plain(Div) => apply(run, earlier, later, |x, y| Div.on(x, y)),
+                Plain(Min) => apply(run, earlier, later, |x, y| Min.on(x, y)),
+                Plain(Max) => apply(run, earlier, later, |x, y| Max.on(x, y)),
+                Shift => apply(run, earlier, later, |x, y| x >> y.trailing_zeros()),
             }
             (known, steps) = (known + length, rest);
         }
     }
 }
 
-/// A launch does a thousand steps, and a loop for each operator spares them a jump each.
+/// A launch does a thousand steps, and a loop for each kind spares them a jump each.
 #[inline(always)]
-fn apply(operator: Operator, run: &[(Operator, u32, u32)], earlier: &[u64], results: &mut [u64]) {
+fn apply(
+    run: &[(Operator, u32, u32)],
+    earlier: &[u64],
+    results: &mut [u64],
+    operation: impl Fn(u64, u64) -> u64,
+) {
     for (result, &(_, x, y)) in results.iter_mut().zip(run) {
-        *result = operator.on(earlier[x as usize], earlier[y as usize]);
+        *result = operation(earlier[x as usize], earlier[y as usize]);
     }
 }
 
@@ -153,8 +194,11 @@ mod tests {
             0 => Formula::Number(random.u64(..4)),
             1 => Formula::Extent(DimId(random.usize(..2))),
             _ => {
-                let operator = [Add, Sub, Mul, Min, Max][random.usize(..5)];
-                Formula::Apply(operator, Box::new([(); 2].map(|()| formula(random, depth - 1))))
+                let [x, y] = [(); 2].map(|()| formula(random, depth - 1));
+                match [Add, Sub, Mul, Min, Max, Div][random.usize(..6)] {
+                    Div => Formula::Apply(Div, Box::new([x, Formula::Number(random.u64(1..9))])),
+                    operator => Formula::Apply(operator, Box::new([x, y])),
+                }
             }
         }
     }

@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 const MAX_MEMBERS: usize = 8;
 /// The most tiles that the planner is asked about. They are chosen on one problem in so many.
 const SHORTLIST: usize = 48;
-const SPARSE: usize = 3;
+const SPARSE: usize = 6;
 /// The planner's tile along a dimension that must fit in one, at most.
 const USUAL_WHOLE: u64 = 128;
 
@@ -52,7 +52,9 @@ pub(super) fn compile(
     let others = search.others(&Facts::new(&planned));
     let (members, costs): (_, Vec<Cost>) =
         [(large, search.large)].into_iter().chain(others).unzip();
-    Ok(Family::new(members, kernel, options, |member, extents| costs[member].choice(extents)))
+    let sides = work.products().flat_map(|product| product.free);
+    let coarse: Vec<DimId> = sides.filter(|dim| work.grid.contains(dim)).collect();
+    Ok(Family::new(members, kernel, options, &coarse, |member, extents| costs[member].choice(extents)))
 }
 
 struct Search<'a> {
@@ -100,6 +102,8 @@ impl<'a> Search<'a> {
             && plan::check_request(Request { facts, options, target }).is_ok()
         {
             shapes.iter_mut().for_each(|shape| shape.splits = None);
+            // Splitting its waves gives a thin tile more of them.
+            shapes.retain(|shape| shape.wave_count * shape.wave_splits > 1 || !self.options.waves.is_empty());
         } else {
             shapes.retain(|shape| shape.pinned.split_waves.is_none());
         }

@@ -13,40 +13,41 @@ use crate::ir::DimId;
 use crate::place::splits_in_one_round_at_launch;
 
 /// Nanoseconds from a launch to its first instruction, and from its last to the next launch.
-const LAUNCH: u64 = 1947;
+const LAUNCH: u64 = 1964;
 /// Nanoseconds between one workgroup's end and the start of the next in its place.
-const DISPATCH: u64 = 146;
+const DISPATCH: u64 = 100;
 /// Cycles at a launch's ends in which memory is idle.
-const MEMORY_IDLE: u64 = 3460;
+const MEMORY_IDLE: u64 = 2906;
 /// The lesser of a CU's time and memory's shows beside the greater as one part in so many.
 const HIDDEN_BY_MEMORY: u64 = 4;
 /// A partial tile keeps its CU busy for one part in so many of its time.
 const TAILS_HIDDEN: u64 = 2;
 /// The percentage of the time for storing the results that a workgroup alone on its CU cannot hide.
-const STORES_SHOW: u64 = 48;
+const STORES_SHOW: u64 = 41;
 /// Nanoseconds in which a CU loads 32 KiB, which is as much as it can have in flight.
-const STREAMING: u64 = 440;
+const STREAMING: u64 = 408;
 /// Requests to L2 queue behind each other. The time doubles where the square of a CU's bytes in a
 /// nanosecond is this.
-const L2_CONTENTION: u64 = 25518;
+const L2_CONTENTION: u64 = 19623;
 /// Cycles for splits to meet, and bytes of partial results that the last one reads in a cycle.
-const MEETING: u64 = 2933;
-const PARTIALS_RATE: u64 = 25;
+const MEETING: u64 = 3166;
+const PARTIALS_RATE: u64 = 27;
 /// Cycles for each split's turn in a meeting, however little it brings.
-const TURN: u64 = 165;
+const TURN: u64 = 173;
 /// Bytes of partial results that a workgroup writes in a cycle.
-const SHARE_RATE: u64 = 7;
-/// The energy of loading 1000 bytes, in cycles of a CU's matrix pipes.
-const L2_ENERGY: u64 = 15;
+const SHARE_RATE: u64 = 6;
+/// The energy of a KiB from L2 and from memory, in cycles of a CU's matrix pipes.
+const MEMORY_ENERGY: u64 = 27;
+const L2_ENERGY: u64 = 11;
 /// The clock starts to fall at this percentage of the power limit. Each further 100% costs this percentage of time.
-const POWER_KNEE: u64 = 61;
-const THROTTLING: u64 = 12;
+const POWER_KNEE: u64 = 78;
+const THROTTLING: u64 = 13;
 /// Where workgroups differ in length, the last ends this percentage of one after the average CU does.
-const STRAGGLING: u64 = 45;
+const STRAGGLING: u64 = 38;
 /// The percentage of an average workgroup's time that each other on its CU costs the longest.
-const SHARING_LONGEST: u64 = 55;
+const SHARING_LONGEST: u64 = 75;
 /// The percentage of the trips along a causal diagonal that count, with their masks, beside half of all trips.
-const DIAGONAL: u64 = 111;
+const DIAGONAL: u64 = 166;
 /// What trimming saves in a trip, as a percentage of what a tile of that size would.
 const TRIMMING_SAVES: u64 = 100;
 /// Splitting beats trimming where each split's walk takes this percentage of a meeting's time.
@@ -80,6 +81,8 @@ struct Load<N> {
     whole: N,
     earlier: N,
     rest: N,
+    /// The bytes of all the tensors, and the cycles that memory needs.
+    bytes: N,
     memory: N,
     /// The cycles to write a split's partial results, and to read them.
     sharing: N,
@@ -187,11 +190,10 @@ impl<'a> Cost<'a> {
         let memory = bytes.divided(memory_rate).most(&atomics);
         let last = self.trips[self.trips.len() - 1];
         let busy = busy.most(&loading.plus(&loading.scaled(last.refetched * 16 / 100).divided(16)));
-        let pace = [
-            busy.most(&memory.scaled(units).over(&all_trips)),
-            busy,
-            alone.most(&loading.raised(last.gap)),
-        ];
+        let serving = memory.scaled(units).over(&all_trips);
+        let [latency, gap] = [last.latency, last.gap].map(|cycles| phases[phases.len() - 1].repeated(cycles));
+        let waiting = serving.scaled(last.served).divided(128).raised(latency);
+        let pace = [busy.most(&serving), busy, alone.most(&loading.raised(gap)).most(&waiting)];
 
         let tails = self.tails(extents);
 
@@ -207,7 +209,7 @@ impl<'a> Cost<'a> {
         let [sharing, turn] = [SHARE_RATE, PARTIALS_RATE]
             .map(|rate| self.between(partials[0] / rate, partials[1] / rate, &cut));
         let turn = turn.raised(TURN);
-        Load { cut, sharing, turn, tiles, trips, pace, tails, whole, earlier, rest, memory, streamed }
+        Load { cut, sharing, turn, tiles, trips, pace, tails, whole, earlier, rest, bytes, memory, streamed }
     }
 
     /// The cycles of a round of workgroups that fills the chip, those for which one keeps its CU busy,
@@ -235,7 +237,8 @@ impl<'a> Cost<'a> {
             self.working(load, splits, is_split).scaled(2 * MAX_SPLITS).plus(splits)
         };
         let crowds = match self.shape.resident {
-            1 => &[1, 2, 3][..],
+            1 if self.shape.trimming.is_some() => &[1][..],
+            1 => &[1, 2, 3],
             resident => &[1, resident.min(CROWD)],
         };
         let least = crowds.iter().fold(both(&N::of(1), false), |least, each| {
@@ -264,8 +267,8 @@ impl<'a> Cost<'a> {
             let average = workgroups.times(&round.raised(diagonal * resident)).divided(units * resident);
             let longest = lone.scaled(2).minus(&N::of(ends.alone));
             // It shares its CU with shorter ones for a part of its time.
-            let shared = crowded.times(&company.at_most(resident - 1)).scaled(SHARING_LONGEST).divided(100);
-            average.plus(&lone.scaled(STRAGGLING).divided(100)).most(&longest.plus(&shared))
+            let shared = crowded.times(&company.at_most(resident - 1)).percent(SHARING_LONGEST);
+            average.plus(&lone.percent(STRAGGLING)).most(&longest.plus(&shared))
         } else {
             // The last round starts when the others end, however few workgroups it has.
             let in_turn = company.divided(resident).times(&round).plus(&lone);
@@ -320,7 +323,8 @@ impl<'a> Cost<'a> {
         let all = |figure: fn(&Trip) -> u64| {
             load.tiles.times(&self.loops(counts, figure, &load.cut).raised(figure(&self.trips[0])))
         };
-        let energy = all(|trip| trip.energy).plus(&load.streamed.divided(1000 / L2_ENERGY));
+        let moving = load.streamed.scaled(L2_ENERGY).plus(&load.bytes.scaled(MEMORY_ENERGY));
+        let energy = all(|trip| trip.energy).plus(&moving.divided(1024));
         let demand = energy.scaled(power_demand).over(&working.raised(launch).scaled(units));
         // Waits for memory do not get longer as the clock falls.
         let computing = all(|trip| trip.busy).over(&in_use).least(working);

@@ -48,6 +48,10 @@ pub(super) trait Count: Clone {
     fn divided(&self, by: u64) -> Self {
         self.over(&Self::of(by))
     }
+    /// Roughly, as a shift is quicker than a division.
+    fn percent(&self, percentage: u64) -> Self {
+        self.scaled(percentage * 128 / 100).divided(128)
+    }
     fn at_least(&self, least: u64) -> Self {
         self.most(&Self::of(least))
     }

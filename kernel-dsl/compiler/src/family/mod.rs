@@ -37,6 +37,8 @@ pub struct Family {
     pub members: Vec<Compiled>,
     /// Steps over the extents alone, whose results are a [`Choice`] for each member.
     pub choices: Steps,
+    /// Steps whose results are the extents as `choices` sees them. Problems with the same get the same choice.
+    pub seen_extents: Steps,
 }
 
 /// What a launch works out for a member: as values, or as the slots of steps that hold them.
@@ -92,19 +94,23 @@ impl Family {
     }
 
     /// `choose` gives each member's [`Choice`], from its index and the extents as the choice sees them:
-    /// one that must not change the bits is a constant.
+    /// one that must not change the bits is a constant, and the `coarse` ones are rounded up.
     fn new(
         members: Vec<Compiled>,
         kernel: &Kernel,
         options: &Options,
+        coarse: &[DimId],
         choose: impl for<'b> Fn(usize, &[Term<'b>]) -> Choice<Term<'b>>,
     ) -> Self {
         let builder = RefCell::new(StepsBuilder::default());
         let extent = |dim| match options.invariant.contains(&dim) {
             true => Term::of(typical(options, dim)),
+            false if coarse.contains(&dim) => rounded(Term::input(&builder, &Formula::Extent(dim))),
             false => Term::input(&builder, &Formula::Extent(dim)),
         };
         let extents: Vec<Term> = kernel.dim_ids().map(extent).collect();
+        let seen: Vec<_> = extents.iter().map(|extent| extent.slot(&builder)).collect();
+        let seen_extents = builder.borrow().clone().finish(&seen);
         let results = (0..members.len()).flat_map(|index| {
             let mut choice = choose(index, &extents);
             if members.len() == 1 {
@@ -113,7 +119,7 @@ impl Family {
             choice.fields().map(|term| term.slot(&builder))
         });
         let results: Vec<_> = results.collect();
-        Self { choices: builder.take().finish(&results), members }
+        Self { choices: builder.take().finish(&results), seen_extents, members }
     }
 
     /// The tiles and splits that `options` leave open, cheapest first by the cost formula, summed
@@ -152,6 +158,13 @@ impl Family {
         priced.sort_by_key(|each| each.0);
         priced.into_iter().map(|each| each.1).collect()
     }
+}
+
+/// Above the smallest matrix instruction, the next multiple of that. It takes as many of any tile.
+fn rounded(extent: Term) -> Term {
+    const UNIT: u64 = 16;
+    let padding = extent.parts(UNIT).scaled(UNIT).minus(&extent);
+    extent.plus(&padding.times(&extent.beyond(&Term::of(UNIT)).at_most(1)))
 }
 
 /// The geometric middle of a dimension's sizes.

@@ -8,7 +8,7 @@ use crate::Options;
 use crate::ir::{DimId, Role};
 use std::ops::RangeInclusive;
 
-const COUNT: u64 = 160;
+const COUNT: u64 = 320;
 /// Steps of a sequence that fills a cube evenly, in 65536ths: the fractions of the roots of primes.
 const STEPS: [u64; 8] = [27146, 47975, 15471, 42320, 20750, 39685, 8068, 23521];
 /// The sizes of heads, each about as often as it is met.

@@ -46,6 +46,8 @@ pub(super) struct Shape {
     pub copies: bool,
     /// A tile can be written to LDS only between the barriers that end the last one's reads and start its own.
     pub has_one_buffer: bool,
+    /// Sums are in AGPRs, which other arithmetic cannot read.
+    pub uses_agprs: bool,
     /// The tensors that never pass through LDS.
     pub direct: Vec<ParamId>,
     /// How many ways of overlapping work the planner gave up, to fit in the registers.
@@ -113,6 +115,7 @@ impl Shape {
             ahead: ahead.into(),
             copies,
             has_one_buffer: options.lds_buffers == Some(1),
+            uses_agprs: sketch.registers > 256 && machine.target.chip().agprs > 0,
             shortcuts: shortcuts.into_iter().map(u64::from).sum(),
             direct: direct.map(|(&tensor, _)| tensor).collect(),
             splits: (!options.splits_at_launch).then_some(options.split_k.unwrap_or(1).into()),
@@ -167,6 +170,7 @@ impl Shape {
             true => (false, 0),
             false => (self.copies, buffers * staged),
         };
+        shape.uses_agprs = registers > 256 && machine.target.chip().agprs > 0;
         shape.has_one_buffer = buffers == 1;
         shape.ahead = self.ahead.min(1) * if copies { buffers - 1 } else { 1 };
         shape.resident =

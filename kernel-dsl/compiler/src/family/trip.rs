@@ -2,79 +2,93 @@
 
 use super::machine::{Machine, SIMDS};
 use super::shapes::Shape;
-use super::work::{Access, Phase, Product, Work};
+use super::work::{Access, Arithmetic, Phase, Product, Work};
 
 /// Cycles for a load that nothing hides.
-const LATENCY: u64 = 1396;
+const LATENCY: u64 = 1470;
 /// The same for a workgroup's arguments and first loads, and what passing those through LDS adds.
-const FIRST_LOADS: u64 = 966;
-const FIRST_STAGING: u64 = 493;
+const FIRST_LOADS: u64 = 919;
+const FIRST_STAGING: u64 = 712;
 /// The least cycles for a trip whose loads were issued a trip earlier.
-const PREFETCHED_LATENCY: u64 = 836;
+const PREFETCHED_LATENCY: u64 = 1079;
+/// The same without matrices, and for copies to LDS, which more buffers divide.
+const PLAIN_LATENCY: u64 = 782;
+const COPY_LATENCY: u64 = 1126;
+/// Two buffers let copies run this percentage of a trip ahead, as one is released early.
+const TWO_BUFFERS_DEPTH: u64 = 166;
+/// See [`Trip::served`]: for copies, and for other loads.
+const COPIES_SERVED: u64 = 61;
+const LOADS_SERVED: u64 = 16;
 /// The same if they go into fragment registers, which are free only after their last use.
-const FRAGMENT_LATENCY: u64 = 1183;
+const FRAGMENT_LATENCY: u64 = 1045;
 /// The same for copies with scales, which pass through registers however many buffers there are, and
 /// what waiting for both adds with two buffers.
-const SCALES_LATENCY: u64 = 1172;
-const SCALES_GAP: u64 = 671;
+const SCALES_LATENCY: u64 = 940;
+const SCALES_GAP: u64 = 443;
 /// Cycles for each load of a lone wave in a chain of products, which has no registers to run ahead in.
 const SERIAL_LOAD: u64 = 37;
 /// Cycles in each trip for which a tile that is only one trip ahead waits for a buffer, or for registers.
-const COPYING_GAP: u64 = 250;
-const STAGING_GAP: u64 = 186;
+const COPYING_GAP: u64 = 302;
+const STAGING_GAP: u64 = 317;
 /// The percentage of its products' time that one buffer adds to the latter.
-const BUFFER_GAP: u64 = 11;
+const BUFFER_GAP: u64 = 10;
 /// Bytes that a CU loads or stores in a cycle.
-const ACCESS_RATE: u64 = 32;
+const ACCESS_RATE: u64 = 40;
 /// The same for copies to LDS.
-const COPYING_RATE: u64 = 46;
+const COPYING_RATE: u64 = 54;
 /// The same for atomic additions.
 const ADD_RATE: u64 = 4;
 /// The same for loads in the layout of a matrix operand, which use parts of many cache lines.
-const FRAGMENT_LOAD_RATE: u64 = 58;
-/// Such a load takes half of each line, and in rows under 512 bytes the other half comes later. If the CU's tiles have more rows than this, L1 loses this
+const FRAGMENT_LOAD_RATE: u64 = 45;
+/// Such a load takes half of each line, and in a short row the other half comes later. If the CU's tiles have more rows than this, L1 loses this
 /// percentage of the other halves before they are asked for.
-const CACHED_ROWS: u64 = 250;
-const REFETCHED: u64 = 71;
+const JOINED_ROW: u64 = 512;
+const CACHED_ROWS: u64 = 183;
+const REFETCHED: u64 = 49;
 /// Issue cycles of a wave's setup, and of each trip's bookkeeping.
-const SETUP: u64 = 1117;
-const TRIP: u64 = 259;
+const SETUP: u64 = 964;
+const TRIP: u64 = 276;
 /// The same without matrices.
-const PLAIN_SETUP: u64 = 255;
-const PLAIN_TRIP: u64 = 98;
+const PLAIN_SETUP: u64 = 216;
+const PLAIN_TRIP: u64 = 80;
 /// Cycles for which a workgroup stands still in each trip, and for each reduction.
-const TRIP_STALL: u64 = 96;
-const REDUCTION_STALL: u64 = 133;
+const TRIP_STALL: u64 = 88;
+const REDUCTION_STALL: u64 = 76;
 /// One buffer is read and written in turn: the bytes written in a cycle, and the cycles between turns.
-const WRITE_RATE: u64 = 46;
-const BUFFER_STALL: u64 = 388;
+const WRITE_RATE: u64 = 52;
+const BUFFER_STALL: u64 = 469;
 /// Without matrices, most reductions stay in parts until the loop ends.
-const PLAIN_REDUCTION_STALL: u64 = 67;
+const PLAIN_REDUCTION_STALL: u64 = 61;
 /// How far the lesser demands on a CU show beside the greatest, from 0 for not at all to 100 for as
 /// in a root of squares.
-const SHOWS_BESIDE_GREATEST: u64 = 57;
+const SHOWS_BESIDE_GREATEST: u64 = 66;
 /// A last, partial tile is not pipelined. Cycles for each of a wave's loads in it, and besides.
-const TAIL_LOAD: u64 = 145;
-const TAIL: u64 = 977;
+const TAIL_LOAD: u64 = 166;
+const TAIL: u64 = 841;
 /// The percentage of a trip's instructions that its masks add.
-const TAIL_ISSUE: u64 = 38;
+const TAIL_ISSUE: u64 = 72;
 /// The first of those without matrices.
-const PLAIN_TAIL_LOAD: u64 = 149;
+const PLAIN_TAIL_LOAD: u64 = 202;
 /// The percentage of the loads in flight that a pipeline's start waits for.
-const FILL: u64 = 31;
+const FILL: u64 = 27;
 /// The energy of a cycle of vector arithmetic, as a percentage of a matrix cycle's.
-const VECTOR_ENERGY: u64 = 129;
+const VECTOR_ENERGY: u64 = 117;
+/// The percentage of its arithmetic that a chain of products adds in moves, if its sums are in AGPRs.
+const AGPR_MOVES: u64 = 13;
 /// The percentage that each of a shape's shortcuts costs.
-const SHORTCUT: u64 = 22;
+const SHORTCUT: u64 = 11;
 /// Cycles for waves that have split a walk to meet in LDS.
-const WAVES_RATE: u64 = 5;
-const WAVES_MEETING: u64 = 838;
+const WAVES_RATE: u64 = 4;
+const WAVES_MEETING: u64 = 645;
 /// The percentage of a partial tile's time that shows beside the other waves' trips.
-const WAVES_TAIL: u64 = 16;
+const WAVES_TAIL: u64 = 9;
 /// Beyond this many workgroups on a CU, their waves are as good as evenly spread.
 const CROWDED: u64 = 4;
 /// A row of a tile costs at least this many bytes.
-const LEAST_ROW: u64 = 83;
+const LEAST_PACKED_ROW: u64 = 115;
+/// The same for a row of scales, which takes a cache line in every few trips.
+const SPARSE_ROW: u64 = 91;
+const LEAST_ROW: u64 = 57;
 
 /// In cycles.
 #[derive(Clone, Copy, Default)]
@@ -90,18 +104,24 @@ pub(super) struct Trip {
     pub refetched: u64,
     /// For how long a workgroup that is alone has no loads in flight.
     pub gap: u64,
+    /// The least that it takes, as it waits for its loads.
+    pub latency: u64,
+    /// The 128ths of its share of memory's time that it waits besides.
+    pub served: u64,
 }
 
 impl Access {
     /// The bits that are moved for each element, as short rows waste parts of cache lines, and
     /// each wave fetches its own copy of scales that skip LDS.
     pub fn bits_in_lines(&self, shape: &Shape) -> u64 {
+        let bits = if self.is_sparse { 8 * SPARSE_ROW } else { self.bits };
         if self.is_sparse && shape.direct.contains(&self.tensor) {
             let sharing: u64 = self.dims.iter().map(|dim| shape.waves[dim.0]).product();
-            return self.bits * (shape.wave_count / sharing).max(1);
+            return bits * (shape.wave_count / sharing).max(1);
         }
         let row = self.row.filter(|row| self.dims.contains(row));
-        row.map_or(self.bits, |row| self.bits.max(8 * LEAST_ROW / shape.tile[row.0]))
+        let least = if self.bits == 4 { LEAST_PACKED_ROW } else { LEAST_ROW };
+        row.map_or(bits, |row| bits.max(8 * least / shape.tile[row.0]))
     }
 }
 
@@ -156,6 +176,8 @@ impl Trip {
             tail: demands.tail(),
             refetched: demands.refetched(),
             gap: demands.gap(),
+            latency: demands.latency(),
+            served: if shape.copies { demands.over_depth(COPIES_SERVED) } else { LOADS_SERVED },
         }
     }
 }
@@ -186,7 +208,7 @@ impl<'a> Demands<'a> {
             }
         }
         let threads = shape.wave_count * machine.lanes;
-        let each = phase.arithmetic.iter().map(|(dims, cycles)| {
+        let each = phase.arithmetic.iter().map(|Arithmetic { dims, cycles, block }| {
             let repeats = work.products().find_map(|product| {
                 let has = product.free.map(|dim| dims.contains(&dim));
                 // Packed bytes cross LDS as they are, and each wave widens those that it multiplies.
@@ -196,7 +218,7 @@ impl<'a> Demands<'a> {
                 let readers = (0..2).find(is_packed).map(|side| shape.waves[product.free[1 - side].0]);
                 readers.or((has == [true; 2]).then(|| shape.repeats(product.free, work)))
             });
-            (shape.volume(dims) * repeats.unwrap_or(1)).div_ceil(threads) * cycles
+            (shape.volume(dims) * repeats.unwrap_or(1)).div_ceil(threads * block) * cycles
         });
         let overhead = match (is_loop, work.multiplies()) {
             (true, true) => TRIP,
@@ -205,7 +227,10 @@ impl<'a> Demands<'a> {
             (false, false) => PLAIN_SETUP,
         } * machine.issue[0]
             / 4;
-        let arithmetic = each.sum::<u64>() * shape.wave_count / SIMDS;
+        let mut arithmetic = each.sum::<u64>() * shape.wave_count / SIMDS;
+        if shape.uses_agprs && work.is_chained() {
+            arithmetic += arithmetic * AGPR_MOVES / 100;
+        }
         let issue = arithmetic + overhead * shape.wave_count / SIMDS + 4 * matrix / shape.mma_size;
         let is_operand = |tensor| work.products().any(|product| product.tensors.contains(&tensor));
         let is_direct =
@@ -271,13 +296,14 @@ impl<'a> Demands<'a> {
         }
     }
 
-    /// The least that a pipelined trip takes, as it waits for its loads.
     fn latency(&self) -> u64 {
         let Self { phase, shape, .. } = *self;
         let of_operands = match self.fragments {
             // Loads and stores share a counter, so a trip also waits for the last one's stores.
-            0 if self.matrix == 0 && self.stored > 0 => 2 * PREFETCHED_LATENCY,
-            0 => PREFETCHED_LATENCY / shape.ahead,
+            0 if self.matrix == 0 && self.stored > 0 => 2 * PLAIN_LATENCY,
+            0 if shape.copies => self.over_depth(COPY_LATENCY),
+            0 if self.matrix == 0 => PLAIN_LATENCY,
+            0 => PREFETCHED_LATENCY,
             _ => FRAGMENT_LATENCY,
         };
         let has_scales = phase.loads.iter().any(|load| load.is_sparse);
@@ -288,6 +314,11 @@ impl<'a> Demands<'a> {
         })
     }
 
+    /// A wait, shared among the trips whose copies are in flight.
+    fn over_depth(&self, wait: u64) -> u64 {
+        wait * 100 / (100 * self.shape.ahead).max(TWO_BUFFERS_DEPTH)
+    }
+
     fn tail(&self) -> u64 {
         let loads = (self.loaded + self.fragments).div_ceil(self.load_bytes);
         let tail = if self.matrix == 0 { loads * PLAIN_TAIL_LOAD } else { loads * TAIL_LOAD + TAIL };
@@ -296,16 +327,18 @@ impl<'a> Demands<'a> {
     }
 
     fn refetched(&self) -> u64 {
-        let Self { phase, shape, loaded, .. } = *self;
+        let Self { phase, shape, .. } = *self;
         let rows = phase.products.iter().flat_map(|product| product.free);
         let rows = rows.map(|dim| shape.tile[dim.0]).sum::<u64>()
-            * (shape.resident * shape.wave_splits).min(3);
+            * shape.resident.min(3)
+            * shape.wave_splits;
         let all = traffic(&phase.loads, shape).max(1);
-        let is_long = |product: &Product| {
-            let bits = product.lds_bits.map(|bits| bits * shape.tile[product.depth.0]);
-            bits.iter().all(|&bits| bits == 0 || bits >= 8 * 512)
+        let is_halved = |load: &&Access| {
+            let row_bits = load.row.map_or(0, |row| load.bits * shape.tile[row.0]);
+            shape.direct.contains(&load.tensor) && !load.is_sparse && row_bits < 8 * JOINED_ROW
         };
-        if rows > CACHED_ROWS && !phase.products.iter().all(is_long) { REFETCHED * (all - loaded.min(all)) / all } else { 0 }
+        let halved = traffic(phase.loads.iter().filter(is_halved), shape);
+        if rows > CACHED_ROWS { REFETCHED * halved / all } else { 0 }
     }
 
     fn gap(&self) -> u64 {

@@ -8,8 +8,6 @@ use crate::ir::{
 use crate::{Input, Options, Precision};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// What a row of scales costs in each trip: a cache line in every few.
-const SPARSE_ROW_BITS: u64 = 8 * 48;
 /// Trips assumed for a counted loop whose bounds are not constants.
 const UNKNOWN_COUNT: u64 = 8;
 
@@ -42,8 +40,7 @@ pub(super) struct Phase {
     pub stores: Vec<Access>,
     /// The stores that add atomically.
     pub adds: Vec<Access>,
-    /// The dimensions of each other operation, and its cycles for one wave.
-    pub arithmetic: Vec<(Vec<DimId>, u64)>,
+    pub arithmetic: Vec<Arithmetic>,
     pub reductions: u64,
     /// The dimensions of each of the loop's variables, and the bits of its element.
     pub variables: Vec<(Vec<DimId>, u64)>,
@@ -68,6 +65,13 @@ pub(super) struct Product {
     pub tensors: [Option<ParamId>; 2],
     /// An operand comes from an earlier dot.
     pub is_chained: bool,
+}
+
+/// Any other operation. It is done once for each `block` of a tile's elements, in so many cycles for a wave.
+pub(super) struct Arithmetic {
+    pub dims: Vec<DimId>,
+    pub cycles: u64,
+    pub block: u64,
 }
 
 pub(super) struct Access {
@@ -174,7 +178,11 @@ impl<'k> Work<'k> {
                     let depth = origins.depth(id, &loops);
                     let is_streamed = |operand| origins.depth(operand, &loops) == depth;
                     match product(kernel, id, &origins, is_streamed, precision, machine) {
-                        Some(product) => work.phases[phase(depth)].products.push(product),
+                        Some(product) => {
+                            let phase = &mut work.phases[phase(depth)];
+                            phase.arithmetic.extend(scaling(&facts, id, machine));
+                            phase.products.push(product);
+                        }
                         None => work.count(id, phase(depth), &origins, machine),
                     }
                 }
@@ -233,7 +241,7 @@ impl<'k> Work<'k> {
             tensor,
             dims: kernel[value].dims.iter().copied().filter(|dim| !is_sparse(dim)).collect(),
             row: at.last().filter(is_plain).and_then(|last| kernel[*last].dims.last().copied()),
-            bits: if has_sparse_rows { SPARSE_ROW_BITS } else { bits },
+            bits,
             is_sparse: has_sparse_rows,
         }
     }
@@ -266,7 +274,8 @@ impl<'k> Work<'k> {
         let is_product = |operand: &ValueId| is_matrix_product(self.kernel, *operand);
         if !(matches!(op, Op::Binary(ir::Binary::Add, ..)) && op.operands().iter().any(is_product))
         {
-            self.phases[phase].arithmetic.push((self.kernel.term_dims(id), cycles));
+            let dims = self.kernel.term_dims(id);
+            self.phases[phase].arithmetic.push(Arithmetic { dims, cycles, block: 1 });
         }
     }
 
@@ -304,6 +313,16 @@ impl<'k> Work<'k> {
     fn is_one_dimensional(&self) -> bool {
         self.accesses().all(|access| access.dims.len() < 2)
     }
+}
+
+/// The arithmetic that scales a dot's sums block by block, where no instruction does.
+fn scaling(facts: &Facts, id: ValueId, machine: &Machine) -> Option<Arithmetic> {
+    let dot = facts.dots.iter().find(|dot| dot.id == id && dot.block > 0)?;
+    let scales = dot.scales.iter().flatten().map(|&scale| facts.kernel[scale].element);
+    let is_native = scales.into_iter().all(|element| element == Element::E8M0);
+    let dims = vec![dot.free[0], dot.free[1], dot.dim];
+    let arithmetic = Arithmetic { dims, cycles: machine.issue[0], block: dot.block.into() };
+    (!is_native && facts.kernel[dot.operands[0]].element.bits() == 8).then_some(arithmetic)
 }
 
 fn is_matrix_product(kernel: &Kernel, id: ValueId) -> bool {

@@ -72,7 +72,7 @@ pub(super) fn compile(
     };
     let shapes: Vec<_> = built.iter().map(shape).collect();
     let members = built.into_iter().map(|(_, member)| member).collect();
-    Ok(Family::new(members, kernel, options, |member, extents| {
+    Ok(Family::new(members, kernel, options, &[], |member, extents| {
         let (index, work, shape) = &shapes[member];
         let misses = misses(&arms[*index].when, extents);
         let cost = misses.scaled(arms.len() as u64).raised(*index as u64);

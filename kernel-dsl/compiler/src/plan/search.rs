@@ -345,7 +345,7 @@ fn ranked(request: Request, output_tile: &[u32], effort: Effort, must_fit: bool)
                     let cost = if frugal {
                         needs.registers as f32 / chip.register_budget(choices.all_waves()) as f32
                     } else {
-                        needs.cost * short_rows(request, &tile)
+                        needs.cost * short_rows(request, &tile) * idle_simds(request, &choices)
                     };
                     found.push((cost + 1e3 * excess as f32, choices));
                 }
@@ -404,6 +404,13 @@ fn short_rows(request: Request, tile: &[u32]) -> f32 {
         .flat_map(|dot| dot.loads.iter().flatten())
         .map(|load| price(load.1))
         .fold(1.0, f32::max)
+}
+
+/// The price of a workgroup that leaves SIMDs without a wave. A walk is split when there are too few
+/// workgroups for others to fill them.
+fn idle_simds(request: Request, choices: &Choices) -> f32 {
+    let idle = Chip::SIMDS.saturating_sub(choices.all_waves());
+    if request.splits() > 1 { 1.0 + 0.1 * idle as f32 } else { 1.0 }
 }
 
 /// By how much the estimate overflows registers and LDS, in sixty-fourths.
