@@ -73,10 +73,7 @@ impl Family {
 
     /// The cheapest member whose limits hold, given the value of each extent and stride. If there is
     /// none: the loosest limit that is broken, and its value.
-    pub fn choose(
-        &self,
-        size: impl Fn(&Formula) -> u64,
-    ) -> Result<Chosen<'_>, (&Limit, u64)> {
+    pub fn choose(&self, size: impl Fn(&Formula) -> u64) -> Result<Chosen<'_>, (&Limit, u64)> {
         SCRATCH.with_borrow_mut(|Scratch { slots, recent }| {
             let ranking = self.ranking(&size, slots, recent);
             let mut broken = Vec::new();

@@ -8,7 +8,7 @@ use kernel_dsl::{Problem, Result, Source, Target, Tuner};
 use kernel_dsl_tests::{example, root};
 
 /// Change it after fitting the formula to these problems.
-const SEED: u64 = 100;
+const SEED: u64 = 300;
 
 /// A kernel, and how to draw a problem for it.
 type Case = (Source, fn(&mut Rng) -> String);

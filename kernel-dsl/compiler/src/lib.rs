@@ -43,5 +43,5 @@ pub use options::{
 };
 pub use report::{Compiled, LoopReport, Note, Report};
 pub use resolve::resolve;
-pub use threads::in_parallel;
 pub use target::{Input, Mma, Target};
+pub use threads::in_parallel;

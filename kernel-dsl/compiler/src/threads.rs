@@ -34,3 +34,16 @@ pub fn in_parallel<T: Sync, U: Send>(
     results.sort_by_key(|result| result.0);
     results.into_iter().map(|result| result.1).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn results_keep_their_order() {
+        let items = Vec::from_iter(0..100);
+        for threads in [0, 1, 7] {
+            assert!(
+                super::in_parallel(&items, threads, |x| x * 2).into_iter().eq((0..200).step_by(2))
+            );
+        }
+    }
+}

@@ -180,12 +180,12 @@ fn time(kernel: &Kernel, problems: &[Problem]) -> Result<(f64, f64)> {
 }
 
 impl Candidate {
-fn new(kernel: Kernel, (microseconds, score): (f64, f64)) -> Self {
-    // An option must earn its place: below this, the compiler's own choice is as good a bet.
-    let options = kernel.source().options.spelled(&kernel.source().kernel).len();
-    let score = score * (1.0 + 0.001 * options as f64);
-    Self { kernel, microseconds, measured: None, score, expanded: false }
-}
+    fn new(kernel: Kernel, (microseconds, score): (f64, f64)) -> Self {
+        // An option must earn its place: below this, the compiler's own choice is as good a bet.
+        let options = kernel.source().options.spelled(&kernel.source().kernel).len();
+        let score = score * (1.0 + 0.001 * options as f64);
+        Self { kernel, microseconds, measured: None, score, expanded: false }
+    }
 }
 
 impl Tuning {

@@ -59,15 +59,18 @@ impl<'a> Space<'a> {
             let split_k = (!ir.loops().is_empty()).then(|| call.splits());
             let Options { tile, min_tile, split_waves, lds_buffers, splits_at_launch, .. } =
                 chosen.clone();
-            let mut fixed = Options { tile: tile.clone(), split_waves, split_k, ..Options::default() };
+            let mut fixed =
+                Options { tile: tile.clone(), split_waves, split_k, ..Options::default() };
             let trimmed = call.evaluate(&Formula::TrimmedTile) as u32;
             fixed.tile.extend(min_tile.keys().map(|&dim| (dim, trimmed)));
             seeds.push(fixed);
-            let own = Options { tile, min_tile, split_waves, splits_at_launch, ..Options::default() };
+            let own =
+                Options { tile, min_tile, split_waves, splits_at_launch, ..Options::default() };
             if splits_at_launch || !own.min_tile.is_empty() {
                 seeds.push(own.clone());
                 // The family may have asked for other buffers than the planner would take.
-                let has_buffers = chosen.load.values().any(|&mover| mover != Mover::DirectToRegisters);
+                let has_buffers =
+                    chosen.load.values().any(|&mover| mover != Mover::DirectToRegisters);
                 seeds.extend(has_buffers.then_some(Options { lds_buffers, ..own }));
             }
         }

@@ -1,8 +1,9 @@
 //! Block scales and 4-bit types at their edges.
 
 use crate::{NAN, Runner, assert_values, small};
+use kernel_dsl::Inputs;
 use kernel_dsl::prelude::*;
-use kernel_dsl_tests::{devices, filled};
+use kernel_dsl_tests::{ONE_MEMBER, devices, example, filled};
 
 /// A power of two from 1/2 to 2, so that every product below is exact.
 fn scale(index: usize) -> f64 {
@@ -78,6 +79,21 @@ fn every_fp4_code_multiplies_rightly_in_rows_of_odd_length() {
         assert_values(&device, &d, |at| {
             bf16::nearest((0..k).map(|i| weight(at / n, i) * weight(at % n, i)).sum()).value()
         });
+    }
+}
+
+/// Each wave fetches several trips' scales at once, on trips of its own.
+#[test]
+fn scales_that_are_fetched_ahead_stay_within_their_rows() {
+    for (kernel, depth) in [("mxfp4_weights", 512), ("mxfp4_weights", 128), ("mxfp4", 256)] {
+        let options = format!("tile(M = 32, N = 128, K = {depth}), waves(N = 4), split_k = 1");
+        let source = example("quantised", kernel).on(Target::Gfx950).with(&options).unwrap();
+        let kernel = source.with(ONE_MEMBER).unwrap().compile().unwrap();
+        for trips in [1, 2, 3, 5, 7, 8, 9, 12, 19] {
+            let problem = format!("M=3,N=128,K={}", depth * trips + 32 * (trips % 3));
+            let device = Device::simulator(Target::Gfx950);
+            kernel.check(&device, &problem.parse().unwrap(), &Inputs::default()).unwrap();
+        }
     }
 }
 

@@ -128,6 +128,10 @@ fn mistakes_in_a_family_are_named() {
         ("sizes(M = 9..=4)", "empty"),
         ("sizes(M = 9..)", "needs an end"),
         ("invariant(Q)", "unknown dimension"),
+        ("min_tile(M = 64, N = 64)", "one dimension only"),
+        ("min_tile(K = 16)", "not a dimension of a dot's result"),
+        ("tile(M = 64), min_tile(M = 96)", "from 1 to the tile, 64"),
+        ("min_tile(M = 64), schedule = [mfma(1)]", "use a preset"),
     ];
     for (options, expected) in cases {
         let source = matmul::kernel().source().on(TARGET).with(options);
@@ -193,6 +197,38 @@ fn only_the_last_round_of_tiles_is_split() {
     kernel
         .check(&Device::simulator(Target::Gfx1201), &problem(round + 3), &Inputs::default())
         .unwrap();
+}
+
+#[test]
+fn a_trimmed_tile_fills_the_chip_and_is_as_fast_as_a_fixed_one() {
+    let [trimmed, fixed, whole] =
+        ["256, N = 256), min_tile(M = 160", "224, N = 256", "256, N = 256"]
+            .map(|tile| product(&format!("tile(M = {tile}), waves(M = 2, N = 4), {ONE_MEMBER}")))
+            .map(|kernel| kernel.model(TARGET, &size("M=4096,N=4096,K=4096")).unwrap());
+    assert_eq!([trimmed.workgroups, fixed.workgroups, whole.workgroups], [304, 304, 256]);
+    assert_eq!(trimmed.flops, fixed.flops);
+    assert!((trimmed.microseconds / fixed.microseconds - 1.0).abs() < 0.02, "{trimmed}\n{fixed}");
+    assert!(trimmed.microseconds < 0.95 * whole.microseconds, "{trimmed}\n{whole}");
+}
+
+#[test]
+fn each_size_of_a_trimmed_tile_is_right_with_splits() {
+    for target in [Target::Gfx942, Target::Gfx950, Target::Gfx1201] {
+        let units = matmul::kernel().chip(target).unwrap().cus;
+        for rows in [32, 64, 96, 128] {
+            // The choice is made for a problem that this size spreads over the whole chip.
+            let options = format!(
+                "target = {target}, tile(M = 128, N = 32, K = 32), min_tile(M = 32), waves(M = 2, N = 1),
+                split_k = 2, invariant(M), sizes(M = {}), {ONE_MEMBER}",
+                rows * units / 2
+            );
+            let kernel = matmul::kernel().source().with(&options).unwrap().compile().unwrap();
+            let problem = size("M=381,N=29,K=200");
+            let grid = kernel.outline(target, &problem).unwrap().0.launch.grid[0];
+            assert_eq!(grid, 2 * u32::div_ceil(381, rows), "{target}");
+            kernel.check(&Device::simulator(target), &problem, &Inputs::default()).unwrap();
+        }
+    }
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn scales_and_widening_hide_behind_products() {
     for (kernel, target, least) in [
         ("block_scaled", Target::Gfx942, 0.92),
         ("block_scaled", Target::Gfx950, 0.75),
-        ("mxfp4", Target::Gfx950, 0.75),
+        ("mxfp4", Target::Gfx950, 0.79),
         ("mxfp4_weights", Target::Gfx950, 0.86),
         ("int4_weights", Target::Gfx942, 0.95),
     ] {

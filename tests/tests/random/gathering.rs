@@ -5,7 +5,7 @@ use fastrand::Rng;
 use kernel_dsl::Target;
 use kernel_dsl_tests::LAYOUTS;
 
-fn program(random: &mut Rng, target: Target) -> String {
+pub fn program(random: &mut Rng, target: Target) -> String {
     let (input, sum) = pick(random, &[("bf16", "f32"), ("f16", "f32"), ("i8", "i32")]);
     let [a, b] = pick(random, &LAYOUTS);
     let (source, kept) = pick(random, &[("x", "M"), ("x", "M"), ("y", "N"), ("c.load(k)", "M")]);

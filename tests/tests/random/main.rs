@@ -11,6 +11,7 @@ mod quantised;
 mod sharing;
 mod softmax;
 mod spellings;
+mod trimming;
 
 use fastrand::Rng;
 use kernel_dsl::sim::{Program, llvm};

@@ -84,13 +84,15 @@ fn attribute(random: &mut Rng, target: Target, input: &str) -> String {
     options.join(", ")
 }
 
+pub fn product(random: &mut Rng, target: Target) -> String {
+    let (types, [a, b]) = (types(random, target), pick(random, &LAYOUTS));
+    let d = pick(random, &["M, N", "M, N", "N, M"]);
+    gemm_source(&attribute(random, target, types[0]), types, [a, b, d])
+}
+
 #[test]
 fn every_accepted_configuration_is_right() {
-    let share = explore(0..90, |random, target| {
-        let (types, [a, b]) = (types(random, target), pick(random, &LAYOUTS));
-        let d = pick(random, &["M, N", "M, N", "N, M"]);
-        gemm_source(&attribute(random, target, types[0]), types, [a, b, d])
-    });
+    let share = explore(0..90, product);
     assert!(share > 0.6, "only {share} of the configurations compile");
 }
 

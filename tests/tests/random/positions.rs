@@ -59,7 +59,7 @@ fn bounds(random: &mut Rng) -> &'static str {
     )
 }
 
-fn product(random: &mut Rng, target: Target) -> String {
+pub fn product(random: &mut Rng, target: Target) -> String {
     let (ty, block) = (pick(random, &["bf16", "f16", "i8"]), pick(random, &[8, 16, 64, 48]));
     let [a, b] = [["Q, C", "Q, C", "C, Q"], ["X, N, P", "X, P, N", "P, X, N"]]
         .map(|orders| pick(random, &orders));

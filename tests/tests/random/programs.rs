@@ -198,7 +198,7 @@ impl Writer<'_> {
     }
 }
 
-fn program(random: &mut Rng, target: Target) -> String {
+pub fn program(random: &mut Rng, target: Target) -> String {
     let (batched, form) = (random.u8(..3) == 0, random.u8(..10));
     let (walks, chained) = (form >= 2, form >= 7);
     let mut writer =

@@ -81,7 +81,7 @@ fn operand(random: &mut Rng, target: Target, name: &str, own: &str, ty: &str) ->
     (parameters, expression)
 }
 
-fn product(random: &mut Rng, target: Target) -> String {
+pub fn product(random: &mut Rng, target: Target) -> String {
     let [e4m3, e5m2] = fp8_types(target).unwrap_or(["f4e2m1"; 2]);
     let (half, narrow) = (pick(random, &["bf16", "f16"]), ["f4e2m1", "f4e2m1", e4m3, e5m2]);
     let mut types = match random.u8(..8) {

@@ -17,7 +17,7 @@ fn mask(random: &mut Rng) -> String {
     causal + also
 }
 
-fn program(random: &mut Rng, target: Target) -> String {
+pub fn program(random: &mut Rng, target: Target) -> String {
     let ty = pick(random, &["bf16", "f16"]);
     let [q, k, v, o] = [["M, D", "D, M"], ["N, D", "D, N"], ["N, E", "E, N"], ["M, E", "E, M"]]
         .map(|[usual, other]| pick(random, &[usual, usual, other]));

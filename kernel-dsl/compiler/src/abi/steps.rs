@@ -117,7 +117,10 @@ impl Steps {
         (0..).zip(leaves.iter().chain(order())).for_each(|(place, &slot)| places[slot] = place);
         let placed = |(operator, x, y)| (operator, places[x as usize], places[y as usize]);
         Self {
-            constants: leaves.iter().filter_map(|&slot| self.constants.get(slot).copied()).collect(),
+            constants: leaves
+                .iter()
+                .filter_map(|&slot| self.constants.get(slot).copied())
+                .collect(),
             inputs: self.inputs.clone(),
             steps: order().map(|slot| placed(self.steps[slot - first])).collect(),
             results: results.iter().map(|&slot| places[slot as usize]).collect(),

@@ -54,7 +54,9 @@ pub(super) fn compile(
         [(large, search.large)].into_iter().chain(others).unzip();
     let sides = work.products().flat_map(|product| product.free);
     let coarse: Vec<DimId> = sides.filter(|dim| work.grid.contains(dim)).collect();
-    Ok(Family::new(members, kernel, options, &coarse, |member, extents| costs[member].choice(extents)))
+    Ok(Family::new(members, kernel, options, &coarse, |member, extents| {
+        costs[member].choice(extents)
+    }))
 }
 
 struct Search<'a> {
@@ -103,7 +105,9 @@ impl<'a> Search<'a> {
         {
             shapes.iter_mut().for_each(|shape| shape.splits = None);
             // Splitting its waves gives a thin tile more of them.
-            shapes.retain(|shape| shape.wave_count * shape.wave_splits > 1 || !self.options.waves.is_empty());
+            shapes.retain(|shape| {
+                shape.wave_count * shape.wave_splits > 1 || !self.options.waves.is_empty()
+            });
         } else {
             shapes.retain(|shape| shape.pinned.split_waves.is_none());
         }
@@ -130,7 +134,8 @@ impl<'a> Search<'a> {
     /// products would still do its other arithmetic on the whole tile.
     fn dim_to_trim(&self, request: Request) -> Option<DimId> {
         let Options { tile, min_tile, schedule, .. } = &self.options;
-        let is_open = |dim: &DimId| !tile.contains_key(dim) && request.trimming_obstacle(*dim).is_none();
+        let is_open =
+            |dim: &DimId| !tile.contains_key(dim) && request.trimming_obstacle(*dim).is_none();
         let suits = !self.work.is_chained() && min_tile.is_empty() && schedule.is_none();
         request.dims().find(is_open).filter(|_| suits && self.work.phases.len() > 1)
     }

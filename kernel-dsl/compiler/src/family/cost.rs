@@ -1,57 +1,60 @@
 //! A launch's time in cycles, roughly, as a function of the extents, and the splits that make it least.
 //!
 //! It only has to rank a few members. The constants here and in `trip` are fitted to the timing model,
-//! over products, attention and row-wise kernels on the CDNA chips.
+//! over products, attention and row-wise kernels, mostly on the CDNA chips.
 
 use super::Choice;
 use super::count::Count;
 use super::machine::Machine;
-use super::shapes::{Shape, Trimming};
+use super::shapes::Shape;
+use super::tiling::{Tiling, product};
 use super::trip::Trip;
 use super::work::{Access, Phase, Work};
 use crate::ir::DimId;
 use crate::place::splits_in_one_round_at_launch;
 
 /// Nanoseconds from a launch to its first instruction, and from its last to the next launch.
-const LAUNCH: u64 = 1964;
+const LAUNCH: u64 = 2053;
 /// Nanoseconds between one workgroup's end and the start of the next in its place.
-const DISPATCH: u64 = 100;
+const DISPATCH: u64 = 91;
 /// Cycles at a launch's ends in which memory is idle.
-const MEMORY_IDLE: u64 = 2906;
+const MEMORY_IDLE: u64 = 2704;
 /// The lesser of a CU's time and memory's shows beside the greater as one part in so many.
 const HIDDEN_BY_MEMORY: u64 = 4;
 /// A partial tile keeps its CU busy for one part in so many of its time.
 const TAILS_HIDDEN: u64 = 2;
 /// The percentage of the time for storing the results that a workgroup alone on its CU cannot hide.
-const STORES_SHOW: u64 = 41;
+const STORES_SHOW: u64 = 44;
 /// Nanoseconds in which a CU loads 32 KiB, which is as much as it can have in flight.
-const STREAMING: u64 = 408;
+const STREAMING: u64 = 402;
 /// Requests to L2 queue behind each other. The time doubles where the square of a CU's bytes in a
 /// nanosecond is this.
-const L2_CONTENTION: u64 = 19623;
+const L2_CONTENTION: u64 = 18666;
 /// Cycles for splits to meet, and bytes of partial results that the last one reads in a cycle.
-const MEETING: u64 = 3166;
+const MEETING: u64 = 3135;
 const PARTIALS_RATE: u64 = 27;
 /// Cycles for each split's turn in a meeting, however little it brings.
-const TURN: u64 = 173;
+const TURN: u64 = 228;
 /// Bytes of partial results that a workgroup writes in a cycle.
 const SHARE_RATE: u64 = 6;
-/// The energy of a KiB from L2 and from memory, in cycles of a CU's matrix pipes.
-const MEMORY_ENERGY: u64 = 27;
-const L2_ENERGY: u64 = 11;
+/// The energy of a KiB from memory and from L2, in cycles of a CU's matrix pipes.
+const MEMORY_ENERGY: u64 = 36;
+const L2_ENERGY: u64 = 8;
 /// The clock starts to fall at this percentage of the power limit. Each further 100% costs this percentage of time.
-const POWER_KNEE: u64 = 78;
-const THROTTLING: u64 = 13;
+const POWER_KNEE: u64 = 97;
+const THROTTLING: u64 = 15;
 /// Where workgroups differ in length, the last ends this percentage of one after the average CU does.
-const STRAGGLING: u64 = 38;
+const STRAGGLING: u64 = 34;
 /// The percentage of an average workgroup's time that each other on its CU costs the longest.
-const SHARING_LONGEST: u64 = 75;
+const SHARING_LONGEST: u64 = 90;
 /// The percentage of the trips along a causal diagonal that count, with their masks, beside half of all trips.
-const DIAGONAL: u64 = 166;
-/// What trimming saves in a trip, as a percentage of what a tile of that size would.
-const TRIMMING_SAVES: u64 = 100;
-/// Splitting beats trimming where each split's walk takes this percentage of a meeting's time.
-const WORTH_SPLITTING: u64 = 200;
+const DIAGONAL: u64 = 177;
+/// What trimming saves in a meeting, whose arithmetic is not trimmed, as a percentage of what a smaller tile would.
+const MEETING_SAVES: u64 = 81;
+/// Splitting beats trimming where each split's walk takes this many times as long as a meeting.
+const WORTH_SPLITTING: u64 = 2;
+/// Cycles that each further round costs besides its workgroups' own.
+const ROUND: u64 = 881;
 /// The most workgroups at once on a CU that splitting aims for.
 const CROWD: u64 = 4;
 const MAX_SPLITS: u64 = crate::plan::MAX_SPLITS as u64;
@@ -69,22 +72,21 @@ pub(super) struct Cost<'a> {
 
 /// A problem, as one shape divides it.
 struct Load<N> {
-    /// The steps by which the tile is trimmed.
-    cut: N,
     tiles: N,
     /// The trips that splits would share, and the cycles of each: on a full chip, on a full CU, and alone.
     trips: N,
     pace: [N; 3],
     /// What the partial tiles at the ends of walks add.
     tails: N,
-    /// The tiles that fill whole rounds of the chip, the cycles of those rounds, and the other tiles.
+    /// The tiles that fill whole rounds of the chip; the cycles of those rounds, and the same if memory
+    /// kept up; and the other tiles.
     whole: N,
-    earlier: N,
+    earlier: [N; 2],
     rest: N,
     /// The bytes of all the tensors, and the cycles that memory needs.
     bytes: N,
     memory: N,
-    /// The cycles to write a split's partial results, and to read them.
+    /// See [`Cost::sharing`].
     sharing: N,
     turn: N,
     /// The bytes that all loops load.
@@ -98,60 +100,41 @@ impl<'a> Cost<'a> {
             phases.map(|(index, phase)| Trip::of(work, phase, index > 0, shape, machine)).collect()
         };
         let (trips, partial_bytes) = (trips_of(&shape), shape.variable_bytes(work));
-        let trimmed_trips = shape.trimming.map_or(trips.clone(), |_| trips_of(&shape.most_trimmed()));
+        let trimmed_trips =
+            shape.trimming.map_or(trips.clone(), |_| trips_of(&shape.most_trimmed()));
         Self { work, machine, trips, trimmed_trips, partial_bytes, shape }
     }
 
     pub fn choice<N: Count>(&self, extents: &[N]) -> Choice<N> {
-        let count = |dim: DimId| extents[dim.0].parts(self.shape.stride(dim, self.work));
-        let mut counts: Vec<N> = self.work.kernel.dim_ids().map(count).collect();
-        let mut tile: Vec<N> = self.shape.tile.iter().map(|&size| N::of(size)).collect();
-        let mut cut = N::of(0);
-        if let Some(trimming @ Trimming { dim, step, .. }) = self.shape.trimming {
-            cut = self.cut(trimming, &extents[dim.0], &counts);
-            tile[dim.0] = tile[dim.0].minus(&cut.scaled(step));
-            counts[dim.0] = extents[dim.0].shares(&tile[dim.0]);
-        }
-        let mut spans = extents.to_vec();
-        self.work.grid.iter().for_each(|dim| spans[dim.0] = spans[dim.0].least(&tile[dim.0]));
-        let load = self.load(extents, &spans, &counts, cut);
+        let tiling = self.tiling(extents);
+        let load = self.load(extents, &tiling);
         let (working, splits) = match self.shape.splits {
             Some(fixed) => (self.working(&load, &N::of(fixed), fixed > 1), N::of(fixed)),
             None => self.best_splits(&load),
         };
-        let cost = working.plus(&self.losses(&load, &working, &splits, &spans, &counts));
-        let is_split = splits.minus(&N::of(1)).at_most(1);
-        let trimmed_tile = self.shape.trimming.map_or(N::of(0), |own| tile[own.dim.0].clone());
-        Choice { cost, whole_tiles: load.whole.times(&is_split), splits, trimmed_tile }
+        let cost = working.plus(&self.losses(&load, &working, &splits, &tiling));
+        let whole_tiles = load.whole.times(&splits.minus(&N::of(1)).at_most(1));
+        Choice { cost, whole_tiles, splits, trimmed_tile: tiling.trimmed_tile }
     }
 
-    /// The most steps by which the tile can be trimmed before it takes another round of the chip,
-    /// or allows fewer splits.
-    fn cut<N: Count>(&self, Trimming { dim, step, steps }: Trimming, extent: &N, counts: &[N]) -> N {
-        let (units, tile) = (self.machine.units, self.shape.tile[dim.0]);
-        let others = self.work.grid.iter().filter(|&&other| other != dim);
-        let across = product(N::of(1), others, counts).at_least(1);
-        let tiles = across.times(&counts[dim.0]).at_least(1);
-        let room = match self.shape.splits {
-            Some(fixed) => tiles.scaled(fixed).parts(units).scaled(units).divided(fixed),
-            None => {
-                let whole = tiles.minus(&N::of(1)).divided(units).scaled(units);
-                let meeting = MEETING + self.partial_bytes / PARTIALS_RATE;
-                let walk = self.loops(counts, |trip| trip.alone, &N::of(0));
-                let worthwhile = walk.divided(meeting * WORTH_SPLITTING / 100).at_least(1);
-                let splits = N::of(units).over(&tiles.minus(&whole)).least(&worthwhile);
-                whole.plus(&N::of(units).over(&splits))
-            }
-        };
-        let room = room.over(&across).at_least(1);
-        N::of(tile).beyond(&extent.shares(&room)).divided(step).at_most(steps)
+    fn tiling<N: Count>(&self, extents: &[N]) -> Tiling<N> {
+        let Self { work, ref shape, .. } = *self;
+        let whole = Tiling::new(work, shape, extents, N::of(0));
+        if shape.trimming.is_none() {
+            return whole;
+        }
+        let meeting = MEETING + self.partial_bytes / PARTIALS_RATE;
+        let walk = self.loops(&whole, |trip| trip.alone);
+        let worthwhile = walk.divided(meeting * WORTH_SPLITTING).at_least(1);
+        let cut = whole.best_cut(work, shape, extents, self.machine.units, &worthwhile);
+        Tiling::new(work, shape, extents, cut)
     }
 
     /// One figure of a phase's trip, for each tile of its walks.
     fn figure<N: Count>(&self, phase: usize, figure: fn(&Trip) -> u64, cut: &N) -> N {
         let [whole, least] = [&self.trips, &self.trimmed_trips]
             .map(|trips| self.work.phases[phase].repeated(figure(&trips[phase])));
-        self.between(whole, whole - whole.saturating_sub(least) * TRIMMING_SAVES / 100, cut)
+        self.between(whole, least.min(whole), cut)
     }
 
     /// A figure that goes from one value for the whole tile to another for the most trimmed.
@@ -160,12 +143,12 @@ impl<'a> Cost<'a> {
         N::of(whole).minus(&cut.scaled((whole - least) / steps))
     }
 
-    fn load<N: Count>(&self, extents: &[N], spans: &[N], counts: &[N], cut: N) -> Load<N> {
-        let Machine { units, memory_rate, atomic_rate, .. } = *self.machine;
-        let phases = &self.work.phases;
-        let tiles = product(N::of(1), &self.work.grid, counts);
+    fn load<N: Count>(&self, extents: &[N], tiling: &Tiling<N>) -> Load<N> {
+        let (Machine { units, memory_rate, atomic_rate, .. }, phases) =
+            (*self.machine, &self.work.phases);
+        let tiles = product(N::of(1), &self.work.grid, &tiling.counts).at_least(1);
         let moved = |phases: &[Phase], accesses: fn(&Phase) -> &[Access]| {
-            let each = |phase| self.moved(phase, accesses(phase), spans, counts);
+            let each = |phase| self.moved(phase, accesses(phase), tiling);
             phases.iter().fold(N::of(0), |sum, phase| sum.plus(&each(phase))).divided(8)
         };
         let footprints = self.work.footprints.values();
@@ -173,28 +156,19 @@ impl<'a> Cost<'a> {
         let bytes = bits.fold(N::of(0), |sum, bits| sum.plus(&bits)).divided(8);
         let streamed = moved(&phases[1..], |phase| &phase.loads);
         let atomics = moved(phases, |phase| &phase.adds).times(&tiles).divided(atomic_rate);
+        let memory = bytes.divided(memory_rate).most(&atomics);
 
         // Only a kernel with one loop splits it. Several loops count as one long trip.
         let figures: [fn(&Trip) -> u64; 2] = [|trip| trip.busy, |trip| trip.alone];
-        let (trips, [busy, alone]) = match &phases[..] {
+        let (trips, figures) = match &phases[..] {
             [_, only] => (
-                product(N::of(1), &only.walks, counts),
-                figures.map(|figure| self.figure(1, figure, &cut)),
+                product(N::of(1), &only.walks, &tiling.counts).at_least(1),
+                figures.map(|figure| self.figure(1, figure, &tiling.cut)),
             ),
-            _ => (N::of(1), figures.map(|figure| self.loops(counts, figure, &cut))),
+            _ => (N::of(1), figures.map(|figure| self.loops(tiling, figure))),
         };
-        let (tiles, trips) = (tiles.at_least(1), trips.at_least(1));
-        let all_trips = tiles.times(&trips);
-        let (each, streamed) = (streamed.over(&trips), streamed.times(&tiles));
-        let loading = each.scaled(self.machine.cycles(STREAMING)).divided(32 << 10);
-        let memory = bytes.divided(memory_rate).most(&atomics);
-        let last = self.trips[self.trips.len() - 1];
-        let busy = busy.most(&loading.plus(&loading.scaled(last.refetched * 16 / 100).divided(16)));
-        let serving = memory.scaled(units).over(&all_trips);
-        let [latency, gap] = [last.latency, last.gap].map(|cycles| phases[phases.len() - 1].repeated(cycles));
-        let waiting = serving.scaled(last.served).divided(128).raised(latency);
-        let pace = [busy.most(&serving), busy, alone.most(&loading.raised(gap)).most(&waiting)];
-
+        let serving = memory.scaled(units).over(&tiles.times(&trips));
+        let pace = self.pace(figures, &streamed.over(&trips), &serving);
         let tails = self.tails(extents);
 
         let slots = units * self.shape.resident;
@@ -202,14 +176,47 @@ impl<'a> Cost<'a> {
             None if !self.work.has_invariants => tiles.minus(&N::of(1)).divided(slots),
             _ => N::of(0),
         };
-        let [round, ..] = self.workgroup(&trips, &pace, &tails, &N::of(0));
-        let (whole, earlier) = (rounds.scaled(slots), rounds.times(&round));
+        let [round, crowded, lone] = self.workgroup(&trips, &pace, &tails, &N::of(0));
+        let earlier = [round, crowded.scaled(self.shape.resident).most(&lone)]
+            .map(|x| x.raised(ROUND).times(&rounds));
+        let whole = rounds.scaled(slots);
         let (rest, memory) = (tiles.minus(&whole), memory.raised(MEMORY_IDLE));
-        let partials = [&self.shape, &self.shape.most_trimmed()].map(|own| own.variable_bytes(self.work));
-        let [sharing, turn] = [SHARE_RATE, PARTIALS_RATE]
-            .map(|rate| self.between(partials[0] / rate, partials[1] / rate, &cut));
-        let turn = turn.raised(TURN);
-        Load { cut, sharing, turn, tiles, trips, pace, tails, whole, earlier, rest, bytes, memory, streamed }
+        let ([sharing, turn], streamed) = (self.sharing(&tiling.cut), streamed.times(&tiles));
+        Load {
+            sharing,
+            turn,
+            tiles,
+            trips,
+            pace,
+            tails,
+            whole,
+            earlier,
+            rest,
+            bytes,
+            memory,
+            streamed,
+        }
+    }
+
+    /// See [`Load::pace`]. A trip loads so many `bytes`, and has a share of memory's time for `serving` it.
+    fn pace<N: Count>(&self, [busy, alone]: [N; 2], bytes: &N, serving: &N) -> [N; 3] {
+        let (last, phase) =
+            (self.trips[self.trips.len() - 1], &self.work.phases[self.trips.len() - 1]);
+        let loading = bytes.scaled(self.machine.cycles(STREAMING)).divided(32 << 10);
+        let busy = busy.most(&loading.plus(&loading.percent(last.refetched)));
+        let streaming =
+            loading.raised(phase.repeated(last.gap)).plus(&serving.percent(last.queued));
+        let waiting = serving.percent(last.served).raised(phase.repeated(last.latency));
+        [busy.most(serving), busy, alone.most(&streaming).most(&waiting)]
+    }
+
+    /// The cycles to write a split's partial results, and to read them.
+    fn sharing<N: Count>(&self, cut: &N) -> [N; 2] {
+        let saved = self.partial_bytes - self.shape.most_trimmed().variable_bytes(self.work);
+        let least = self.partial_bytes - saved * MEETING_SAVES / 100;
+        let [writing, reading] = [SHARE_RATE, PARTIALS_RATE]
+            .map(|rate| self.between(self.partial_bytes / rate, least / rate, cut));
+        [writing, reading.raised(TURN)]
     }
 
     /// The cycles of a round of workgroups that fills the chip, those for which one keeps its CU busy,
@@ -264,14 +271,15 @@ impl<'a> Cost<'a> {
         let [round, crowded, lone] = self.workgroup(&trips, &load.pace, &load.tails, &sharing);
         let company = workgroups.minus(&N::of(1)).divided(units);
         let last = if let Some(diagonal) = self.diagonal() {
-            let average = workgroups.times(&round.raised(diagonal * resident)).divided(units * resident);
+            let average =
+                workgroups.times(&round.raised(diagonal * resident)).divided(units * resident);
             let longest = lone.scaled(2).minus(&N::of(ends.alone));
             // It shares its CU with shorter ones for a part of its time.
             let shared = crowded.times(&company.at_most(resident - 1)).percent(SHARING_LONGEST);
             average.plus(&lone.percent(STRAGGLING)).most(&longest.plus(&shared))
         } else {
             // The last round starts when the others end, however few workgroups it has.
-            let in_turn = company.divided(resident).times(&round).plus(&lone);
+            let in_turn = company.divided(resident).times(&round.raised(ROUND)).plus(&lone);
             if resident == 1 {
                 in_turn
             } else {
@@ -279,8 +287,9 @@ impl<'a> Cost<'a> {
                 together.times(&company.at_most(1)).most(&in_turn)
             }
         };
-        let (own, memory) = (load.earlier.plus(&last), &load.memory);
-        let shown = own.least(memory).divided(HIDDEN_BY_MEMORY);
+        let ([own, unhindered], memory) =
+            (load.earlier.each_ref().map(|x| x.plus(&last)), &load.memory);
+        let shown = unhindered.least(memory).divided(HIDDEN_BY_MEMORY);
         own.most(memory).plus(&shown).plus(&meeting)
     }
 
@@ -296,7 +305,8 @@ impl<'a> Cost<'a> {
     /// The cycles for splits to meet, in one round or in two.
     fn meeting<N: Count>(&self, splits: &N, turn: &N) -> N {
         let bytes = self.partial_bytes * self.shape.wave_splits;
-        let (group, once) = (u64::from(splits_in_one_round_at_launch(bytes as u32)), splits.times(turn));
+        let (group, once) =
+            (u64::from(splits_in_one_round_at_launch(bytes as u32)), splits.times(turn));
         if group >= MAX_SPLITS {
             return once.raised(MEETING);
         }
@@ -305,14 +315,7 @@ impl<'a> Cost<'a> {
     }
 
     /// What a launch takes besides, whatever its splits.
-    fn losses<N: Count>(
-        &self,
-        load: &Load<N>,
-        working: &N,
-        splits: &N,
-        spans: &[N],
-        counts: &[N],
-    ) -> N {
+    fn losses<N: Count>(&self, load: &Load<N>, working: &N, splits: &N, tiling: &Tiling<N>) -> N {
         let Machine { units, megahertz, memory_rate, power_demand, .. } = *self.machine;
         let (launch, doubling) =
             (self.machine.cycles(LAUNCH), L2_CONTENTION * 1_000_000 / megahertz.pow(2));
@@ -321,7 +324,7 @@ impl<'a> Cost<'a> {
         let contention = streamed.times(&streamed).over(&working.scaled(doubling));
 
         let all = |figure: fn(&Trip) -> u64| {
-            load.tiles.times(&self.loops(counts, figure, &load.cut).raised(figure(&self.trips[0])))
+            load.tiles.times(&self.loops(tiling, figure).raised(figure(&self.trips[0])))
         };
         let moving = load.streamed.scaled(L2_ENERGY).plus(&load.bytes.scaled(MEMORY_ENERGY));
         let energy = all(|trip| trip.energy).plus(&moving.divided(1024));
@@ -332,7 +335,7 @@ impl<'a> Cost<'a> {
             computing.times(&demand.beyond(&N::of(POWER_KNEE))).divided(10_000 / THROTTLING);
 
         let outside = &self.work.phases[0];
-        let stored = self.moved(outside, &outside.stores, spans, counts).times(&load.tiles);
+        let stored = self.moved(outside, &outside.stores, tiling).times(&load.tiles);
         let storing = stored.divided(800 * memory_rate * self.shape.resident / STORES_SHOW);
         // Nothing hides the first dispatch.
         let dispatch = self.machine.cycles(DISPATCH);
@@ -340,20 +343,23 @@ impl<'a> Cost<'a> {
         contention.plus(&throttling).plus(&storing).raised(starting)
     }
 
-    /// The bits that some of a phase's accesses move for the first output tile, which spans so many
-    /// positions along each dimension.
-    fn moved<N: Count>(&self, phase: &Phase, accesses: &[Access], spans: &[N], counts: &[N]) -> N {
+    /// The bits that some of a phase's accesses move for the first output tile.
+    fn moved<N: Count>(&self, phase: &Phase, accesses: &[Access], tiling: &Tiling<N>) -> N {
         accesses.iter().fold(N::of(0), |sum, access| {
             let bits = N::of(phase.repeated(access.bits_in_lines(&self.shape)));
             let repeats = phase.walks.iter().filter(|dim| !access.dims.contains(dim));
-            sum.plus(&product(product(bits, &access.dims, spans), repeats, counts))
+            sum.plus(&product(product(bits, &access.dims, &tiling.spans), repeats, &tiling.counts))
         })
     }
 
     /// One figure of a trip, summed over all the trips of an output tile.
-    fn loops<N: Count>(&self, counts: &[N], figure: fn(&Trip) -> u64, cut: &N) -> N {
+    fn loops<N: Count>(&self, tiling: &Tiling<N>, figure: fn(&Trip) -> u64) -> N {
         self.work.phases.iter().enumerate().skip(1).fold(N::of(0), |sum, (index, phase)| {
-            sum.plus(&product(self.figure(index, figure, cut), &phase.walks, counts))
+            sum.plus(&product(
+                self.figure(index, figure, &tiling.cut),
+                &phase.walks,
+                &tiling.counts,
+            ))
         })
     }
 
@@ -365,8 +371,4 @@ impl<'a> Cost<'a> {
             sum.plus(&is_ragged.scaled(trip.tail))
         })
     }
-}
-
-fn product<'d, N: Count>(first: N, dims: impl IntoIterator<Item = &'d DimId>, of: &[N]) -> N {
-    dims.into_iter().fold(first, |all, dim| all.times(&of[dim.0]))
 }

@@ -3,6 +3,7 @@
 use crate::Target;
 
 /// Rates are for a cycle, and times are in cycles.
+#[derive(Clone, Copy)]
 pub(super) struct Machine {
     pub target: Target,
     /// CUs, or on RDNA the pairs of them that a workgroup runs on. Each has four SIMDs.

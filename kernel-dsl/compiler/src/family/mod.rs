@@ -11,6 +11,7 @@ mod machine;
 mod problems;
 mod shapes;
 mod tiles;
+mod tiling;
 mod trip;
 mod work;
 mod written;

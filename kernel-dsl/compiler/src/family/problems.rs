@@ -96,7 +96,7 @@ fn usual(
         }
         // A batch of products is often one, but a batch of heads never is.
         Role::Batch if is_first && work.is_chained() => 4..=2048,
-        Role::Batch if is_first && index.is_multiple_of(3) => 2..=1024,
+        Role::Batch if is_first && index % 5 < 3 => 2..=1024,
         Role::Batch | Role::Bound => 1..=1,
         Role::Stepped => 1..=16,
         Role::Whole if options.tile.contains_key(&dim) => tile..=tile,
@@ -104,9 +104,7 @@ fn usual(
         Role::Whole => 1..=tile,
         Role::Walked if work.is_chained() => 128..=32768,
         // The products of a batch are small.
-        _ if work.multiplies() && !work.is_chained() && has_batch && index.is_multiple_of(3) => {
-            64..=2048
-        }
+        _ if work.multiplies() && !work.is_chained() && has_batch && index % 5 < 3 => 64..=2048,
         Role::Walked if work.multiplies() => FEATURES,
         // Tokens usually come first, and features second.
         Role::Spread

@@ -8,7 +8,7 @@ use crate::plan::{TRIMMING_STEPS, trimming_step};
 use crate::{Compiled, FallbackLoop, Mover, Options};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Sides of a matrix tile. With `sizes` the extents are known, so odder ones can fit them.
+/// Sides of a matrix tile. A chain of products gets the odder ones only if `sizes` gives the extents.
 const SIDES: [u64; 7] = [16, 32, 64, 96, 128, 192, 256];
 const ODD_SIDES: [u64; 3] = [48, 160, 224];
 /// Without matrices: tiles along rows, and across them.
@@ -126,7 +126,8 @@ impl Shape {
 
     /// What the planner will probably make of another tile. It is far quicker than asking.
     fn guessed(&self, tile: Vec<u64>, work: &Work, machine: &Machine) -> Self {
-        let mut shape = Self { waves: vec![1; tile.len()], tile, shortcuts: 0, ..self.clone() };
+        let waves = vec![1; tile.len()];
+        let mut shape = Self { waves, tile, shortcuts: 0, trimming: None, ..self.clone() };
         if let Some(first) = work.products().next().filter(|_| self.wave_splits == 1) {
             let is_contracted = |dim: &DimId| work.products().any(|product| product.depth == *dim);
             for _ in 0..SIMDS.ilog2() {
@@ -334,9 +335,9 @@ pub(super) fn candidates(
     let walked: Vec<DimId> = open().filter(|&dim| kernel[dim].role == Role::Walked).collect();
     let shapes = tiles.into_iter().flat_map(|tile| depths(tile, &walked, work, &shape));
     // The planner gives a chain a smaller tile than would fit, for the sake of its pipeline.
-    let halves = if work.is_chained() { 4 } else { 3 };
-    let file = 4 * machine.registers * machine.lanes * SIMDS;
-    let room = (large.variable_bytes(work) * halves / 2).max(file / 4);
+    let most = large.variable_bytes(work) * if work.is_chained() { 4 } else { 3 } / 2;
+    let quarter_of_registers = machine.registers * machine.lanes * SIMDS;
+    let room = most.max(quarter_of_registers);
     let shapes = shapes.filter(|shape| shape.variable_bytes(work) <= room);
     let with_variations = |shape: Shape| {
         let lone = shape
@@ -370,6 +371,7 @@ fn sides(work: &Work, options: &Options, dim: DimId, usual: u64) -> Vec<u64> {
     for unit in blocks.chain([instruction * options.waves.get(&dim).unwrap_or(&1)]) {
         sides.retain(|side| side.is_multiple_of(unit.into()));
     }
+    sides.retain(|&side| side >= options.min_tile.get(&dim).copied().unwrap_or(0).into());
     // Other tiles would have to gather a `Per`'s entries.
     for per in work
         .kernel

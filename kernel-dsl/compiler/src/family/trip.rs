@@ -5,90 +5,93 @@ use super::shapes::Shape;
 use super::work::{Access, Arithmetic, Phase, Product, Work};
 
 /// Cycles for a load that nothing hides.
-const LATENCY: u64 = 1470;
+const LATENCY: u64 = 1213;
 /// The same for a workgroup's arguments and first loads, and what passing those through LDS adds.
-const FIRST_LOADS: u64 = 919;
-const FIRST_STAGING: u64 = 712;
+const FIRST_LOADS: u64 = 1031;
+const FIRST_STAGING: u64 = 749;
 /// The least cycles for a trip whose loads were issued a trip earlier.
-const PREFETCHED_LATENCY: u64 = 1079;
-/// The same without matrices, and for copies to LDS, which more buffers divide.
-const PLAIN_LATENCY: u64 = 782;
-const COPY_LATENCY: u64 = 1126;
-/// Two buffers let copies run this percentage of a trip ahead, as one is released early.
-const TWO_BUFFERS_DEPTH: u64 = 166;
-/// See [`Trip::served`]: for copies, and for other loads.
-const COPIES_SERVED: u64 = 61;
-const LOADS_SERVED: u64 = 16;
+const PREFETCHED_LATENCY: u64 = 1211;
+/// The same without matrices.
+const PLAIN_LATENCY: u64 = 784;
 /// The same if they go into fragment registers, which are free only after their last use.
-const FRAGMENT_LATENCY: u64 = 1045;
+const FRAGMENT_LATENCY: u64 = 1148;
+/// The same for copies to LDS, which more buffers divide.
+const COPY_LATENCY: u64 = 1128;
 /// The same for copies with scales, which pass through registers however many buffers there are, and
 /// what waiting for both adds with two buffers.
-const SCALES_LATENCY: u64 = 940;
-const SCALES_GAP: u64 = 443;
+const SCALES_LATENCY: u64 = 1109;
+const SCALES_GAP: u64 = 440;
+/// Two buffers let copies run this percentage of a trip ahead, as one is released early.
+const TWO_BUFFERS_DEPTH: u64 = 177;
+/// See [`Trip::served`]: for copies, and for other loads.
+const COPIES_SERVED: u64 = 39;
+const LOADS_SERVED: u64 = 14;
+/// See [`Trip::queued`]; it is that if nearly all the loads are from L2.
+const QUEUED: u64 = 26;
 /// Cycles for each load of a lone wave in a chain of products, which has no registers to run ahead in.
 const SERIAL_LOAD: u64 = 37;
 /// Cycles in each trip for which a tile that is only one trip ahead waits for a buffer, or for registers.
-const COPYING_GAP: u64 = 302;
-const STAGING_GAP: u64 = 317;
+const COPYING_GAP: u64 = 259;
+const STAGING_GAP: u64 = 343;
 /// The percentage of its products' time that one buffer adds to the latter.
-const BUFFER_GAP: u64 = 10;
+const BUFFER_GAP: u64 = 9;
 /// Bytes that a CU loads or stores in a cycle.
-const ACCESS_RATE: u64 = 40;
+const ACCESS_RATE: u64 = 44;
 /// The same for copies to LDS.
-const COPYING_RATE: u64 = 54;
+const COPYING_RATE: u64 = 62;
 /// The same for atomic additions.
 const ADD_RATE: u64 = 4;
 /// The same for loads in the layout of a matrix operand, which use parts of many cache lines.
-const FRAGMENT_LOAD_RATE: u64 = 45;
-/// Such a load takes half of each line, and in a short row the other half comes later. If the CU's tiles have more rows than this, L1 loses this
-/// percentage of the other halves before they are asked for.
+const FRAGMENT_LOAD_RATE: u64 = 39;
+/// Such a load takes half of each line. In a row of fewer bytes than this, the other half comes later.
 const JOINED_ROW: u64 = 512;
-const CACHED_ROWS: u64 = 183;
-const REFETCHED: u64 = 49;
+/// If the CU's tiles have more rows than this, L1 loses this percentage of those halves meanwhile.
+const CACHED_ROWS: u64 = 132;
+const REFETCHED: u64 = 54;
 /// Issue cycles of a wave's setup, and of each trip's bookkeeping.
-const SETUP: u64 = 964;
-const TRIP: u64 = 276;
+const SETUP: u64 = 870;
+const TRIP: u64 = 289;
 /// The same without matrices.
-const PLAIN_SETUP: u64 = 216;
-const PLAIN_TRIP: u64 = 80;
+const PLAIN_SETUP: u64 = 200;
+const PLAIN_TRIP: u64 = 102;
 /// Cycles for which a workgroup stands still in each trip, and for each reduction.
-const TRIP_STALL: u64 = 88;
-const REDUCTION_STALL: u64 = 76;
-/// One buffer is read and written in turn: the bytes written in a cycle, and the cycles between turns.
-const WRITE_RATE: u64 = 52;
-const BUFFER_STALL: u64 = 469;
+const TRIP_STALL: u64 = 77;
+const REDUCTION_STALL: u64 = 80;
 /// Without matrices, most reductions stay in parts until the loop ends.
-const PLAIN_REDUCTION_STALL: u64 = 61;
+const PLAIN_REDUCTION_STALL: u64 = 66;
+/// One buffer is read and written in turn: the bytes written in a cycle, and the cycles between turns.
+const WRITE_RATE: u64 = 63;
+const BUFFER_STALL: u64 = 477;
 /// How far the lesser demands on a CU show beside the greatest, from 0 for not at all to 100 for as
 /// in a root of squares.
-const SHOWS_BESIDE_GREATEST: u64 = 66;
+const SHOWS_BESIDE_GREATEST: u64 = 68;
 /// A last, partial tile is not pipelined. Cycles for each of a wave's loads in it, and besides.
-const TAIL_LOAD: u64 = 166;
-const TAIL: u64 = 841;
-/// The percentage of a trip's instructions that its masks add.
-const TAIL_ISSUE: u64 = 72;
+const TAIL_LOAD: u64 = 199;
+const TAIL: u64 = 711;
 /// The first of those without matrices.
-const PLAIN_TAIL_LOAD: u64 = 202;
+const PLAIN_TAIL_LOAD: u64 = 232;
+/// The percentage of a trip's instructions that a partial tile's masks add.
+const TAIL_ISSUE: u64 = 67;
 /// The percentage of the loads in flight that a pipeline's start waits for.
-const FILL: u64 = 27;
+const FILL: u64 = 25;
 /// The energy of a cycle of vector arithmetic, as a percentage of a matrix cycle's.
-const VECTOR_ENERGY: u64 = 117;
+const VECTOR_ENERGY: u64 = 98;
 /// The percentage of its arithmetic that a chain of products adds in moves, if its sums are in AGPRs.
 const AGPR_MOVES: u64 = 13;
 /// The percentage that each of a shape's shortcuts costs.
 const SHORTCUT: u64 = 11;
-/// Cycles for waves that have split a walk to meet in LDS.
+/// Cycles for waves that have split a walk to meet in LDS, and the bytes of a tile that they merge in a cycle.
+const WAVES_MEETING: u64 = 743;
 const WAVES_RATE: u64 = 4;
-const WAVES_MEETING: u64 = 645;
 /// The percentage of a partial tile's time that shows beside the other waves' trips.
-const WAVES_TAIL: u64 = 9;
+const WAVES_TAIL: u64 = 7;
 /// Beyond this many workgroups on a CU, their waves are as good as evenly spread.
 const CROWDED: u64 = 4;
-/// A row of a tile costs at least this many bytes.
-const LEAST_PACKED_ROW: u64 = 115;
-/// The same for a row of scales, which takes a cache line in every few trips.
-const SPARSE_ROW: u64 = 91;
-const LEAST_ROW: u64 = 57;
+/// A row of a tile costs at least this many bytes; and the same for a product's operand.
+const LEAST_ROW: u64 = 56;
+const LEAST_OPERAND_ROW: u64 = 82;
+/// What a row of scales costs in each trip.
+const SPARSE_ROW: u64 = 111;
 
 /// In cycles.
 #[derive(Clone, Copy, Default)]
@@ -106,8 +109,10 @@ pub(super) struct Trip {
     pub gap: u64,
     /// The least that it takes, as it waits for its loads.
     pub latency: u64,
-    /// The 128ths of its share of memory's time that it waits besides.
+    /// The percentage of its share of memory's time that it waits besides.
     pub served: u64,
+    /// The percentage of that share by which loads from L2 are held up, as loads return in order.
+    pub queued: u64,
 }
 
 impl Access {
@@ -120,7 +125,7 @@ impl Access {
             return bits * (shape.wave_count / sharing).max(1);
         }
         let row = self.row.filter(|row| self.dims.contains(row));
-        let least = if self.bits == 4 { LEAST_PACKED_ROW } else { LEAST_ROW };
+        let least = if self.is_operand { LEAST_OPERAND_ROW } else { LEAST_ROW };
         row.map_or(bits, |row| bits.max(8 * least / shape.tile[row.0]))
     }
 }
@@ -163,8 +168,10 @@ impl Trip {
         let Demands { matrix, arithmetic, issue, lds, memory, .. } = demands;
         // The SIMD with the most waves sets the pace.
         let waves = shape.wave_count * shape.wave_splits * shape.resident.min(CROWDED);
-        let [narrow_matrix, issue] = [matrix, issue].map(|x| x * waves.next_multiple_of(SIMDS) / waves);
-        let busy = demands.handicapped(combined([narrow_matrix, issue, lds, memory])) * shape.wave_splits;
+        let [narrow_matrix, issue] =
+            [matrix, issue].map(|x| x * waves.next_multiple_of(SIMDS) / waves);
+        let busy =
+            demands.handicapped(combined([narrow_matrix, issue, lds, memory])) * shape.wave_splits;
         let meeting = match is_loop || shape.wave_splits == 1 {
             true => 0,
             false => WAVES_MEETING + shape.variable_bytes(work) / WAVES_RATE,
@@ -177,6 +184,7 @@ impl Trip {
             refetched: demands.refetched(),
             gap: demands.gap(),
             latency: demands.latency(),
+            queued: demands.queued(),
             served: if shape.copies { demands.over_depth(COPIES_SERVED) } else { LOADS_SERVED },
         }
     }
@@ -215,7 +223,8 @@ impl<'a> Demands<'a> {
                 let is_packed = |&side: &usize| {
                     has[side] && dims.contains(&product.depth) && product.lds_bits[side] == 4
                 };
-                let readers = (0..2).find(is_packed).map(|side| shape.waves[product.free[1 - side].0]);
+                let readers =
+                    (0..2).find(is_packed).map(|side| shape.waves[product.free[1 - side].0]);
                 readers.or((has == [true; 2]).then(|| shape.repeats(product.free, work)))
             });
             (shape.volume(dims) * repeats.unwrap_or(1)).div_ceil(threads * block) * cycles
@@ -232,9 +241,7 @@ impl<'a> Demands<'a> {
             arithmetic += arithmetic * AGPR_MOVES / 100;
         }
         let issue = arithmetic + overhead * shape.wave_count / SIMDS + 4 * matrix / shape.mma_size;
-        let is_operand = |tensor| work.products().any(|product| product.tensors.contains(&tensor));
-        let is_direct =
-            |load: &Access| shape.direct.contains(&load.tensor) && is_operand(Some(load.tensor));
+        let is_direct = |load: &Access| shape.direct.contains(&load.tensor) && load.is_operand;
         let loaded = traffic(phase.loads.iter().filter(|load| !is_direct(load)), shape);
         let stored = traffic(&phase.stores, shape);
         let memory = loaded / if shape.copies { COPYING_RATE } else { ACCESS_RATE }
@@ -319,9 +326,17 @@ impl<'a> Demands<'a> {
         wait * 100 / (100 * self.shape.ahead).max(TWO_BUFFERS_DEPTH)
     }
 
+    /// The first operand usually comes from L2 and the second from memory.
+    fn queued(&self) -> u64 {
+        let [product] = &self.phase.products[..] else { return 0 };
+        let [first, second] = product.free.map(|dim| self.shape.tile[dim.0]);
+        QUEUED * first.saturating_sub(second) / first
+    }
+
     fn tail(&self) -> u64 {
         let loads = (self.loaded + self.fragments).div_ceil(self.load_bytes);
-        let tail = if self.matrix == 0 { loads * PLAIN_TAIL_LOAD } else { loads * TAIL_LOAD + TAIL };
+        let tail =
+            if self.matrix == 0 { loads * PLAIN_TAIL_LOAD } else { loads * TAIL_LOAD + TAIL };
         let tail = tail + self.issue * TAIL_ISSUE / 100;
         if self.shape.wave_splits > 1 { tail * WAVES_TAIL / 100 } else { tail }
     }

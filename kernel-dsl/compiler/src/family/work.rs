@@ -82,6 +82,8 @@ pub(super) struct Access {
     pub bits: u64,
     /// It has one entry for many positions along its rows, as scales do.
     pub is_sparse: bool,
+    /// A product takes its elements.
+    pub is_operand: bool,
 }
 
 /// For each value, the dimensions whose position it depends on, and whether a dot or a tile
@@ -96,10 +98,12 @@ struct Origins {
     is_packed: Vec<bool>,
     /// It is constant on blocks, so it is computed too seldom to count.
     is_sparse: Vec<bool>,
+    /// The loads that products take their elements from.
+    operands: Vec<ValueId>,
 }
 
 impl Origins {
-    fn of(Facts { kernel, runs, .. }: &Facts) -> Self {
+    fn of(Facts { kernel, runs, dots, .. }: &Facts) -> Self {
         let is_sparse =
             kernel.value_ids().map(|id| runs.iter().any(|runs| runs[id.0] >= 16)).collect();
         let mut origins = Self {
@@ -109,6 +113,11 @@ impl Origins {
             is_sparse,
             is_loaded: Vec::new(),
             tensor: Vec::new(),
+            operands: dots
+                .iter()
+                .flat_map(|dot| dot.loads.iter().flatten())
+                .map(|load| load.0)
+                .collect(),
         };
         for value in &kernel.values {
             let operands = value.op.operands();
@@ -243,6 +252,7 @@ impl<'k> Work<'k> {
             row: at.last().filter(is_plain).and_then(|last| kernel[*last].dims.last().copied()),
             bits,
             is_sparse: has_sparse_rows,
+            is_operand: origins.operands.contains(&value),
         }
     }
 
@@ -318,11 +328,14 @@ impl<'k> Work<'k> {
 /// The arithmetic that scales a dot's sums block by block, where no instruction does.
 fn scaling(facts: &Facts, id: ValueId, machine: &Machine) -> Option<Arithmetic> {
     let dot = facts.dots.iter().find(|dot| dot.id == id && dot.block > 0)?;
-    let scales = dot.scales.iter().flatten().map(|&scale| facts.kernel[scale].element);
-    let is_native = scales.into_iter().all(|element| element == Element::E8M0);
+    let element = |&id: &ValueId| facts.kernel[id].element;
+    let is_native = !machine.target.chip().scaled_matrix.is_empty()
+        && dot.scales.iter().flatten().all(|scale| element(scale) == Element::E8M0);
+    // A wider operand takes its scale as it is widened.
+    let are_narrow = dot.operands.iter().all(|operand| element(operand).bits() <= 8);
     let dims = vec![dot.free[0], dot.free[1], dot.dim];
     let arithmetic = Arithmetic { dims, cycles: machine.issue[0], block: dot.block.into() };
-    (!is_native && facts.kernel[dot.operands[0]].element.bits() == 8).then_some(arithmetic)
+    (are_narrow && !is_native).then_some(arithmetic)
 }
 
 fn is_matrix_product(kernel: &Kernel, id: ValueId) -> bool {

@@ -96,7 +96,10 @@ impl LdsLayout {
             stretch.is_multiple_of(layout.pitch).then_some(Self { rows, ..layout })
         };
         let widths = [1, 2, 4].into_iter().filter(|lines| lines * LINE_BYTES <= stretch);
-        widths.filter_map(with_lines).min_by_key(Self::size).expect("a stretch is whole cache lines")
+        widths
+            .filter_map(with_lines)
+            .min_by_key(Self::size)
+            .expect("a stretch is whole cache lines")
     }
 
     /// Whole rows, each followed by padding.

@@ -164,3 +164,12 @@ fn a_swap_moves_elements_as_the_instruction_does() {
     }
     assert!(swaps >= 20, "only {swaps} layouts were swapped");
 }
+
+#[test]
+fn a_thin_tile_is_copied_without_padding() {
+    for (rows, pitch) in [(64, 128), (48, 256), (16, 256), (8, 512)] {
+        let layout = LdsLayout::in_stretches(rows, 512, 2, 4096);
+        assert_eq!((layout.pitch, layout.size()), (pitch, rows * 1024));
+    }
+    assert_eq!(LdsLayout::in_stretches(16, 64, 2, 4096).rows, 32);
+}

@@ -80,11 +80,30 @@ impl Body<'_> {
                     .iter()
                     .zip(&windows)
                     .filter(|(other, own)| **own == window && other.copied == copied);
-                let writes: Vec<usize> =
-                    alike.flat_map(|(other, _)| self.accesses(other.region, true)).collect();
+                let streams = alike.map(|(other, _)| self.accesses(other.region, true));
+                let writes = match self.plan.request.is_chained() {
+                    true => streams.flatten().collect(),
+                    false => self.interleaved(streams.collect()),
+                };
                 self.time_writes(&writes, window, copied);
             }
         }
+    }
+
+    /// The writes of several streams, each spread evenly through all. One operand often comes from L2
+    /// and the other from memory, which would otherwise take turns at being idle.
+    fn interleaved(&self, streams: Vec<Vec<usize>>) -> Vec<usize> {
+        let shares_load = |&x: &usize, &y: &usize| {
+            self.load_behind(x).is_some() && self.load_behind(x) == self.load_behind(y)
+        };
+        let mut groups = Vec::new();
+        for writes in &streams {
+            let own: Vec<&[usize]> = writes.chunk_by(shares_load).collect();
+            let place = |index: usize| 1024 * (2 * index + 1) / own.len();
+            groups.extend(own.iter().enumerate().map(|(index, &group)| (place(index), group)));
+        }
+        groups.sort_by_key(|group| group.0);
+        groups.into_iter().flat_map(|group| group.1).copied().collect()
     }
 
     fn use_of(&self, stream: &Stream) -> Use {

@@ -208,7 +208,8 @@ impl SplitWalk<'_> {
     }
 
     fn rounds(&mut self, index: ValueId) -> Vec<Round> {
-        let (bytes, most) = (self.words() * 4 * self.plan.all_threads(), self.plan.request.splits());
+        let (bytes, most) =
+            (self.words() * 4 * self.plan.all_threads(), self.plan.request.splits());
         let size = match self.plan.splits() {
             Formula::Number(1) => return Vec::new(),
             Formula::Number(_) if most > splits_in_one_round(bytes) => (most - 1).isqrt() + 1,

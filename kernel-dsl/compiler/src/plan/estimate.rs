@@ -61,7 +61,8 @@ impl Needs {
 
     /// As many as leave room for two waves on a SIMD, if there is that now.
     pub fn reserve_loads(&self, chip: &Chip, waves: u32) -> u32 {
-        let waves_per_simd = self.waves_per_simd(chip, waves).min(2).max(waves.div_ceil(Chip::SIMDS));
+        let waves_per_simd =
+            self.waves_per_simd(chip, waves).min(2).max(waves.div_ceil(Chip::SIMDS));
         let in_agprs = if self.vgprs == 0 { self.accumulators.min(chip.agprs) } else { 0 };
         let room = chip.registers_for_each(waves_per_simd).min(256 + in_agprs);
         let spare = room.saturating_sub(self.registers + MARGIN);
@@ -306,8 +307,11 @@ fn add_scales(
             let row_bytes = columns * facts.kernel[load].element.bytes();
             let trips = Reserve::new(chip, row_bytes, 1).trips();
             work.bytes += rows * LINE_BYTES * fetches / trips;
-            let own_rows =
-                if is_staged { rows.div_ceil(choices.wave_count * chip.lanes) } else { own.min(rows) };
+            let own_rows = if is_staged {
+                rows.div_ceil(choices.wave_count * chip.lanes)
+            } else {
+                own.min(rows)
+            };
             needs.reserve_words += own_rows * (trips * row_bytes).div_ceil(4);
             needs.registers += own.min(rows) * columns.div_ceil(mma.k_groups).min(2);
             if is_staged {

@@ -22,9 +22,9 @@ pub(crate) use check::{MAX_SPLITS, check_request};
 pub(crate) use launch::OUT_OF_RANGE;
 pub(crate) use route::{Cargo, Route, Transit};
 pub(crate) use scaling::{Contraction, Reserve, Scaling};
-pub(crate) use trimming::{TRIMMING_STEPS, trimming_step};
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
+pub(crate) use trimming::{TRIMMING_STEPS, trimming_step};
 
 /// What the author asked for.
 #[derive(Clone, Copy)]
@@ -224,11 +224,7 @@ impl<'a> Request<'a> {
 
     /// The most workgroups that share a walk.
     pub fn splits(&self) -> u32 {
-        if self.options.splits_at_launch {
-            MAX_SPLITS
-        } else {
-            self.options.split_k.unwrap_or(1)
-        }
+        if self.options.splits_at_launch { MAX_SPLITS } else { self.options.split_k.unwrap_or(1) }
     }
 }
 

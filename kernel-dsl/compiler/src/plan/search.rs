@@ -483,7 +483,8 @@ fn buffer(
     if shares_tiles {
         *choices = copying;
     }
-    let one_buffer = |own: &Choices| needs(request, &Choices { lds_buffers: 1, ..own.clone() }, instructions);
+    let one_buffer =
+        |own: &Choices| needs(request, &Choices { lds_buffers: 1, ..own.clone() }, instructions);
     let single = one_buffer(choices);
     let (double, waves) =
         (Needs { lds_bytes: single.lds_bytes * 2, ..single }, choices.all_waves());

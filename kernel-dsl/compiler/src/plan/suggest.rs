@@ -77,7 +77,9 @@ fn alternatives(blame: Blame, kernel: &Kernel, options: &Options) -> Vec<Options
         Blame::Option(OptionName::Band) => {
             number(|options| &mut options.band, &[1, 2, 4, 8, 16, 1024])
         }
-        Blame::Option(OptionName::SplitK) => number(|options| &mut options.split_k, &[1, MAX_SPLITS]),
+        Blame::Option(OptionName::SplitK) => {
+            number(|options| &mut options.split_k, &[1, MAX_SPLITS])
+        }
         Blame::Option(OptionName::Workgroups) => {
             number(|options| &mut options.workgroups, &[1, MAX_GRID])
         }

@@ -93,3 +93,37 @@ impl Plan<'_> {
         Some((dim, (1..=(tile - least) / step).map(|steps| tile - steps * step).collect()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{TARGET, gemm_function, parse};
+
+    /// The matrix instructions in each steady loop, or the refusal.
+    fn loops(options: &str, trip: &str) -> Result<Vec<u32>, String> {
+        let (kernel, options) = parse(options, &gemm_function(trip));
+        let compiled =
+            crate::try_compile(&kernel, &options, TARGET).map_err(|error| error.message)?;
+        Ok(compiled.report.loops.iter().map(|each| each.mfmas).collect())
+    }
+
+    #[test]
+    fn there_are_at_most_three_smaller_sizes_and_none_is_below_the_least() {
+        let with_least = |least| {
+            let tile = "tile(M = 128, N = 16, K = 16), waves(M = 1), mma = (16, 16, 16)";
+            loops(&format!("{tile}, min_tile(M = {least})"), "acc += dot::<K>(a, b);").unwrap()
+        };
+        assert_eq!(with_least(128), [8]);
+        assert_eq!(with_least(90), [8, 7, 6]);
+        assert_eq!(with_least(32), [8, 6, 4, 2]);
+    }
+
+    #[test]
+    fn a_kernel_that_could_notice_is_refused() {
+        let refusal = |factor| {
+            loops("min_tile(M = 16)", &format!("acc += dot::<K>(a * ({factor}).cast::<f16>(), b);"))
+        };
+        assert!(refusal("M::tile_start()").unwrap_err().contains("tell apart"));
+        assert!(refusal("index::<M>() / 64").unwrap_err().contains("blocks"));
+        assert!(refusal("index::<M>() % 64").is_ok());
+    }
+}

@@ -33,7 +33,7 @@ impl Selector<'_> {
                 this.b.copy(stop, own);
             })
         };
-        
+
         let mut arms: Vec<_> = sizes.map(arm).collect();
         let mut rest = arms.pop().unwrap_or_default();
         for (own, &next) in arms.into_iter().zip(&smaller).rev() {
@@ -53,7 +53,8 @@ impl Selector<'_> {
 
     /// How many of a lane's elements along an axis the loop that is being selected has.
     pub(super) fn untrimmed_len(&self, axis: AxisId) -> u32 {
-        let is_kept = |&index: &u32| !self.is_trimmed_off(At { view: [axis; 2], index: [index; 2] });
+        let is_kept =
+            |&index: &u32| !self.is_trimmed_off(At { view: [axis; 2], index: [index; 2] });
         (0..self.threads.len(axis)).take_while(is_kept).count() as u32
     }
 
