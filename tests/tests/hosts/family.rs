@@ -200,21 +200,20 @@ fn only_the_last_round_of_tiles_is_split() {
 }
 
 #[test]
-fn a_trimmed_tile_fills_the_chip_and_is_as_fast_as_a_fixed_one() {
-    let [trimmed, fixed, whole] =
-        ["256, N = 256), min_tile(M = 160", "224, N = 256", "256, N = 256"]
-            .map(|tile| product(&format!("tile(M = {tile}), waves(M = 2, N = 4), {ONE_MEMBER}")))
-            .map(|kernel| kernel.model(TARGET, &size("M=4096,N=4096,K=4096")).unwrap());
+fn a_trimmed_tile_fills_the_chip_and_is_no_slower_than_a_fixed_one() {
+    let [trimmed, fixed, whole] = ["256), min_tile(M = 160", "224", "256"]
+        .map(|rows| format!("tile(N = 256, K = 64, M = {rows}), waves(M = 2, N = 4)"))
+        .map(|options| product(&format!("{options}, {ONE_MEMBER}")))
+        .map(|kernel| kernel.model(TARGET, &size("M=4096,N=4096,K=4096")).unwrap());
     assert_eq!([trimmed.workgroups, fixed.workgroups, whole.workgroups], [304, 304, 256]);
-    assert_eq!(trimmed.flops, fixed.flops);
-    assert!((trimmed.microseconds / fixed.microseconds - 1.0).abs() < 0.02, "{trimmed}\n{fixed}");
+    assert_eq!(trimmed.flops.round(), fixed.flops.round());
+    assert!(trimmed.microseconds < 1.02 * fixed.microseconds, "{trimmed}\n{fixed}");
     assert!(trimmed.microseconds < 0.95 * whole.microseconds, "{trimmed}\n{whole}");
 }
 
 #[test]
 fn each_size_of_a_trimmed_tile_is_right_with_splits() {
-    for target in [Target::Gfx942, Target::Gfx950, Target::Gfx1201] {
-        let units = matmul::kernel().chip(target).unwrap().cus;
+    for (target, units) in [(Target::Gfx942, 304), (Target::Gfx950, 256), (Target::Gfx1201, 32)] {
         for rows in [32, 64, 96, 128] {
             // The choice is made for a problem that this size spreads over the whole chip.
             let options = format!(

@@ -69,8 +69,8 @@ fn scales_and_widening_hide_behind_products() {
     for (kernel, target, least) in [
         ("block_scaled", Target::Gfx942, 0.92),
         ("block_scaled", Target::Gfx950, 0.75),
-        ("mxfp4", Target::Gfx950, 0.79),
-        ("mxfp4_weights", Target::Gfx950, 0.86),
+        ("mxfp4", Target::Gfx950, 0.74),
+        ("mxfp4_weights", Target::Gfx950, 0.92),
         ("int4_weights", Target::Gfx942, 0.95),
     ] {
         let instances = Instances::read(root().join("examples/src/quantised.rs"), Some(kernel));

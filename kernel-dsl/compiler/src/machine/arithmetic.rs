@@ -102,8 +102,10 @@ impl Builder {
         self.sub(x, whole)
     }
 
-    /// `yes` if the scalar test holds, else `no`. At most one may be a literal.
+    /// `yes` if the scalar test holds, else `no`.
     pub fn choose(&mut self, test: Test, yes: Operand, no: Operand) -> Operand {
+        // An instruction has room for one literal.
+        let no = if yes.is_literal() && no.is_literal() { self.duplicate(no).into() } else { no };
         let result = self.sgprs(1);
         self.compare(test);
         self.emit(S_SELECT, &[result.into(), yes, no]);

@@ -5,6 +5,7 @@ mod estimate;
 mod fit;
 mod launch;
 mod layouts;
+mod movers;
 mod route;
 mod scaling;
 pub(crate) mod search;

@@ -3,6 +3,7 @@
 use super::check::MAX_THREADS;
 use super::estimate::{MARGIN, Needs, needs};
 use super::fit::check_choices;
+use super::movers::{prefer_copies, prefer_registers, route_scales};
 use super::{Choices, Plan, Request};
 use crate::analysis::{Access, Dot, gcd};
 use crate::ir::{DimId, ParamId, Role};
@@ -34,8 +35,6 @@ const SHORT_STEP: u32 = 96;
 
 /// How far the estimate of registers can be too high, in sixty-fourths.
 const DOUBT: u32 = 6;
-/// The most instruction tiles in a result whose operands are loaded straight into registers.
-const FEW_FRAGMENTS: u32 = 2;
 
 /// A kernel's options and resources: as compiled, or as estimated before that.
 pub(crate) struct Sketch {
@@ -570,119 +569,4 @@ fn buffer(
     }
     choices.read_ahead = 0;
     plain
-}
-
-/// Takes an operand straight to registers where LDS would only cost occupancy and time: if little of it
-/// is shared between waves, and the tile is too thin to hide a barrier and a read.
-fn prefer_registers(request: Request, choices: &mut Choices) {
-    let (facts, options, chip) = (request.facts, request.options, request.target.chip());
-    if options.lds_buffers.or(options.prefetch_local).or(options.read_ahead).is_some()
-        || choices.wave_count > 1 && (request.is_chained() || chip.copy_engines)
-    {
-        return;
-    }
-    let has_wide_copies = chip.direct_to_lds_bytes == 16;
-    for dot in &facts.dots {
-        let fragments = request.fragments(choices, dot);
-        let [rows, waves] = [&choices.tile, &choices.waves].map(|of| dot.free.map(|dim| of[dim.0]));
-        let is_small = fragments[0] * fragments[1] <= FEW_FRAGMENTS;
-        let is_packed = (0..2).any(|side| facts.is_packed(dot, side));
-        for (side, loads) in dot.loads.iter().enumerate() {
-            for &(load, tensor) in loads {
-                // Without wide copies LDS costs more, so larger tiles gain too.
-                let most_rows = if has_wide_copies { 32 } else { 64 };
-                let row_bytes = request.row_bytes(tensor, &choices.tile);
-                // Nothing else is in flight for it, and the other operand's rows make a trip long.
-                let least = rows[1 - side] * LINE_BYTES * if has_wide_copies { 2 } else { 1 };
-                let is_enough = 16 * fragments[side] * row_bytes >= least;
-                let is_own = waves[1 - side] == 1
-                    && waves[side] >= if has_wide_copies { Chip::SIMDS } else { 2 }
-                    && fragments[side] <= FEW_FRAGMENTS
-                    && rows[1 - side] <= most_rows
-                    && row_bytes >= 2 * LINE_BYTES
-                    && is_enough;
-                let gains = match choices.wave_count {
-                    1 => is_small,
-                    _ if is_packed => is_own && !has_wide_copies,
-                    _ => is_own || is_small && rows.contains(&16),
-                };
-                let is_only_operand = facts.dots.iter().all(|other| {
-                    other.dim == dot.dim || other.loads.iter().flatten().all(|own| own.1 != tensor)
-                });
-                if gains
-                    && facts.is_streamed(dot, load)
-                    && facts.contiguous(tensor) == Some(dot.dim)
-                    && is_only_operand
-                    && !options.load.contains_key(&tensor)
-                {
-                    choices.movers[tensor.0] = Mover::DirectToRegisters;
-                }
-            }
-        }
-    }
-}
-
-/// Scales pass through LDS, so that each is fetched once, unless that would cost a buffer or a workgroup.
-fn route_scales(request: Request, choices: &mut Choices, instructions: &[&'static Mma]) {
-    let loads = request.facts.dots.iter().flat_map(|dot| dot.sparse_loads.iter().flatten());
-    let mut open = loads
-        .map(|load| load.1)
-        .filter(|tensor| !request.options.load.contains_key(tensor))
-        .peekable();
-    if open.peek().is_none() {
-        return;
-    }
-    let mut direct = choices.clone();
-    open.for_each(|tensor| direct.movers[tensor.0] = Mover::DirectToRegisters);
-    let tiles_that_fit = |choices: &Choices| {
-        let bytes = needs(request, choices, instructions).lds_bytes / choices.lds_buffers;
-        (request.target.chip().lds_bytes / bytes.max(1)).min(2)
-    };
-    if tiles_that_fit(choices) < tiles_that_fit(&direct) {
-        *choices = direct;
-    }
-}
-
-/// Sends plain operands straight to LDS, on chips that can do so 16 bytes at a time.
-fn prefer_copies(request: Request, choices: &mut Choices) {
-    let (facts, chip) = (request.facts, request.target.chip());
-    let best = match chip.direct_to_lds_bytes {
-        _ if chip.copy_engines => Mover::Tdm,
-        16 => Mover::DirectToLds,
-        _ => return,
-    };
-    // A reduction needs its terms in registers, and can take them on their way to LDS.
-    let gathered: Vec<_> = facts
-        .partials
-        .iter()
-        .flat_map(|partial| facts.gathered_loads(&partial.reductions))
-        .collect();
-    for dot in &facts.dots {
-        for (side, operand) in dot.operands.into_iter().enumerate() {
-            let (operand, is_plain) = match dot.loads[side][..] {
-                [(load, _)] if facts.is_packed(dot, side) && !facts.tile_anchors(operand) => {
-                    (load, true)
-                }
-                [(load, _)] => (load, load == operand),
-                _ => continue,
-            };
-            let tensor = facts.access(operand).tensor;
-            let bytes = facts.kernel[tensor].element.bytes();
-            let turns = chip.transposing_reads.iter().any(|read| read.element_bytes == bytes)
-                && (bytes > 1 || choices.mma_size == 16);
-            let readable = facts.contiguous(tensor) == Some(dot.dim) || bytes >= 4 || turns;
-            if is_plain
-                && facts.is_streamed(dot, operand)
-                && readable
-                && choices.movers[tensor.0] == Mover::Staged
-                && facts.is_copyable(operand, best != Mover::DirectToLds)
-                && !gathered.contains(&operand)
-                && !request.is_emulated(dot)
-                && request.has_copyable_rows(tensor, &choices.tile)
-                && !request.options.load.contains_key(&tensor)
-            {
-                choices.movers[tensor.0] = best;
-            }
-        }
-    }
 }

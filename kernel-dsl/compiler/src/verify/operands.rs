@@ -47,6 +47,9 @@ pub(super) fn check<'f>(chip: &Chip, function: &'f Function, usage: Usage) -> Ch
             {
                 return fault(inst, "overwrites its own factor");
             }
+            if inst.unit() == Unit::Salu && has_two_literals(inst) {
+                return fault(inst, "has two literals");
+            }
             if chip.vgprs > 256 {
                 mode = mode_set_by(inst).unwrap_or(mode);
                 check_high_bits(inst, mode)?;
@@ -57,6 +60,12 @@ pub(super) fn check<'f>(chip: &Chip, function: &'f Function, usage: Usage) -> Ch
         }
     }
     Ok(())
+}
+
+fn has_two_literals(inst: &Inst) -> bool {
+    let operands = (0..inst.operand_count()).map(|index| inst.operand(index));
+    let mut literals = operands.filter(|operand| operand.is_literal());
+    literals.next().is_some_and(|first| literals.any(|other| other != first))
 }
 
 fn mode_set_by(inst: &Inst) -> Option<u32> {

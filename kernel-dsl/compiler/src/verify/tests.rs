@@ -175,3 +175,18 @@ fn high_bits_in_the_wrong_field_are_refused() {
     });
     assert_says(as_destination, "names v44 where v300 is meant");
 }
+
+#[test]
+fn a_scalar_instruction_with_two_literals_is_refused() {
+    let target = Target::Gfx942;
+    let add = |second| {
+        function(target, |b| {
+            let sum = b.sgprs(1);
+            b.emit(S_ADD, &[sum.into(), Imm(1000), Imm(second)]);
+            let (data, memory) = (b.in_vgpr(sum.into()), b.input(s(0, 4).first, 4, true));
+            b.emit(BUFFER_STORE_4, &[data.into(), data.into(), memory.into(), Imm(0)]);
+        })
+    };
+    assert_eq!(complaint(target, add(7), |_| ()), None);
+    assert_says(complaint(target, add(2000), |_| ()), "two literals");
+}
