@@ -68,6 +68,7 @@ pub(super) struct Cost<'a> {
     trips: Vec<Trip>,
     trimmed_trips: Vec<Trip>,
     partial_bytes: u64,
+    trimmed_partial_bytes: u64,
 }
 
 /// A problem, as one shape divides it.
@@ -100,9 +101,14 @@ impl<'a> Cost<'a> {
             phases.map(|(index, phase)| Trip::of(work, phase, index > 0, shape, machine)).collect()
         };
         let (trips, partial_bytes) = (trips_of(&shape), shape.variable_bytes(work));
-        let trimmed_trips =
-            shape.trimming.map_or(trips.clone(), |_| trips_of(&shape.most_trimmed()));
-        Self { work, machine, trips, trimmed_trips, partial_bytes, shape }
+        let (trimmed_trips, trimmed_partial_bytes) = match shape.trimming {
+            Some(_) => {
+                let least = shape.most_trimmed();
+                (trips_of(&least), least.variable_bytes(work))
+            }
+            None => (trips.clone(), partial_bytes),
+        };
+        Self { work, machine, trips, trimmed_trips, partial_bytes, trimmed_partial_bytes, shape }
     }
 
     pub fn choice<N: Count>(&self, extents: &[N]) -> Choice<N> {
@@ -120,13 +126,11 @@ impl<'a> Cost<'a> {
     fn tiling<N: Count>(&self, extents: &[N]) -> Tiling<N> {
         let Self { work, ref shape, .. } = *self;
         let whole = Tiling::new(work, shape, extents, N::of(0));
-        if shape.trimming.is_none() {
-            return whole;
-        }
+        let Some(trimming) = shape.trimming else { return whole };
         let meeting = MEETING + self.partial_bytes / PARTIALS_RATE;
         let walk = self.loops(&whole, |trip| trip.alone);
         let worthwhile = walk.divided(meeting * WORTH_SPLITTING).at_least(1);
-        let cut = whole.best_cut(work, shape, extents, self.machine.units, &worthwhile);
+        let cut = whole.best_cut(work, shape, trimming, extents, self.machine.units, &worthwhile);
         Tiling::new(work, shape, extents, cut)
     }
 
@@ -212,7 +216,7 @@ impl<'a> Cost<'a> {
 
     /// The cycles to write a split's partial results, and to read them.
     fn sharing<N: Count>(&self, cut: &N) -> [N; 2] {
-        let saved = self.partial_bytes - self.shape.most_trimmed().variable_bytes(self.work);
+        let saved = self.partial_bytes - self.trimmed_partial_bytes;
         let least = self.partial_bytes - saved * MEETING_SAVES / 100;
         let [writing, reading] = [SHARE_RATE, PARTIALS_RATE]
             .map(|rate| self.between(self.partial_bytes / rate, least / rate, cut));

@@ -96,7 +96,7 @@ fn usual(
         }
         // A batch of products is often one, but a batch of heads never is.
         Role::Batch if is_first && work.is_chained() => 4..=2048,
-        Role::Batch if is_first && index % 5 < 3 => 2..=1024,
+        Role::Batch if is_first && is_batched(index) => 2..=1024,
         Role::Batch | Role::Bound => 1..=1,
         Role::Stepped => 1..=16,
         Role::Whole if options.tile.contains_key(&dim) => tile..=tile,
@@ -104,7 +104,7 @@ fn usual(
         Role::Whole => 1..=tile,
         Role::Walked if work.is_chained() => 128..=32768,
         // The products of a batch are small.
-        _ if work.multiplies() && !work.is_chained() && has_batch && index % 5 < 3 => 64..=2048,
+        _ if work.multiplies() && !work.is_chained() && has_batch && is_batched(index) => 64..=2048,
         Role::Walked if work.multiplies() => FEATURES,
         // Tokens usually come first, and features second.
         Role::Spread
@@ -135,4 +135,9 @@ fn within(range: &RangeInclusive<u64>, fraction: u64, index: u64, is_round: bool
         16 => high,
         _ => (extent / unit * unit).clamp(low, high),
     }
+}
+
+/// Whether a problem of the sample is a batch of products, if the kernel allows one.
+fn is_batched(index: u64) -> bool {
+    index % 5 < 3
 }

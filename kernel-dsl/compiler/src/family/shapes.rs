@@ -115,7 +115,7 @@ impl Shape {
             ahead: ahead.into(),
             copies,
             has_one_buffer: options.lds_buffers == Some(1),
-            uses_agprs: sketch.registers > 256 && machine.target.chip().agprs > 0,
+            uses_agprs: needs_agprs(sketch.registers.into(), machine),
             shortcuts: shortcuts.into_iter().map(u64::from).sum(),
             direct: direct.map(|(&tensor, _)| tensor).collect(),
             splits: (!options.splits_at_launch).then_some(options.split_k.unwrap_or(1).into()),
@@ -171,7 +171,7 @@ impl Shape {
             true => (false, 0),
             false => (self.copies, buffers * staged),
         };
-        shape.uses_agprs = registers > 256 && machine.target.chip().agprs > 0;
+        shape.uses_agprs = needs_agprs(registers, machine);
         shape.has_one_buffer = buffers == 1;
         shape.ahead = self.ahead.min(1) * if copies { buffers - 1 } else { 1 };
         shape.resident =
@@ -347,6 +347,10 @@ pub(super) fn candidates(
         [Some(shape), lone, roomy]
     };
     shapes.flat_map(with_variations).flatten().collect()
+}
+
+fn needs_agprs(registers: u64, machine: &Machine) -> bool {
+    registers > 256 && machine.target.chip().agprs > 0
 }
 
 /// If the author gives one head's tile, the others are probably as large, but for a rotary part.

@@ -38,11 +38,11 @@ impl<N: Count> Tiling<N> {
         &self,
         work: &Work,
         shape: &Shape,
+        Trimming { dim, step, steps }: Trimming,
         extents: &[N],
         units: u64,
         worthwhile: &N,
     ) -> N {
-        let Some(Trimming { dim, step, steps }) = shape.trimming else { return N::of(0) };
         let others = work.grid.iter().filter(|&&other| other != dim);
         let across = product(N::of(1), others, &self.counts).at_least(1);
         let tiles = across.times(&self.counts[dim.0]).at_least(1);
